@@ -1,0 +1,42 @@
+package testbed
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Request is a command's name and arguments as a client sent them.
+type Request []string
+
+// Name returns the command's name in lower case.
+func (r Request) Name() string {
+	if len(r) == 0 {
+		return ""
+	}
+	return strings.ToLower(r[0])
+}
+
+// A Match selects requests. It must not call the Proxy.
+type Match func(Request) bool
+
+// Any matches every request, those of a new connection's handshake too.
+func Any(Request) bool { return true }
+
+// Command matches a command with any of these names, in any case.
+func Command(names ...string) Match {
+	return func(r Request) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, r.Name()) })
+	}
+}
+
+// HasArg matches a request that has exactly s as one of its arguments.
+func HasArg(s string) Match {
+	return func(r Request) bool { return len(r) > 0 && slices.Contains(r[1:], s) }
+}
+
+// And matches what all of matches match.
+func And(matches ...Match) Match {
+	return func(r Request) bool {
+		return !slices.ContainsFunc(matches, func(m Match) bool { return !m(r) })
+	}
+}
