@@ -1,0 +1,53 @@
+GOLANGCI_VERSION := 2.15.0
+GOBIN := $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
+GOLANGCI := $(GOBIN)/golangci-lint
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+
+# The packages to test, and more flags for go test: make test TESTFLAGS='-run Mutex'
+PACKAGES ?= ./...
+TESTFLAGS ?=
+# go test's cache cannot tell that a server binary has changed, hence -count 1.
+GO_TEST = REDLATCH_TEST_REQUIRE=1 go test -race -parallel 16 -count 1 $(TESTFLAGS) $(PACKAGES)
+
+# Servers from conda-forge, as <package>-<version>, and where they are kept.
+SERVERS := redis-server-6.2 redis-server-8 valkey-server-9
+SERVER_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/redlatch
+
+.PHONY: test test-servers lint need-redis need-golangci
+
+test: need-redis
+	$(GO_TEST)
+
+# The system's server first, then each of SERVERS.
+test-servers: test $(addprefix test-on-,$(SERVERS))
+
+test-on-%: version = $(lastword $(subst -, ,$*))
+test-on-%: package = $(patsubst %-$(version),%,$*)
+test-on-%: binary = $(SERVER_CACHE)/$*/bin/$(package)
+test-on-%:
+	@test -x "$(binary)" || { \
+		command -v micromamba >/dev/null || { echo "micromamba is needed to install $(package) $(version)" >&2; exit 1; }; \
+		micromamba create -q -y -p "$(SERVER_CACHE)/$*" -c conda-forge "$(package)=$(version)"; }
+	@"$(binary)" --version
+	REDLATCH_TEST_SERVER="$(binary)" $(GO_TEST)
+
+lint: need-golangci
+	@set -e; for module in $(MODULES); do ( \
+		cd $$module; echo "lint $$module"; \
+		go vet ./...; \
+		"$(GOLANGCI)" run ./... \
+	); done
+	GOOS=darwin go build ./...
+	GOOS=windows go build ./...
+
+need-redis:
+	@if [ -n "$$REDLATCH_TEST_SERVER" ] || command -v redis-server >/dev/null || command -v valkey-server >/dev/null; then :; \
+	elif command -v apt-get >/dev/null; then \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y redis-server; \
+	elif command -v brew >/dev/null; then brew install redis; \
+	else echo "install redis-server or valkey-server, or set REDLATCH_TEST_SERVER to one" >&2; exit 1; fi
+
+need-golangci:
+	@"$(GOLANGCI)" version 2>/dev/null | grep -qF "version $(GOLANGCI_VERSION) " || \
+		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)
