@@ -1,0 +1,136 @@
+-- A read-write lock is Redisson's RReadWriteLock: a hash of 'mode', and
+-- owner -> count for a reader or owner:write -> count for the writer. A reader's
+-- own lease is the TTL of a string beside the hash.
+--
+-- A writer's claim has count writes and extra reads; a reader's has count reads.
+
+local function readKey(l, owner, i)
+  return braced(l.key) .. ':' .. owner .. ':rwlock_timeout:' .. i
+end
+
+-- Redisson keeps a string for each nested read. We keep the first alone, which
+-- is enough for both sides, since only the longest counts. Our owners have an @.
+local function readKeys(owner, count)
+  return find(owner, '@', 1, true) and 1 or math.min(tonumber(count) or 0, 1000)
+end
+
+local function readLeft(l, owner, count)
+  local left = -2
+  for i = 1, readKeys(owner, count) do
+    left = math.max(left, call('pttl', readKey(l, owner, i)))
+  end
+  return left
+end
+
+local function putRead(l, owner, count, ms)
+  local key = readKey(l, owner, 1)
+  call('hset', l.key, owner, count)
+  if ms > 0 and call('pttl', key) < ms then
+    call('set', key, '1', 'px', int(ms))
+  end
+end
+
+local function dropRead(l, owner)
+  for i = 1, readKeys(owner, call('hget', l.key, owner)) do
+    call('del', readKey(l, owner, i))
+  end
+  call('hdel', l.key, owner)
+end
+
+local function empty(l)
+  if call('hlen', l.key) <= 1 then
+    call('del', l.key)
+    l.state = nil
+  end
+  return not l.state
+end
+
+kinds.read = {
+  -- One live reader is enough to know, so a sample will do. Looking again
+  -- after a sample of dead ones costs each reader one visit in its life.
+  look = function(l)
+    local longest = -1
+    for i = 1, #l.fields, 2 do
+      local owner = l.fields[i]
+      if owner ~= 'mode' then
+        local left = readLeft(l, owner, l.fields[i + 1])
+        if left < 0 then
+          call('hdel', l.key, owner)
+        elseif left > longest then
+          longest, l.holder = left, owner
+        end
+      end
+    end
+    if longest < 0 then
+      return not empty(l)
+    elseif l.whole and longest + 1 < l.ttl then
+      l.ttl = longest + 1
+      call('pexpire', l.key, int(l.ttl))
+    end
+  end,
+
+  fits = function()
+    return true
+  end,
+
+  holds = function(l, owner)
+    local count = call('hget', l.key, owner)
+    return count and readLeft(l, owner, count) >= 0 and 'read'
+  end,
+
+  take = function(l, c, ms)
+    if not l.state then
+      call('hset', l.key, 'mode', 'read')
+    end
+    -- A renewal from before a downgrade may arrive after it, with no reads.
+    putRead(l, c.owner, c.mode == 'write' and math.max(c.extra, 1) or c.count, ms)
+    grow(l, ms)
+    l.state, l.holder = 'read', c.owner
+  end,
+
+  drop = function(l, owner)
+    dropRead(l, owner)
+    if not empty(l) then
+      look(l)
+    end
+  end,
+
+  describe = function(l, field, count)
+    return field, readLeft(l, field, count)
+  end,
+}
+
+kinds.write = {
+  fits = never,
+
+  holds = function(l, owner)
+    return call('hexists', l.key, owner .. ':write') == 1 and 'write'
+  end,
+
+  take = function(l, c, ms)
+    local held, downgrade = l.state, c.count == '0'
+    call('hset', l.key, 'mode', 'write', c.owner .. ':write', c.count)
+    grow(l, ms)
+    l.state, l.holder = 'write', c.owner
+    if c.extra > 0 then
+      putRead(l, c.owner, c.extra, l.ttl)
+    elseif held then
+      dropRead(l, c.owner)
+    end
+    if downgrade then
+      call('hdel', l.key, c.owner .. ':write')
+      call('hset', l.key, 'mode', 'read')
+      l.state = 'read'
+    end
+  end,
+
+  drop = function(l, owner)
+    dropRead(l, owner)
+    call('del', l.key)
+    l.state = nil
+  end,
+
+  describe = function(l, field)
+    return string.match(field, '^(.*):write$'), l.ttl
+  end,
+}

@@ -1,0 +1,198 @@
+-- The calls. Each gets the lock l and the claim c.
+--
+-- Flags: w the caller waits      q it takes a place in the queue
+--        l it is listening       c it need not wait for its turn
+--        t it wants a token      p the token counter is permanent
+--        g the restart guard     s release without waking anybody
+local verb = {}
+
+local function flagged(c, flag)
+  return find(c.flags, flag, 1, true)
+end
+
+local uptime
+local function young(c)
+  if flagged(c, 'g') then
+    uptime = uptime or tonumber(string.match(call('info', 'server'), 'uptime_in_seconds:(%d+)'))
+    -- The count of seconds may be nearly one too high.
+    return (uptime - 1) * 1000 < tonumber(c.text)
+  end
+end
+
+local function granted(l, c, mode)
+  local token = flagged(c, 't') and mint(l, flagged(c, 'p'))
+  kinds[mode].take(l, c, c.ms)
+  return token and {'token', token} or 1
+end
+
+-- heldOff returns how long a claim that fits must stand back all the same.
+local function heldOff(l, c)
+  local open = not l.state and flagged(c, 'w') and noted(l, 'open')
+  local writer = c.mode == 'read' and noted(l, 'writer')
+  local left = math.max(open or 0, writer or 0) - now()
+  return left > 0 and left
+end
+
+-- acquire: number is the ask's sequence number, text the restart guard in ms.
+-- Replies 1 or {'token', n}; {'busy', ms to wait at most, holder, 1 if newly
+-- queued}; {'limit', the semaphore's}; {'young'}.
+function verb.acquire(l, c)
+  if young(c) then
+    return {'young'}
+  end
+  look(l)
+  local mode = holds(l, c.owner)
+  if mode then
+    return granted(l, c, mode)
+  elseif l.state == 'semaphore' and c.mode == 'semaphore' and l.limit ~= c.extra then
+    return {'limit', l.limit}
+  end
+
+  local cuts = flagged(c, 'c')
+  local pause = not cuts and fits(l, c) and heldOff(l, c)
+  if not pause and (cuts or advance(l, c.owner)) and fits(l, c) then
+    local reply = granted(l, c, c.mode)
+    if leave(l, c.owner) then
+      advance(l)
+    elseif c.mode == 'write' then
+      call('hdel', l.waiters, 'writer')
+    end
+    return reply
+  end
+
+  local joined = flagged(c, 'q') and join(l, c)
+  if c.mode == 'write' and l.state == 'read' and flagged(c, 'w') and not flagged(c, 'q') then
+    note(l, 'writer', int(now() + LIVENESS))
+  end
+  return {'busy', pause or l.state and l.ttl or 0, l.state and l.holder or '', joined and 1 or 0}
+end
+
+-- renew sets a holder's counts, and its lease to at least ms. It never brings
+-- back a holder that has gone. It always writes, so that WAIT has something to
+-- wait for.
+function verb.renew(l, c)
+  look(l)
+  local mode = holds(l, c.owner)
+  if not mode then
+    return 0
+  end
+  kinds[mode].take(l, c, c.ms)
+  if l.state ~= mode then
+    passOn(l, mode)
+  end
+  return 1
+end
+
+-- swap puts another owner in a holder's place, for ms.
+local function swap(l, mode, from, to, ms)
+  local count = mode == 'semaphore' and call('hget', l.key, from) or '1'
+  local heir = {owner = to, mode = mode, count = count, extra = mode == 'semaphore' and l.limit or 0}
+  kinds[mode].drop(l, from)
+  kinds[mode].take(l, heir, ms)
+end
+
+-- release removes an owner, whether it holds or waits. With ms above zero the
+-- lock stays taken for that long, under a name that no renewal knows.
+function verb.release(l, c)
+  local waited = leave(l, c.owner)
+  local writer = c.mode == 'write' and not flagged(c, 's') and call('hdel', l.waiters, 'writer') == 1
+  look(l)
+  local mode = holds(l, c.owner)
+  if not mode then
+    if waited then
+      advance(l)
+    elseif writer then
+      announce(l, 'write')
+    end
+    return 0
+  elseif c.ms > 0 then
+    swap(l, mode, c.owner, c.owner .. ':kept', c.ms)
+  else
+    kinds[mode].drop(l, c.owner)
+    if not flagged(c, 's') then
+      passOn(l, mode)
+    end
+  end
+  return 1
+end
+
+-- force is a release by somebody else.
+verb.force = verb.release
+
+-- released and announced finish a mutex's release that found waiters, or
+-- that found none but was heard.
+function verb.released(l)
+  passOn(l, 'mutex')
+  return 1
+end
+
+function verb.announced(l)
+  openTurn(l, 'mutex')
+  return 1
+end
+
+-- resume makes the owner the holder in place of text.
+function verb.resume(l, c)
+  look(l)
+  local mode = holds(l, c.owner)
+  if mode then
+    kinds[mode].take(l, c, c.ms)
+    return 1
+  end
+  mode = holds(l, c.text)
+  if mode ~= c.mode then
+    return 0
+  end
+  swap(l, mode, c.text, c.owner, c.ms)
+  publish(l.stem .. 'news', '0')
+  return 1
+end
+
+-- fence raises the token counter to number, for a holder.
+function verb.fence(l, c)
+  look(l)
+  local mode = holds(l, c.owner)
+  if not mode then
+    return 0
+  end
+  mint(l, flagged(c, 'p'), tonumber(c.number))
+  return 1
+end
+
+-- inspect writes nothing. It replies {'status', state, ms left, limit, waiters},
+-- followed by owner, count and ms left for each live holder.
+function verb.inspect(l)
+  l.passive = true
+  look(l)
+  local waiters = 0
+  for _, entry in ipairs(call('hvals', l.waiters)) do
+    local asked = string.match(entry, '^(%d+) ')
+    waiters = waiters + (asked and now() - asked < LIVENESS and 1 or 0)
+  end
+  local reply = {'status', l.state or '', l.state and l.ttl or 0, l.limit or 0, waiters}
+  if kinds[l.state] then
+    classify(l, call('hgetall', l.key), true)
+    for i = 1, #l.fields, 2 do
+      local field, count = l.fields[i], l.fields[i + 1]
+      local owner, left = nil, nil
+      if field ~= 'mode' then
+        owner, left = kinds[l.state].describe(l, field, count)
+      end
+      if owner and left >= 0 then
+        local n = #reply
+        reply[n + 1], reply[n + 2], reply[n + 3] = owner, tonumber(count), left
+      end
+    end
+  end
+  return reply
+end
+
+return function(name, index, key, stem, mode, owner, ms, detail)
+  local flags, count, extra, number, text = string.match(detail, '^(%a*) (%d+) (%d+) (%d+) (.*)$')
+  return verb[name](
+    {key = key, stem = stem, queue = stem .. 'queue', waiters = stem .. 'waiters'},
+    {
+      index = index, mode = mode, owner = owner, lease = ms, ms = tonumber(ms), detail = detail,
+      flags = flags, count = count, extra = tonumber(extra), number = number, text = text,
+    })
+end

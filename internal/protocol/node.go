@@ -1,0 +1,108 @@
+package protocol
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/transport"
+)
+
+const (
+	firstSweep = 50 * time.Millisecond
+	lastSweep  = time.Second
+)
+
+// A Store keeps locks: one Node, or a quorum of them.
+type Store interface {
+	// Do starts op and returns at once. It calls done exactly once, in bounded
+	// time and on any goroutine; done must not block.
+	Do(op Op, done func(Reply))
+}
+
+// A Node is the Store on one Redis deployment. It sees to it that a released
+// claim leaves nothing behind, even if its asks are still on their way.
+type Node struct {
+	sender *transport.Sender
+	life   context.Context
+	bit    uint64
+	sweeps atomic.Int64
+}
+
+// NewNode returns the Store on sender. Each node of a quorum has its own index,
+// below 64. Failed releases are repeated only until life ends.
+func NewNode(life context.Context, sender *transport.Sender, index int) *Node {
+	return &Node{sender: sender, life: life, bit: 1 << index}
+}
+
+// Name is the node's address.
+func (n *Node) Name() string { return n.sender.Name() }
+
+// Settled reports whether no release is on its way.
+func (n *Node) Settled() bool { return n.sweeps.Load() == 0 }
+
+// Do implements Store.
+func (n *Node) Do(op Op, done func(Reply)) {
+	n.send(&errand{node: n, op: op, done: done, pause: firstSweep})
+}
+
+func (n *Node) send(e *errand) {
+	if e.op.Verb == Release {
+		e.op.Claim.retired.Store(true)
+		n.sweeps.Add(1)
+	}
+	e.call = e.op.call()
+	e.call.Handler = e
+	n.sender.Send(&e.call)
+}
+
+// An errand is an Op on its way to one node.
+type errand struct {
+	call  transport.Call
+	node  *Node
+	op    Op
+	done  func(Reply) // nil if nobody waits
+	pause time.Duration
+}
+
+func (e *errand) Withdrawn() bool { return e.op.Verb != Release && e.op.Claim.retired.Load() }
+
+func (e *errand) Finish(r transport.Result) {
+	reply := decode(&e.op, r)
+	if e.op.grants() && r.Copies > 0 {
+		e.Late()
+	}
+	if e.op.Verb == Release {
+		if reply.Outcome == Failed && !transport.Permanent(reply.Err) {
+			e.repeat()
+		}
+		e.node.sweeps.Add(-1)
+	}
+	if e.done != nil {
+		e.done(reply)
+	}
+}
+
+// Late follows an ask that may have run. If its claim has been released, the
+// release may have overtaken it, so another one follows it.
+func (e *errand) Late() {
+	if !e.op.grants() {
+		return
+	}
+	e.op.Claim.touched.Or(e.node.bit)
+	if e.op.Claim.retired.Load() {
+		e.node.Do(Op{Verb: Release, Claim: e.op.Claim, Until: time.Now().Add(e.op.Lease)}, nil)
+	}
+}
+
+// repeat sends a failed release again, until the lease has done its job.
+func (e *errand) repeat() {
+	if e.op.Claim.touched.Load()&e.node.bit == 0 || time.Until(e.op.Until) < e.pause {
+		return
+	}
+	time.AfterFunc(e.pause, func() {
+		if e.node.life.Err() == nil {
+			e.node.send(&errand{node: e.node, op: e.op, pause: min(2*e.pause, lastSweep)})
+		}
+	})
+}

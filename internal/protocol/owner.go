@@ -1,0 +1,86 @@
+package protocol
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"sync/atomic"
+)
+
+// An owner is <client uuid>:<serial>:<pid>@<host>. A leader's goes on with
+// |<token>|<value>, and a lock that is kept after Unlock with :kept.
+var (
+	ownerForm   = regexp.MustCompile(`(?s)^[0-9a-f-]{36}:\d+:(\d+)@([\w.-]*)(?:\|(\d+)\|(.*)|:kept)?$`)
+	unsafeInDNS = regexp.MustCompile(`[^\w.-]`)
+)
+
+const uuidLen = 36
+
+// Owners makes the owner strings of one client.
+type Owners struct {
+	uuid, process string
+	serial        atomic.Int64
+}
+
+// NewOwners returns a source of owners that no other will ever repeat.
+func NewOwners() *Owners {
+	var b [16]byte
+	_, _ = rand.Read(b[:]) // never fails
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
+	host, _ := os.Hostname() // only for people to read
+	return &Owners{
+		uuid:    fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:]),
+		process: fmt.Sprintf(":%d@%s", os.Getpid(), unsafeInDNS.ReplaceAllString(host, "_")),
+	}
+}
+
+// Next returns a new owner.
+func (o *Owners) Next() string {
+	return o.uuid + ":" + strconv.FormatInt(o.serial.Add(1), 10) + o.process
+}
+
+// NextLeader returns a new owner that shows a term's token and value.
+func (o *Owners) NextLeader(token int64, value string) string {
+	return o.Next() + "|" + strconv.FormatInt(token, 10) + "|" + value
+}
+
+// OwnerInfo is what an owner string tells. It is zero for another library's.
+type OwnerInfo struct {
+	Host  string
+	PID   int
+	Token int64 // above zero for a leader
+	Value string
+}
+
+// ParseOwner reads an owner string.
+func ParseOwner(owner string) OwnerInfo {
+	m := ownerForm.FindStringSubmatch(owner)
+	if m == nil {
+		return OwnerInfo{}
+	}
+	pid, _ := strconv.Atoi(m[1])
+	token, _ := strconv.ParseInt(m[3], 10, 64)
+	return OwnerInfo{Host: m[2], PID: pid, Token: token, Value: m[4]}
+}
+
+// A Claim is one owner's request for one lock, from its first ask to its
+// release. An owner is never used again after a release, so no late copy of
+// that release can remove a live holder.
+type Claim struct {
+	Lock
+	Owner string
+
+	stem    string
+	retired atomic.Bool
+	touched atomic.Uint64 // a bit for each node on which it may have left something
+}
+
+// NewClaim returns a claim on l.
+func NewClaim(l Lock, owner string) *Claim {
+	return &Claim{Lock: l, Owner: owner, stem: stem(l.Key)}
+}
+
+// GrantChannel is where the claim's client is told that it has been granted the lock.
+func (c *Claim) GrantChannel() string { return c.stem + "grant:" + c.Owner[:uuidLen] }
