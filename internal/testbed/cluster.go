@@ -196,12 +196,14 @@ func (c *Cluster) awaitAgreement() {
 		if len(first) == len(c.Servers) && !slices.ContainsFunc(up[1:], differs) {
 			return true
 		}
-		// Gossip reaches one node a second. A MEET has two exchange their state
-		// at once, also if they know each other.
-		if time.Since(met) > time.Second {
-			for i, s := range up {
-				for _, peer := range up[:i] {
-					s.do("cluster", "meet", loopback, peer.port)
+		// Gossip reaches one node a second. A MEET gives the peer the sender's
+		// state at once, also if they know each other.
+		if time.Since(met) > 500*time.Millisecond {
+			for _, s := range up {
+				for _, peer := range up {
+					if peer != s {
+						s.do("cluster", "meet", loopback, peer.port)
+					}
 				}
 			}
 			met = time.Now()
