@@ -31,7 +31,7 @@ func StartCluster(t TB, replicas int, args ...string) *Cluster {
 	c := &Cluster{t: t, ids: map[*Server]string{}}
 	args = append([]string{
 		"--cluster-enabled", "yes",
-		"--cluster-node-timeout", "3600000",
+		"--cluster-replica-no-failover", "yes",
 		"--cluster-allow-replica-migration", "no",
 		// CLUSTER SLOTS leaves out a replica that has not received anything.
 		"--repl-ping-replica-period", "1",
@@ -179,9 +179,16 @@ func (c *Cluster) Failover(primary *Server) *Server {
 func (c *Cluster) Settle() {
 	c.t.Helper()
 	c.awaitAgreement()
+	ctx := context.Background()
 	for _, s := range running(c.t, c.Servers) {
+		// A MEET between nodes that know each other drops their link for a moment,
+		// and a broadcast sent meanwhile is lost.
+		Eventually(c.t, patience, "the cluster links of "+s.Addr, func() bool {
+			return !strings.Contains(s.admin.ClusterNodes(ctx).Val(), "handshake") &&
+				!slices.ContainsFunc(c.view(s), func(n node) bool { return !n.linked && n.server.running() })
+		})
 		Eventually(c.t, patience, "cluster_state:ok on "+s.Addr, func() bool {
-			return strings.Contains(s.admin.ClusterInfo(context.Background()).Val(), "cluster_state:ok")
+			return strings.Contains(s.admin.ClusterInfo(ctx).Val(), "cluster_state:ok")
 		})
 	}
 }
@@ -217,6 +224,7 @@ type node struct {
 	server  *Server
 	primary string   // its primary's id, or "-"
 	slots   [][2]int // first and last of each range
+	linked  bool
 }
 
 func (n node) equal(o node) bool {
@@ -238,7 +246,7 @@ func (c *Cluster) view(s *Server) []node {
 		if !known {
 			continue
 		}
-		n := node{server: server, primary: fields[3]}
+		n := node{server: server, primary: fields[3], linked: fields[7] == "connected"}
 		for _, field := range fields[8:] {
 			if field[0] == '[' {
 				continue // a migration in progress
