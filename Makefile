@@ -13,7 +13,16 @@ GO_TEST = REDLATCH_TEST_REQUIRE=1 go test -race -parallel 16 -count 1 $(TESTFLAG
 SERVERS := redis-server-6.2 redis-server-8 valkey-server-9
 SERVER_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/redlatch
 
+# make bench BENCHFLAGS='-workloads 8x8 -links 1ms' runs a part, and leaves the chart alone.
+BENCHFLAGS ?= -svg ../docs/bench.svg
+# The first is the one that the benchmark runs.
+REDISSON_VERSIONS ?= 4.8.0 3.52.0
+BENCH_REDISSON = $(firstword $(REDISSON_VERSIONS))
+BENCH_JAVA = $(CURDIR)/interop/target/$(BENCH_REDISSON)
+HAVE_JAVA = $(shell command -v javac >/dev/null && command -v mvn)
+
 .PHONY: test test-servers lint need-redis need-golangci
+.PHONY: bench test-bench interop need-java
 
 test: need-redis
 	$(GO_TEST)
@@ -31,11 +40,26 @@ test-on-%:
 	@"$(binary)" --version
 	REDLATCH_TEST_SERVER="$(binary)" $(GO_TEST)
 
+bench: need-redis $(if $(HAVE_JAVA),redisson-$(BENCH_REDISSON))
+	@cd bench && go run . $(if $(HAVE_JAVA),-redisson '$(BENCH_JAVA)/classes:$(BENCH_JAVA)/dependency/*') $(BENCHFLAGS)
+
+test-bench: need-redis
+	cd bench && $(GO_TEST)
+
+interop: $(addprefix interop-,$(REDISSON_VERSIONS))
+
+interop-%: PACKAGES = -tags interop ./interop
+interop-%: need-redis redisson-%
+	REDISSON_VERSION=$* $(GO_TEST)
+
+redisson-%: need-java
+	@mvn -B -q -f interop/pom.xml -Dredisson.version=$* compile >&2
+
 lint: need-golangci
 	@set -e; for module in $(MODULES); do ( \
 		cd $$module; echo "lint $$module"; \
-		go vet ./...; \
-		"$(GOLANGCI)" run ./... \
+		go vet -tags interop ./...; \
+		"$(GOLANGCI)" run --build-tags interop ./... \
 	); done
 	GOOS=darwin go build ./...
 	GOOS=windows go build ./...
@@ -47,6 +71,13 @@ need-redis:
 		$$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y redis-server; \
 	elif command -v brew >/dev/null; then brew install redis; \
 	else echo "install redis-server or valkey-server, or set REDLATCH_TEST_SERVER to one" >&2; exit 1; fi
+
+need-java:
+	@if [ -n "$(HAVE_JAVA)" ]; then :; \
+	elif command -v apt-get >/dev/null; then \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y default-jdk-headless maven; \
+	else echo "install Maven and a JDK, version 17 or later" >&2; exit 1; fi
 
 need-golangci:
 	@"$(GOLANGCI)" version 2>/dev/null | grep -qF "version $(GOLANGCI_VERSION) " || \

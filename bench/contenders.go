@@ -1,0 +1,188 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"math"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/bsm/redislock"
+	"github.com/go-redsync/redsync/v4"
+	redsyncredis "github.com/go-redsync/redsync/v4/redis"
+	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	"github.com/redis/rueidis"
+	"github.com/redis/rueidis/rueidislock"
+
+	"github.com/redlatch/redlatch"
+)
+
+const (
+	ours     = "redlatch"
+	defaults = "defaults"
+	tuned    = "tuned"
+)
+
+// A contender is a library with one setting.
+type contender struct {
+	library, setting string
+	kinds            []kind // beyond plain
+	hasQuorum        bool
+	run              func(job) (tally, error)
+
+	// prepare, if set, is called before the rounds on a site.
+	prepare func(job) error
+}
+
+func (c contender) id() string { return c.library + "/" + c.setting }
+
+// label names the contender, and says so if it lacks the workload's kind of lock.
+func (c contender) label(w workload) string {
+	label := c.library + ", " + c.setting
+	if w.kind != plain && !slices.Contains(c.kinds, w.kind) {
+		label += " (plain lock)"
+	}
+	return label
+}
+
+var everyKind = []kind{fenced, fair, readWrite}
+
+// A jitter is a pause of random length with this mean.
+type jitter time.Duration
+
+func (d jitter) NextBackoff() time.Duration { return 1 + rand.N(2*time.Duration(d)) }
+
+// goContenders returns redlatch and its Go peers. A tuned poller has a connection
+// for each goroutine. Its pause grows with their number, and on a quorum with that
+// of the nodes: polling any harder only takes CPU from the holder, or splits the vote.
+func goContenders(retry time.Duration) []contender {
+	pause := func(j job) jitter { return jitter(retry * time.Duration(j.workers()*len(j.site.servers))) }
+	return []contender{
+		{library: ours, setting: defaults, kinds: everyKind, hasQuorum: true, run: inGo(openRedlatch)},
+		{library: "redsync", setting: defaults, hasQuorum: true, run: inGo(func(j job) (client, error) {
+			return openRedsync(j.site.connect(0)), nil
+		})},
+		{library: "redsync", setting: tuned, hasQuorum: true, run: inGo(func(j job) (client, error) {
+			delay := redsync.WithRetryDelayFunc(func(int) time.Duration { return pause(j).NextBackoff() })
+			return openRedsync(j.site.connect(j.goroutines), delay), nil
+		})},
+		// By default redislock does not wait at all. 100 ms is the pause in one of its examples.
+		{library: "redislock", setting: defaults, run: inGo(func(j job) (client, error) {
+			return openRedislock(j.site.connect(0), redislock.LinearBackoff(100*time.Millisecond)), nil
+		})},
+		{library: "redislock", setting: tuned, run: inGo(func(j job) (client, error) {
+			return openRedislock(j.site.connect(j.goroutines), pause(j)), nil
+		})},
+		{library: "rueidislock", setting: defaults, run: inGo(func(j job) (client, error) {
+			return openRueidislock(j.site, rueidislock.LockerOption{})
+		})},
+		// TryNextAfter is also the timeout of an attempt, and a busy machine exceeds its 20 ms.
+		{library: "rueidislock", setting: tuned, run: inGo(func(j job) (client, error) {
+			return openRueidislock(j.site, rueidislock.LockerOption{KeyMajority: 1, NoLoopTracking: true, TryNextAfter: time.Second})
+		})},
+	}
+}
+
+// A client is what one process would have: its own connections and state.
+type client struct {
+	lock   func(ctx context.Context, name string, read bool) (unlock func() error, err error)
+	shares bool // lock lets readers in together
+	close  func()
+}
+
+func (n nodes) redlatch() (*redlatch.Client, error) {
+	if len(n) > 1 {
+		return redlatch.NewQuorum(n)
+	}
+	return redlatch.New(n[0])
+}
+
+func openRedlatch(j job) (client, error) {
+	nodes := j.site.connect(0)
+	locks, err := nodes.redlatch()
+	if err != nil {
+		nodes.close()
+		return client{}, err
+	}
+	opts := map[kind][]redlatch.Option{fenced: {redlatch.Fenced()}, fair: {redlatch.Fair()}}[j.kind]
+	locker := func(name string, read bool) redlatch.Locker {
+		switch {
+		case read:
+			return locks.RWMutex(name).Reader()
+		case j.kind == readWrite:
+			return locks.RWMutex(name).Writer()
+		}
+		return locks.Mutex(name, opts...)
+	}
+	return client{
+		lock: func(ctx context.Context, name string, read bool) (func() error, error) {
+			hold, err := locker(name, read).Lock(ctx)
+			return hold.Unlock, err
+		},
+		shares: true,
+		close: func() {
+			_ = locks.Close()
+			nodes.close()
+		},
+	}, nil
+}
+
+func (n nodes) pools() (pools []redsyncredis.Pool) {
+	for _, node := range n {
+		pools = append(pools, goredis.NewPool(node))
+	}
+	return pools
+}
+
+func openRedsync(nodes nodes, opts ...redsync.Option) client {
+	locks := redsync.New(nodes.pools()...)
+	// Like the others it waits for as long as it takes, and not for 32 tries.
+	opts = append(opts, redsync.WithTries(math.MaxInt))
+	return client{
+		lock: func(ctx context.Context, name string, _ bool) (func() error, error) {
+			mutex := locks.NewMutex(name, opts...)
+			return func() error {
+				_, err := mutex.UnlockContext(ctx)
+				return err
+			}, mutex.LockContext(ctx)
+		},
+		close: nodes.close,
+	}
+}
+
+func openRedislock(nodes nodes, retry redislock.RetryStrategy) client {
+	locks := redislock.New(nodes[0])
+	opts := &redislock.Options{RetryStrategy: retry}
+	return client{
+		lock: func(ctx context.Context, name string, _ bool) (func() error, error) {
+			lock, err := locks.Obtain(ctx, name, 30*time.Second, opts)
+			return func() error { return lock.Release(ctx) }, err
+		},
+		close: nodes.close,
+	}
+}
+
+func openRueidislock(s *site, opts rueidislock.LockerOption) (client, error) {
+	opts.ClientOption = rueidis.ClientOption{
+		InitAddress: s.addrs(),
+		DialCtxFn: func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
+			return s.dial(ctx, "tcp", addr)
+		},
+	}
+	locks, err := rueidislock.NewLocker(opts)
+	if err != nil {
+		return client{}, err
+	}
+	return client{
+		lock: func(ctx context.Context, name string, _ bool) (func() error, error) {
+			_, release, err := locks.WithContext(ctx, name)
+			return func() error {
+				release()
+				return nil
+			}, err
+		},
+		close: locks.Close,
+	}, nil
+}

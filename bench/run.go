@@ -1,0 +1,209 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A job is one run of one contender.
+type job struct {
+	workload
+	site     *site
+	name     string // of the lock, or the start of the locks' names; no other job uses it
+	warmUp   time.Duration
+	duration time.Duration
+
+	// begin and end are called at the edges of the measured window.
+	begin, end func()
+}
+
+// A tally is what the workers of a job saw.
+type tally struct {
+	elapsed  time.Duration   // the window's length
+	cycles   []int           // for each worker, the locks it got in the window
+	waits    []time.Duration // cut to the window, so one that never ended counts too
+	overlaps int             // entries beside a conflicting holder, in the warm-up too
+	failure  error           // the first call that failed or hung
+}
+
+// grace bounds each of the waits for workers, before and after the window.
+const grace = 3 * time.Second
+
+var errHung = errors.New("a call did not return")
+
+// inGo runs jobs in this process, on clients from open.
+func inGo(open func(job) (client, error)) func(job) (tally, error) {
+	return func(j job) (tally, error) {
+		var clients []client
+		for range j.clients {
+			c, err := open(j)
+			if err != nil {
+				return tally{}, err
+			}
+			defer c.close()
+			clients = append(clients, c)
+		}
+		return runWorkers(j, clients), nil
+	}
+}
+
+// A race is the state that the workers of a job share.
+type race struct {
+	job
+	ctx      context.Context // ends with the window
+	epoch    time.Time
+	opened   atomic.Int64 // since epoch; 0 until the window opens
+	closed   atomic.Int64
+	overlaps atomic.Int64
+	failure  atomic.Pointer[error]
+}
+
+type worker struct {
+	*race
+	client client
+	index  int
+	name   string
+	room   *room
+
+	mu     sync.Mutex // a hung worker may wake while its figures are read
+	cycles int
+	waits  []time.Duration
+}
+
+func runWorkers(j job, clients []client) tally {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	r := &race{job: j, ctx: ctx, epoch: time.Now()}
+
+	var ready, done sync.WaitGroup
+	start := make(chan struct{})
+	workers := make([]*worker, j.workers())
+	shared := new(room)
+	for i := range workers {
+		w := &worker{race: r, client: clients[i%len(clients)], index: i, name: j.name, room: shared}
+		own := fmt.Sprintf("%s:%d", j.name, i)
+		if !j.oneName {
+			w.name, w.room = own, new(room)
+		}
+		workers[i] = w
+		ready.Add(1)
+		done.Go(func() {
+			// Each has a context of its own, as a request would.
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			// One cycle out of the others' way opens connections and loads scripts.
+			unlock, err := w.client.lock(ctx, own+":first", false)
+			if err == nil {
+				err = unlock()
+			}
+			r.note(err)
+			ready.Done()
+			<-start
+			w.work(ctx)
+		})
+	}
+	r.await(&ready)
+	close(start)
+	time.Sleep(j.warmUp)
+
+	j.begin()
+	r.opened.Store(int64(r.now()))
+	time.Sleep(j.duration)
+	r.closed.Store(int64(r.now()))
+	j.end()
+	cancel()
+	r.await(&done)
+
+	t := tally{elapsed: time.Duration(r.closed.Load() - r.opened.Load()), overlaps: int(r.overlaps.Load())}
+	if err := r.failure.Load(); err != nil {
+		t.failure = *err
+	}
+	for _, w := range workers {
+		w.mu.Lock()
+		t.cycles, t.waits = append(t.cycles, w.cycles), append(t.waits, w.waits...)
+		w.mu.Unlock()
+	}
+	return t
+}
+
+func (r *race) now() time.Duration { return time.Since(r.epoch) }
+
+func (r *race) note(err error) {
+	if err != nil && r.ctx.Err() == nil {
+		r.fail(err)
+	}
+}
+
+func (r *race) fail(err error) { r.failure.CompareAndSwap(nil, &err) }
+
+func (r *race) await(workers *sync.WaitGroup) {
+	done := make(chan struct{})
+	go func() {
+		workers.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(grace):
+		r.fail(errHung)
+	}
+}
+
+func (w *worker) work(ctx context.Context) {
+	for n := w.index; ctx.Err() == nil; n++ {
+		read := w.kind == readWrite && w.client.shares && n%writeEvery != 0
+		asked := w.now()
+		unlock, err := w.client.lock(ctx, w.name, read)
+		w.record(asked, w.now(), err == nil)
+		if err == nil {
+			// rueidislock lets go when ctx ends, even under running work.
+			if !w.room.visit(read, w.section) && w.race.ctx.Err() == nil {
+				w.overlaps.Add(1)
+			}
+			err = unlock()
+		}
+		w.note(err)
+	}
+}
+
+func (w *worker) record(asked, answered time.Duration, granted bool) {
+	opened, closed := time.Duration(w.opened.Load()), time.Duration(w.closed.Load())
+	if closed != 0 && answered > closed {
+		answered, granted = closed, false
+	}
+	if opened == 0 || answered < max(asked, opened) {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.waits = append(w.waits, answered-max(asked, opened))
+	if granted {
+		w.cycles++
+	}
+}
+
+// A room is what a lock guards. It counts who is inside.
+type room struct{ inside atomic.Int64 }
+
+// visit stays for d, and reports whether it found no conflicting visitor.
+func (r *room) visit(read bool, d time.Duration) bool {
+	const writer = 1 << 32
+	weight := int64(writer)
+	if read {
+		weight = 1
+	}
+	inside := r.inside.Add(weight)
+	defer r.inside.Add(-weight)
+	if d >= time.Millisecond {
+		time.Sleep(d)
+	} else if d > 0 {
+		// A sleep this short would last many times as long.
+		for start := time.Now(); time.Since(start) < d; {
+		}
+	}
+	return inside <= writer
+}

@@ -1,0 +1,209 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.stream.IntStream;
+import org.redisson.api.RLock;
+import org.redisson.config.Config;
+
+/**
+ * Runs the benchmark's jobs on Redisson, by the rules of bench/run.go and with a thread for a goroutine.
+ *
+ * <p>A job is a line of input with the fields of {@link Job}. The answer is these lines: "begin" and
+ * "end ELAPSED" at the edges of the measured window; "cycles N" for each worker and "wait TIME" for
+ * each wait; perhaps "failure TEXT"; and last "overlaps N". Times are in nanoseconds.
+ */
+public final class Bench {
+    private record Job(boolean tuned, String topology, String servers, String kind, int clients, int threads,
+            boolean oneName, String name, int writeEvery, long section, long warmUp, long duration, long grace) {
+        static Job parse(String line) {
+            String[] f = line.split(" ");
+            return new Job(f[0].equals("tuned"), f[1], f[2], f[3], Integer.parseInt(f[4]), Integer.parseInt(f[5]),
+                    Boolean.parseBoolean(f[6]), f[7], Integer.parseInt(f[8]), Long.parseLong(f[9]),
+                    Long.parseLong(f[10]), Long.parseLong(f[11]), Long.parseLong(f[12]));
+        }
+
+        void tune(Config config) {
+            if (tuned) {
+                // Netty's default of 32 threads is far more than a small machine has cores.
+                config.setNettyThreads(Runtime.getRuntime().availableProcessors()).setCheckLockSyncedSlaves(false);
+            }
+        }
+    }
+
+    /** Clients are slow to make, so they are kept from round to round. */
+    private record Pool(String servers, int clients, List<Site> sites) {}
+
+    private static final long WRITER = 1L << 32;
+
+    private final Job job;
+    private final long epoch = System.nanoTime();
+    private final AtomicLong overlaps = new AtomicLong();
+    private final AtomicReference<String> failure = new AtomicReference<>();
+    private volatile long opened = Long.MAX_VALUE;
+    private volatile long closed = Long.MAX_VALUE;
+
+    private Bench(Job job) {
+        this.job = job;
+    }
+
+    public static void main(String[] args) {
+        Map<Boolean, Pool> pools = new HashMap<>();
+        try (BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8))) {
+            for (String line; (line = in.readLine()) != null; ) {
+                Job job = Job.parse(line);
+                Pool pool = pools.get(job.tuned);
+                if (pool == null || !pool.servers.equals(job.servers) || pool.clients != job.clients) {
+                    if (pool != null) {
+                        pool.sites.parallelStream().forEach(Site::close);
+                    }
+                    pool = new Pool(job.servers, job.clients, IntStream.range(0, job.clients).parallel()
+                            .mapToObj(i -> Site.connect(job.topology, job.servers, job::tune)).toList());
+                    pools.put(job.tuned, pool);
+                }
+                new Bench(job).run(pool.sites);
+            }
+        } catch (Exception e) {
+            e.printStackTrace();
+            System.exit(1);
+        }
+        System.exit(0);
+    }
+
+    private void run(List<Site> sites) throws InterruptedException {
+        int count = job.clients * job.threads;
+        CountDownLatch ready = new CountDownLatch(count);
+        ExecutorService threads = Executors.newFixedThreadPool(count);
+        List<Worker> workers = new ArrayList<>();
+        AtomicLong shared = new AtomicLong();
+        for (int i = 0; i < count; i++) {
+            Worker worker = new Worker(sites.get(i % sites.size()), i, job.oneName ? shared : new AtomicLong());
+            workers.add(worker);
+            threads.execute(() -> worker.work(ready));
+        }
+        ready.await(job.grace, TimeUnit.NANOSECONDS);
+        TimeUnit.NANOSECONDS.sleep(job.warmUp);
+
+        System.out.println("begin");
+        opened = now();
+        TimeUnit.NANOSECONDS.sleep(job.duration);
+        closed = now();
+        System.out.println("end " + (closed - opened));
+
+        // An interrupt can leave a lock behind with its watchdog, so waiters first get time to finish.
+        threads.shutdown();
+        if (!threads.awaitTermination(job.grace, TimeUnit.NANOSECONDS)) {
+            threads.shutdownNow();
+            if (!threads.awaitTermination(job.grace, TimeUnit.NANOSECONDS)) {
+                failure.compareAndSet(null, "a call did not return");
+            }
+        }
+        StringBuilder answer = new StringBuilder();
+        workers.forEach(worker -> worker.report(answer));
+        if (failure.get() != null) {
+            answer.append("failure ").append(failure.get().replace('\n', ' ')).append('\n');
+        }
+        System.out.println(answer.append("overlaps ").append(overlaps.get()));
+    }
+
+    private long now() {
+        return System.nanoTime() - epoch;
+    }
+
+    private final class Worker {
+        private final Site site;
+        private final int index;
+        private final AtomicLong inside;
+        private final List<Long> waits = new ArrayList<>();
+        private int cycles;
+
+        Worker(Site site, int index, AtomicLong inside) {
+            this.site = site;
+            this.index = index;
+            this.inside = inside;
+        }
+
+        void work(CountDownLatch ready) {
+            String own = job.name + ":" + index;
+            try {
+                RLock first = lock(own + ":first", false);
+                first.unlock();
+                ready.countDown();
+                ready.await();
+                for (int n = index; closed == Long.MAX_VALUE; n++) {
+                    cycle(job.oneName ? job.name : own, job.kind.equals("readwrite") && n % job.writeEvery != 0);
+                }
+            } catch (InterruptedException | RuntimeException e) {
+                if (closed == Long.MAX_VALUE) {
+                    failure.compareAndSet(null, e.toString());
+                }
+            }
+        }
+
+        private void cycle(String name, boolean read) throws InterruptedException {
+            long asked = now();
+            RLock lock = null;
+            try {
+                lock = lock(name, read);
+            } finally {
+                record(asked, now(), lock != null);
+            }
+            try {
+                visit(read);
+            } finally {
+                lock.unlock();
+            }
+        }
+
+        private RLock lock(String name, boolean read) throws InterruptedException {
+            String kind = job.kind.equals("readwrite") ? (read ? "read" : "write") : job.kind;
+            RLock lock = site.lock(job.topology.equals("quorum") ? "red" : kind, name);
+            // A fixed lease spares it the watchdog, and -1 asks for that.
+            lock.lockInterruptibly(job.tuned ? 30 : -1, TimeUnit.SECONDS);
+            return lock;
+        }
+
+        private void visit(boolean read) throws InterruptedException {
+            long weight = read ? 1 : WRITER;
+            if (inside.addAndGet(weight) > WRITER) {
+                overlaps.incrementAndGet();
+            }
+            try {
+                if (job.section >= 1_000_000) {
+                    TimeUnit.NANOSECONDS.sleep(job.section);
+                } else if (job.section > 0) {
+                    for (long start = now(); now() - start < job.section; ) {
+                        Thread.onSpinWait();
+                    }
+                }
+            } finally {
+                inside.addAndGet(-weight);
+            }
+        }
+
+        private synchronized void record(long asked, long answered, boolean granted) {
+            long from = Math.max(asked, opened);
+            long to = Math.min(answered, closed);
+            if (to >= from) {
+                waits.add(to - from);
+                if (granted && answered == to) {
+                    cycles++;
+                }
+            }
+        }
+
+        synchronized void report(StringBuilder answer) {
+            answer.append("cycles ").append(cycles).append('\n');
+            waits.forEach(wait -> answer.append("wait ").append(wait).append('\n'));
+        }
+    }
+}
