@@ -48,6 +48,7 @@ func (n *Node) Do(op Op, done func(Reply)) {
 
 func (n *Node) send(e *errand) {
 	if e.op.Verb == Release {
+		e.op.Claim.silent.Store(e.op.Flags&Silent != 0)
 		e.op.Claim.retired.Store(true)
 		n.sweeps.Add(1)
 	}
@@ -69,7 +70,7 @@ func (e *errand) Withdrawn() bool { return e.op.Verb != Release && e.op.Claim.re
 
 func (e *errand) Finish(r transport.Result) {
 	reply := decode(&e.op, r)
-	if e.op.grants() && r.Copies > 0 {
+	if turnedAway := reply.Outcome == Busy && e.op.Flags&Queues == 0; r.Copies > 1 || r.Copies == 1 && !turnedAway {
 		e.Late()
 	}
 	if e.op.Verb == Release {
@@ -91,7 +92,11 @@ func (e *errand) Late() {
 	}
 	e.op.Claim.touched.Or(e.node.bit)
 	if e.op.Claim.retired.Load() {
-		e.node.Do(Op{Verb: Release, Claim: e.op.Claim, Until: time.Now().Add(e.op.Lease)}, nil)
+		release := Op{Verb: Release, Claim: e.op.Claim, Until: time.Now().Add(e.op.Lease)}
+		if e.op.Claim.silent.Load() {
+			release.Flags = Silent
+		}
+		e.node.Do(release, nil)
 	}
 }
 

@@ -60,6 +60,8 @@ type Op struct {
 	Until time.Time
 	// Patience is how long a quorum waits for the votes that could break a tie.
 	Patience time.Duration
+	// Progress, if set, is given a way to ask a quorum how the vote stands.
+	Progress func(account func() error)
 }
 
 // grants reports whether the op can make its owner a holder or a waiter.

@@ -74,6 +74,7 @@ type Claim struct {
 
 	stem    string
 	retired atomic.Bool
+	silent  atomic.Bool   // it was released without waking anybody
 	touched atomic.Uint64 // a bit for each node on which it may have left something
 }
 

@@ -33,6 +33,8 @@ type Reply struct {
 	// Repeated is true if the script may have run more than once, so that
 	// NotHeld after a release may be that release's own doing.
 	Repeated bool
+	// Heard is true if a release left the lock free and woke somebody.
+	Heard bool
 
 	// The rest describes Busy.
 	Left   time.Duration // when it is worth asking again at the latest
@@ -80,7 +82,7 @@ func decodeValue(op *Op, value any) Reply {
 		case n == 0:
 			return Reply{Outcome: NotHeld}
 		}
-		return Reply{}
+		return Reply{Heard: n == 2}
 	}
 	list, _ := value.([]any)
 	a := array(list)

@@ -36,6 +36,13 @@ func (q *Quorum) Do(op protocol.Op, done func(protocol.Reply)) {
 		done = q.fenced(op, done)
 	}
 	v := &vote{quorum: q, op: op, done: done, replies: make([]*protocol.Reply, len(q.nodes))}
+	if op.Progress != nil {
+		op.Progress(func() error {
+			v.mu.Lock()
+			defer v.mu.Unlock()
+			return v.account()
+		})
+	}
 	for i, node := range q.nodes {
 		node.Do(op, func(r protocol.Reply) { v.cast(i, r) })
 	}

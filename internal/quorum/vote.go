@@ -134,7 +134,8 @@ func (v *vote) reply(outcome protocol.Outcome) protocol.Reply {
 		if r == nil {
 			continue
 		}
-		reply.Number, reply.Repeated = max(reply.Number, r.Number), reply.Repeated || r.Repeated
+		reply.Number = max(reply.Number, r.Number)
+		reply.Repeated, reply.Heard = reply.Repeated || r.Repeated, reply.Heard || r.Heard
 		if r.Outcome != protocol.Busy {
 			continue
 		}

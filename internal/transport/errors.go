@@ -19,10 +19,13 @@ var (
 // Refused reports whether the server does not offer a command to this user,
 // as opposed to being unable to run it just now.
 func Refused(err error) bool {
-	return fromServer(err) && mentions(err,
+	return !passing(err) && mentions(err,
 		"noperm", "unknown command", "unknown subcommand", "not supported", "unsupported",
 		"not allowed", "disabled", "acl failure", "user executing the script")
 }
+
+// Forbidden reports whether an ACL keeps the user from a key.
+func Forbidden(err error) bool { return Refused(err) && mentions(err, "key") }
 
 // Permanent reports whether err will recur until a person changes a setting.
 func Permanent(err error) bool {
@@ -31,14 +34,14 @@ func Permanent(err error) bool {
 		return true
 	}
 	// A cluster client follows MOVED, so only a plain client is left with it.
-	return Refused(err) || fromServer(err) && mentions(err, "moved ", "db index", "without any password")
+	return Refused(err) || mentions(err, "moved ", "db index", "without any password")
 }
 
 // passing reports whether the server turned a command away for a state that
 // it will leave by itself.
 func passing(err error) bool {
-	return slices.ContainsFunc([]string{"BUSY", "LOADING", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN"},
-		func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
+	return mentions(err, "busy ", "loading ", "readonly ", "masterdown ", "clusterdown ", "tryagain ",
+		"oom command", "misconf ", "noreplicas ")
 }
 
 func fromServer(err error) bool {
@@ -46,7 +49,13 @@ func fromServer(err error) bool {
 	return errors.As(err, &reply)
 }
 
+// mentions reports whether err is the server's, and has one of the phrases.
 func mentions(err error, phrases ...string) bool {
-	text := strings.ToLower(err.Error())
+	// Only the server's own words count: a wrapper's may hold a lock's name.
+	var reply redis.Error
+	if !errors.As(err, &reply) {
+		return false
+	}
+	text := strings.ToLower(reply.Error())
 	return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(text, p) })
 }

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -38,9 +37,10 @@ type Sender struct {
 
 // New returns a Sender on rdb. It does no I/O.
 func New(rdb redis.UniversalClient, cfg Config) (*Sender, error) {
-	switch rdb.(type) {
-	case nil:
+	if rdb == nil || rdb == (*redis.Client)(nil) || rdb == (*redis.ClusterClient)(nil) {
 		return nil, errors.New("the Redis client is nil")
+	}
+	switch rdb.(type) {
 	case *redis.Ring, *redis.MultiDBClient:
 		return nil, fmt.Errorf("a %T moves keys when a server fails, which would give a lock two holders", rdb)
 	case *redis.AutoPipeliner:
@@ -75,22 +75,6 @@ func (s *Sender) Name() string {
 		return fmt.Sprint(rdb.Options().Addrs)
 	}
 	return fmt.Sprintf("%T", s.rdb)
-}
-
-// Primaries returns a client for each server that holds keys.
-func (s *Sender) Primaries(ctx context.Context) ([]redis.UniversalClient, error) {
-	if s.cluster == nil {
-		return []redis.UniversalClient{s.rdb}, nil
-	}
-	var mu sync.Mutex
-	var all []redis.UniversalClient
-	err := s.cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
-		mu.Lock()
-		defer mu.Unlock()
-		all = append(all, node)
-		return nil
-	})
-	return all, err
 }
 
 // Warn logs what the client has to do without, once for each message.

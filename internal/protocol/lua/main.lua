@@ -8,7 +8,8 @@
 --   verb, mode, owner, milliseconds, and '<flags> <count> <extra> <number> <text>'.
 --   verbs.lua says what each verb makes of them.
 -- Replies, one for each call:
---   1 done, 0 not held, or an array that opens with a word.
+--   0 not held, 1 done, 2 released and somebody heard of it,
+--   or an array that opens with a word.
 --
 -- Running a call twice is safe: an owner names one acquisition, counts are set
 -- and never added to, a lease only grows, and a release removes only its owner.

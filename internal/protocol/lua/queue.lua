@@ -16,7 +16,7 @@ local function openChannel(l, mode)
 end
 
 local function announce(l, mode)
-  publish(openChannel(l, mode), mode == 'write' and '1' or '0')
+  return publish(openChannel(l, mode), mode == 'write' and '1' or '0')
 end
 
 local function note(l, field, value)
@@ -119,12 +119,11 @@ local function openTurn(l, mode)
   return true
 end
 
--- passOn follows the departure of a holder in the given mode.
+-- passOn follows the departure of a holder in the given mode, and returns the
+-- reply to its release.
 local function passOn(l, mode)
   if l.state or not openTurn(l, mode) then
     advance(l)
   end
-  if not l.state or mode == 'write' and l.state == 'read' then
-    announce(l, mode)
-  end
+  return (not l.state or mode == 'write' and l.state == 'read') and announce(l, mode) and 2 or 1
 end

@@ -110,7 +110,7 @@ function verb.release(l, c)
   else
     kinds[mode].drop(l, c.owner)
     if not flagged(c, 's') then
-      passOn(l, mode)
+      return passOn(l, mode)
     end
   end
   return 1
@@ -122,13 +122,12 @@ verb.force = verb.release
 -- released and announced finish a mutex's release that found waiters, or
 -- that found none but was heard.
 function verb.released(l)
-  passOn(l, 'mutex')
-  return 1
+  return passOn(l, 'mutex')
 end
 
 function verb.announced(l)
   openTurn(l, 'mutex')
-  return 1
+  return 2
 end
 
 -- resume makes the owner the holder in place of text.

@@ -1,0 +1,105 @@
+package redlatch
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/transport"
+)
+
+// A ClientOption configures a [Client].
+type ClientOption func(*config)
+
+type config struct {
+	watchdogLease   time.Duration
+	prefix          string
+	restartGuard    time.Duration
+	permanentTokens bool
+	pollOnly        bool
+	observer        Observer
+	transport       transport.Config
+	err             error
+}
+
+// WithWatchdogLease sets the lease of locks taken without [Lease]. It is renewed
+// every third, and is how long a crashed holder blocks others. The default is 30 s.
+func WithWatchdogLease(d time.Duration) ClientOption {
+	return func(c *config) { c.watchdogLease = d }
+}
+
+// WithPrefix puts s before every name to make its key. By default the key is
+// the name, as in Redisson.
+func WithPrefix(s string) ClientOption {
+	return func(c *config) { c.prefix = s }
+}
+
+// WithReplicas requires n replicas to acknowledge each grant and renewal within
+// timeout, which must be below the Redis client's ReadTimeout. Zero turns
+// acknowledgement off. By default one replica must acknowledge within a second,
+// once the primary has been seen with any.
+func WithReplicas(n int, timeout time.Duration) ClientOption {
+	return func(c *config) {
+		if n < 0 || n > 0 && timeout < time.Millisecond {
+			c.err = invalid("WithReplicas(%d, %v) needs a count of 0 or more and a timeout of 1ms or more", n, timeout)
+		}
+		c.transport.Replicas, c.transport.ReplicaTimeout = n, max(timeout, 0)
+	}
+}
+
+// WithRestartGuard keeps a quorum's node from granting locks until it has been
+// up for d. With d at least the longest lease in use, a node that restarts
+// empty cannot help a second holder to a majority. It is off by default.
+func WithRestartGuard(d time.Duration) ClientOption {
+	return func(c *config) { c.restartGuard = d }
+}
+
+// WithPermanentTokens keeps fencing counters for ever, as sharing them with
+// Redisson requires. By default an idle counter expires.
+func WithPermanentTokens() ClientOption {
+	return func(c *config) { c.permanentTokens = true }
+}
+
+// WithPollOnly makes waiters poll and never subscribe. They do so by themselves
+// where the server refuses pub/sub.
+func WithPollOnly() ClientOption {
+	return func(c *config) { c.pollOnly = true }
+}
+
+// WithLogger has the Client log lost locks, failed releases, and what a server
+// makes it do without. By default it is silent.
+func WithLogger(l *slog.Logger) ClientOption {
+	return func(c *config) { c.transport.Logger = l }
+}
+
+// WithObserver has the Client report to o.
+func WithObserver(o Observer) ClientOption {
+	return func(c *config) { c.observer = o }
+}
+
+func newConfig(opts []ClientOption, quorum bool) (config, error) {
+	c := config{
+		watchdogLease: 30 * time.Second,
+		transport:     transport.Config{Replicas: transport.AutoReplicas, ReplicaTimeout: time.Second},
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return c, invalid("a ClientOption is nil")
+		}
+		opt(&c)
+	}
+	if c.transport.Logger == nil {
+		c.transport.Logger = slog.New(slog.DiscardHandler)
+	}
+	if err := checkLease("WithWatchdogLease", c.watchdogLease); err != nil {
+		return c, invalid("%v", err)
+	}
+	switch {
+	case len(c.prefix) > maxName:
+		return c, invalid("WithPrefix takes at most %d bytes, not %d", maxName, len(c.prefix))
+	case c.restartGuard < 0:
+		return c, invalid("WithRestartGuard(%v) is negative", c.restartGuard)
+	case c.restartGuard > 0 && !quorum:
+		return c, invalid("WithRestartGuard needs NewQuorum")
+	}
+	return c, c.err
+}

@@ -1,0 +1,120 @@
+// Package locktest has the steps that the tests of the public API share.
+package locktest
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/testbed"
+)
+
+// Promptly is far below the default lease, and far above a loaded machine's noise.
+const Promptly = 10 * time.Second
+
+// New returns a Client that is closed on cleanup.
+func New(t testing.TB, rdb redis.UniversalClient, opts ...redlatch.ClientOption) *redlatch.Client {
+	t.Helper()
+	c, err := redlatch.New(rdb, opts...)
+	Must(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+// NewQuorum returns a quorum's Client that is closed on cleanup.
+func NewQuorum(t testing.TB, nodes []redis.UniversalClient, opts ...redlatch.ClientOption) *redlatch.Client {
+	t.Helper()
+	c, err := redlatch.NewQuorum(nodes, opts...)
+	Must(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Is ends the test unless err matches want.
+func Is(t testing.TB, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+// Lock takes l promptly.
+func Lock(t testing.TB, ctx context.Context, l redlatch.Locker, opts ...redlatch.Option) *redlatch.Hold {
+	t.Helper()
+	h, err := l.Lock(ctx, append([]redlatch.Option{redlatch.Wait(Promptly)}, opts...)...)
+	Must(t, err)
+	return h
+}
+
+// Busy checks that a new contender is refused.
+func Busy(t testing.TB, l redlatch.Locker) {
+	t.Helper()
+	_, err := l.TryLock(t.Context())
+	Is(t, err, redlatch.ErrBusy)
+}
+
+// An Attempt is what a call to Lock returned.
+type Attempt struct {
+	Hold *redlatch.Hold
+	Err  error
+}
+
+// Go calls Lock in the background.
+func Go(ctx context.Context, l redlatch.Locker, opts ...redlatch.Option) <-chan Attempt {
+	done := make(chan Attempt, 1)
+	go func() {
+		h, err := l.Lock(ctx, opts...)
+		done <- Attempt{h, err}
+	}()
+	return done
+}
+
+// Receive returns what c promptly delivers.
+func Receive[T any](t testing.TB, c <-chan T) T {
+	t.Helper()
+	select {
+	case v := <-c:
+		return v
+	case <-time.After(Promptly):
+		t.Fatalf("nothing came within %v", Promptly)
+		panic("unreachable")
+	}
+}
+
+// Granted returns the hold that a call started by Go promptly gets.
+func Granted(t testing.TB, attempt <-chan Attempt) *redlatch.Hold {
+	t.Helper()
+	a := Receive(t, attempt)
+	Must(t, a.Err)
+	return a.Hold
+}
+
+// Queued waits until the lock's queue in Redis has n places.
+func Queued(t testing.TB, c *redlatch.Client, name string, n int) {
+	t.Helper()
+	testbed.Eventually(t, Promptly, "the waiters to queue", func() bool {
+		status, err := c.Inspect(t.Context(), name)
+		return err == nil && status.Waiters == n
+	})
+}
+
+// Empty waits until the server has no keys.
+func Empty(t testing.TB, s *testbed.Server) {
+	t.Helper()
+	testbed.Eventually(t, Promptly, "all keys to go", func() bool {
+		n, err := s.Admin().DBSize(t.Context()).Result()
+		return err == nil && n == 0
+	})
+}

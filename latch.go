@@ -1,0 +1,70 @@
+package redlatch
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/redlatch/redlatch/internal/protocol"
+)
+
+const maxLatchCount = 1e15 - 1 // what Lua counts exactly
+
+// A Latch lets processes wait until a count has come down to zero. It is the
+// same latch as Redisson's RCountDownLatch of that name. It has no owner and no
+// lease: if a worker dies before it counts down, only their contexts end the waits.
+type Latch struct {
+	client    *Client
+	name, key string
+	err       error
+}
+
+// Latch names a latch. It does no I/O; a bad name fails each call.
+func (c *Client) Latch(name string) *Latch {
+	l := &Latch{client: c, name: name}
+	if l.key, l.err = c.key(name); c.quorum {
+		l.err = failure(name, ErrInvalid, "a quorum cannot keep a latch, since its nodes would disagree on the count")
+	}
+	return l
+}
+
+// Set starts the count at n, and reports false if a count is already running.
+func (l *Latch) Set(ctx context.Context, n int64) (bool, error) {
+	if n < 1 || n > maxLatchCount {
+		return false, failure(l.name, ErrInvalid, "a latch's count must be 1 to %d, not %d", int64(maxLatchCount), n)
+	}
+	set, err := l.call(ctx, protocol.LatchSet, n)
+	return set == 1, err
+}
+
+// CountDown takes one off the count, once even if the command is sent twice, and
+// returns what is left. At zero it does nothing. After [ErrUnavailable] it may
+// or may not have counted.
+func (l *Latch) CountDown(ctx context.Context) (left int64, err error) {
+	return l.call(ctx, protocol.LatchDown, 0)
+}
+
+// Count returns the count, which is zero for a latch that was never set.
+func (l *Latch) Count(ctx context.Context) (int64, error) {
+	return l.call(ctx, protocol.LatchCount, 0)
+}
+
+// Wait returns when the count is zero or ctx ends. It waits through an outage.
+func (l *Latch) Wait(ctx context.Context) error {
+	var failed error
+	ended := l.client.watch(ctx, l.name, l.key, protocol.LatchChannels(l.key), func() bool {
+		var count int64
+		count, failed = l.Count(ctx)
+		return count > 0 || outage(failed)
+	})
+	return cmp.Or(ended, failed)
+}
+
+func (l *Latch) call(ctx context.Context, verb protocol.Verb, n int64) (int64, error) {
+	if l.err != nil {
+		return 0, l.err
+	}
+	op := outsideOp(verb, l.key, l.client.owners.Next())
+	op.Number = n
+	r, err := l.client.call(ctx, l.name, op)
+	return r.Number, err
+}

@@ -1,0 +1,63 @@
+package redlatch
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/protocol"
+)
+
+// A quorum keeps no queue, so its contenders race. This file spaces them out.
+
+const longestJitter = 50 * time.Millisecond
+
+// A yield records a release that woke other clients. The releaser's next ask is
+// delayed as theirs are, or a tight loop would always win.
+type yield struct {
+	key  string
+	at   time.Time
+	took time.Duration
+}
+
+func (b *bid) joinQuorum() {
+	b.op.Progress = func(account func() error) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.account = account
+	}
+	if b.once {
+		return
+	}
+	b.op.Patience = 10 * time.Millisecond
+	if y := b.client.yielded.Load(); y != nil && y.key == b.key.Key {
+		b.next = y.at.Add(jitter(min(4*y.took, longestJitter)))
+	}
+}
+
+// hurry brings the next ask forward after a message.
+func (b *bid) hurry() {
+	if !b.client.quorum {
+		b.next = time.Time{}
+		return
+	}
+	if soon := time.Now().Add(jitter(min(2*b.took<<min(b.misses, 4), longestJitter))); soon.Before(b.next) {
+		b.next = soon
+	}
+}
+
+// splitPause backs off at random, further with each split vote. Slow nodes get
+// longer too, in case it is they who could have decided it.
+func (b *bid) splitPause() time.Duration {
+	b.misses++
+	b.op.Patience = min(2*b.op.Patience, patience)
+	longest := min(max(b.took, time.Millisecond)<<min(b.misses, 10), time.Second)
+	return longest/4 + jitter(longest*3/4)
+}
+
+// giveBack is how a refused claim is released. A quorum's minority goes without
+// a message, or those who were refused would wake each other without end.
+func (b *bid) giveBack() protocol.Flags {
+	if b.client.quorum {
+		return protocol.Silent
+	}
+	return 0
+}

@@ -1,0 +1,23 @@
+package redlatch
+
+import "github.com/redlatch/redlatch/internal/protocol"
+
+// An RWMutex is held by any number of readers or by one writer. It is the same
+// lock as Redisson's RReadWriteLock of that name.
+//
+// A waiting writer holds off new readers, and the readers who waited go before
+// the next writer. A writer may read, and the read lives on when the write is
+// unlocked. Asking to write inside a read is [ErrDeadlock].
+type RWMutex struct{ reader, writer lock }
+
+// RWMutex names a read-write lock. It does no I/O; a bad name or option fails
+// each call.
+func (c *Client) RWMutex(name string, opts ...Option) *RWMutex {
+	return &RWMutex{c.newLock(name, protocol.Read, opts), c.newLock(name, protocol.Write, opts)}
+}
+
+// Reader returns the shared side of the lock.
+func (rw *RWMutex) Reader() Locker { return &rw.reader }
+
+// Writer returns the exclusive side of the lock.
+func (rw *RWMutex) Writer() Locker { return &rw.writer }

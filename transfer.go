@@ -1,0 +1,162 @@
+package redlatch
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/protocol"
+)
+
+const ticketPrefix = "redlatch1."
+
+// A ticket is what Resume needs to take a holder's place.
+type ticket struct {
+	Key     []byte        `json:"key"` // bytes, since a name need not be UTF-8
+	Mode    protocol.Mode `json:"mode"`
+	Permits int           `json:"permits,omitempty"`
+	Limit   int           `json:"limit,omitempty"`
+	Owner   []byte        `json:"owner"`
+	Token   int64         `json:"token,omitempty"`
+	KeepMS  int64         `json:"keep_ms,omitempty"` // what is left of MinHold
+}
+
+// Transfer ends the hold without freeing the lock, and returns a ticket with
+// which [Client.Resume] can take it over, in any process. Nothing renews the lock
+// meanwhile: the ticket is good for one watchdog lease, for what is left of a
+// fixed one, or for as long as [Hold.Extend] was given.
+//
+// It is [ErrInvalid] for a hold that is nested, has nested holds, or is of [All].
+// If it fails, the hold is as it was.
+func (h *Hold) Transfer(ctx context.Context) (string, error) {
+	t := h.tenure
+	if t == nil {
+		return "", invalid("a hold from All cannot be transferred")
+	}
+	t.mu.Lock()
+	lease, err := t.watchdogSpan(t.renewUntil()), h.transferable()
+	t.mu.Unlock()
+	if err == nil {
+		err = h.confirm(ctx, lease)
+	}
+	if err == nil {
+		err = h.vacate()
+	}
+	if err != nil {
+		return "", err
+	}
+	h.reportEnd(nil)
+	c := t.claim
+	text, err := json.Marshal(ticket{
+		Key: []byte(c.Key), Mode: c.Mode, Permits: c.Permits, Limit: c.Limit, Owner: []byte(c.Owner),
+		Token: t.token, KeepMS: max(time.Until(t.keepUntil).Milliseconds(), 0),
+	})
+	return ticketPrefix + base64.RawURLEncoding.EncodeToString(text), err
+}
+
+// transferable is called with the tenure locked.
+func (h *Hold) transferable() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.err != nil:
+		return h.err
+	case h.group != nil:
+		return failure(h.tenure.name, ErrInvalid, "a member of All cannot be transferred")
+	case h.parent != nil || len(h.tenure.holds) > 1:
+		return failure(h.tenure.name, ErrInvalid, "only an outermost hold with no nested holds can be transferred")
+	}
+	return nil
+}
+
+// vacate ends the hold and its tenure, and leaves the lock in Redis.
+func (h *Hold) vacate() error {
+	t := h.tenure
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := h.transferable(); err != nil {
+		return err
+	}
+	h.mu.Lock()
+	unlocking := h.unlocked
+	h.unlocked = true
+	h.mu.Unlock()
+	if unlocking {
+		return released{h}
+	}
+	h.end(released{h})
+	t.holds, t.ended = nil, true
+	t.lease.End()
+	return nil
+}
+
+// Resume takes over the lock that a ticket from [Hold.Transfer] stands for, with
+// its fencing token. It makes one attempt. A ticket works once: after that, or
+// after its lease, it is [ErrNotHeld]. If Redis's answer is lost, the ticket
+// either still works or the lock is freed.
+func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Hold, error) {
+	tk, err := parseTicket(ticket)
+	if err != nil {
+		return nil, invalid("not a ticket: %v", err)
+	}
+	name, ok := strings.CutPrefix(string(tk.Key), c.prefix)
+	if !ok {
+		return nil, failure(name, ErrInvalid, "the ticket is from a Client with another prefix")
+	}
+	l := c.newLock(name, tk.Mode, nil)
+	l.target.Permits, l.target.Limit = tk.Permits, tk.Limit
+	r, err := l.request(true, opts)
+	if err != nil {
+		return nil, err
+	}
+	if r.fenced && tk.Token == 0 {
+		return nil, failure(name, ErrInvalid, "cannot be Fenced, since the transferred hold was not")
+	}
+	r.minHold = max(r.minHold, min(time.Duration(tk.KeepMS)*time.Millisecond, maxLease))
+	h, err := r.succeed(ctx, protocol.NewClaim(l.target, string(tk.Owner)), c.owners.Next(), tk.Token)
+	return r.conclude(ctx, h, err)
+}
+
+func parseTicket(text string) (ticket, error) {
+	var tk ticket
+	encoded, ok := strings.CutPrefix(text, ticketPrefix)
+	if !ok {
+		return tk, errors.New("it does not start with " + ticketPrefix)
+	}
+	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err == nil {
+		err = json.Unmarshal(decoded, &tk)
+	}
+	modes := []protocol.Mode{protocol.Mutex, protocol.Read, protocol.Write, protocol.Semaphore}
+	if err == nil && (!slices.Contains(modes, tk.Mode) || protocol.ParseOwner(string(tk.Owner)).PID == 0 || tk.Permits < 0 || tk.Limit < 0) {
+		err = errors.New("it names no hold")
+	}
+	return tk, err
+}
+
+// succeed puts a new owner in the place of a holder that has vacated the lock.
+func (r *request) succeed(ctx context.Context, from *protocol.Claim, owner string, token int64) (*Hold, error) {
+	c := r.client
+	c.asking.Add(1)
+	defer c.asking.Add(-1)
+	if err := c.usable(ctx, r.name); err != nil {
+		return nil, err
+	}
+	b := r.newBid(true)
+	b.op.Verb, b.op.Flags, b.op.From, b.owner, b.token = protocol.Resume, 0, from.Owner, owner, token
+	t, err := r.alone(ctx, b)
+	if err != nil {
+		return nil, err
+	}
+	if c.quorum {
+		c.abandon(from, protocol.Silent, b.op.Lease) // on the nodes that missed the swap
+	}
+	if h := t.open(ctx, r); h != nil {
+		return h, nil
+	}
+	return nil, refusal(r.name, tooLate)
+}

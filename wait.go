@@ -1,0 +1,140 @@
+package redlatch
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/protocol"
+	"github.com/redlatch/redlatch/internal/transport"
+	"github.com/redlatch/redlatch/internal/turnstile"
+)
+
+// Goroutines that want the same lock on the same terms stand in one line, whose
+// head keeps one bid going in Redis for all of them.
+type (
+	lineKey struct {
+		protocol.Lock
+		terms
+	}
+	place = turnstile.Waiter[lineKey, bid, gift]
+)
+
+// A gift ends a wait in line.
+type gift struct {
+	tenure *tenure // the lock itself, from a holder in this process
+	pass   bool    // leave to join the reader at the head, who has just got in
+}
+
+// contend gets the lock from Redis or from a local holder. It may return
+// neither a tenure nor an error, and is then to be called again.
+func (r *request) contend(ctx context.Context) (*tenure, error) {
+	if r.once || r.fair {
+		return r.alone(ctx, r.newBid(r.once))
+	}
+	key := lineKey{r.target, r.terms}
+	// Shared holds do not stand in line while nobody is refused.
+	if !r.target.Mode.Exclusive() && !r.client.lines.Occupied(key) {
+		if t, err := r.alone(ctx, r.newBid(true)); !r.goesOn(err) {
+			return t, err
+		}
+	}
+
+	w, b := r.client.lines.Join(key, func() *bid { return r.newBid(false) })
+	t, err := r.await(ctx, b, w)
+	if t != nil && r.target.Mode == protocol.Read {
+		w.GiveBehind(gift{pass: true})
+	}
+	given, last := w.Leave()
+	if last {
+		b.close(err == nil)
+	}
+
+	switch {
+	case t != nil || err != nil:
+		if given.tenure != nil {
+			_ = given.tenure.pass(false)
+		}
+		return t, err
+	case given.pass:
+		b = r.newBid(true)
+		b.op.Flags |= protocol.Cuts
+		if t, err = r.alone(ctx, b); !r.goesOn(err) {
+			return t, err
+		}
+	}
+	return given.tenure, nil
+}
+
+// alone sees through a bid that no other goroutine shares.
+func (r *request) alone(ctx context.Context, b *bid) (*tenure, error) {
+	t, err := r.await(ctx, b, nil)
+	b.close(err == nil)
+	return t, err
+}
+
+// goesOn reports whether the request waits on after an attempt ended with err.
+func (r *request) goesOn(err error) bool {
+	return !r.once && (errors.Is(err, ErrBusy) || outage(err)) && (r.limit.IsZero() || time.Until(r.limit) > 0)
+}
+
+// outage reports whether err is one that waiting may cure.
+func outage(err error) bool { return errors.Is(err, ErrUnavailable) && !transport.Permanent(err) }
+
+// await is the one wait loop. It returns nothing if w gets a gift.
+func (r *request) await(ctx context.Context, b *bid, w *place) (*tenure, error) {
+	limit := r.timeLimit()
+	var wake <-chan struct{}
+	for {
+		head, gifted := true, false
+		if w != nil {
+			wake = w.Wake
+			if head, gifted = w.Place(); gifted {
+				return nil, nil
+			}
+		}
+		var news <-chan struct{}
+		if head {
+			if t, err := b.step(); t != nil || err != nil {
+				return t, err
+			}
+			news = b.news
+		}
+		if r.client.observer != nil && !r.waited {
+			if holder, blocked := b.blocker(); blocked || !head {
+				r.reportWait(ctx, holder)
+			}
+		}
+		select {
+		case <-news:
+		case <-wake:
+		case <-limit:
+			return nil, refusal(r.name, b.standing())
+		case <-ctx.Done():
+			return nil, r.client.usable(ctx, r.name)
+		case <-r.client.life.Done():
+			return nil, closed(r.name)
+		}
+	}
+}
+
+// timeLimit fires when the request's Wait runs out, which may be never.
+func (r *request) timeLimit() <-chan time.Time {
+	if r.limit.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(r.limit))
+}
+
+// pollPause is how long a waiter sleeps when nothing wakes it. With a live
+// subscription that is its heartbeat, and its cover for a lost message.
+func pollPause(listening bool, polls int) time.Duration {
+	pause := time.Second
+	if !listening {
+		pause = min(25*time.Millisecond<<min(polls, 5), 500*time.Millisecond)
+	}
+	return pause - jitter(pause/8)
+}
+
+func jitter(upTo time.Duration) time.Duration { return rand.N(upTo + 1) } //nolint:gosec // It only spreads retries.
