@@ -137,4 +137,4 @@ func pollPause(listening bool, polls int) time.Duration {
 	return pause - jitter(pause/8)
 }
 
-func jitter(upTo time.Duration) time.Duration { return rand.N(upTo + 1) } //nolint:gosec // It only spreads retries.
+func jitter(upTo time.Duration) time.Duration { return rand.N(upTo + 1) }

@@ -4,7 +4,7 @@
 package transport
 
 import (
-	"crypto/sha1" //nolint:gosec // Redis names scripts by SHA-1.
+	"crypto/sha1"
 	"encoding/hex"
 	"sync/atomic"
 	"time"
@@ -19,7 +19,7 @@ type Script struct {
 
 // NewScript prepares source for sending.
 func NewScript(source string) *Script {
-	sum := sha1.Sum([]byte(source)) //nolint:gosec // As above.
+	sum := sha1.Sum([]byte(source))
 	return &Script{source: source, sha: hex.EncodeToString(sum[:])}
 }
 
