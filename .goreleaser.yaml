@@ -1,0 +1,23 @@
+# Try it with: goreleaser release --snapshot --clean
+version: 2
+project_name: redlatch
+
+builds:
+  - main: ./cmd/redlatch
+    env: [CGO_ENABLED=0]
+    goos: [linux, darwin, windows]
+    goarch: [amd64, arm64]
+    flags: [-trimpath]
+    # Go stamps the version from the Git tag.
+    ldflags: [-s -w]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+
+archives:
+  - formats: [tar.gz]
+    format_overrides:
+      - goos: windows
+        formats: [zip]
+    files: [LICENSE, README.md, docs/*]
+
+checksum:
+  name_template: checksums.txt

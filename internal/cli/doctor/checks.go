@@ -1,0 +1,154 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/cli/connect"
+)
+
+func (n *node) findings() []Finding {
+	if n.unreachable != nil {
+		fix := "Check the address, the credentials and the certificates, and that the server is up."
+		return []Finding{found(Danger, fix, "%v", n.unreachable).about(n.label, "server")}
+	}
+	var all []Finding
+	add := func(check string, f Finding) { all = append(all, f.about(n.label, check)) }
+	server := n.checkServer()
+	add("server", server)
+	if n.version() != "" && server.Level != Danger {
+		add("eviction", n.checkEviction())
+		add("persistence", n.checkPersistence())
+		add("replicas", n.checkReplicas())
+	}
+	for _, f := range n.checkCommands() {
+		add("commands", f)
+	}
+	add("latency", n.checkLatency())
+	return all
+}
+
+func (n *node) version() string { return cmp.Or(n.info["valkey_version"], n.info["redis_version"]) }
+
+func (n *node) checkServer() Finding {
+	var major, minor int
+	_, err := fmt.Sscanf(n.version(), "%d.%d", &major, &minor)
+	mode := cmp.Or(n.info["redis_mode"], n.info["server_mode"])
+	switch {
+	case err != nil:
+		return found(Warning, "Allow INFO, or check those three with the provider.",
+			"it does not describe itself, so its eviction policy, persistence and replicas are unknown")
+	case major < 6 || major == 6 && minor < 2:
+		return found(Danger, "Upgrade to 6.2 or later.", "version %s lacks commands that the locks use", n.version())
+	case mode == "sentinel":
+		return found(Danger, "Use redis+sentinel://HOST:PORT?master_name=NAME.", "this is a Sentinel, which stores nothing")
+	case mode == "cluster" && n.topology != connect.Cluster:
+		return found(Danger, "Use redis+cluster://HOST:PORT.", "this is one node of a cluster, which has only some of the keys")
+	case n.info["role"] == "slave":
+		return found(Danger, "Connect to its primary.", "this is a replica")
+	}
+	return fine("version %s, %s", n.version(), mode)
+}
+
+func (n *node) checkEviction() Finding {
+	const fix = "CONFIG SET maxmemory-policy noeviction, or keep locks on a server that is not a cache."
+	policy, limit, used := n.info["maxmemory_policy"], n.number("maxmemory"), n.number("used_memory")
+	switch {
+	case policy != "noeviction" && limit > 0:
+		return found(Danger, fix, "%s can evict a lock that is held, and let a second holder in", policy)
+	case policy != "noeviction":
+		return found(Warning, fix, "%s can evict a lock that is held, once maxmemory is set", policy)
+	case limit > 0 && used > limit/10*9:
+		return found(Warning, "Free some memory, or raise maxmemory.",
+			"%d%% of maxmemory is used, and a full server grants no locks", 100*used/limit)
+	}
+	return fine("no key is evicted")
+}
+
+func (n *node) checkPersistence() Finding {
+	const always = "set appendonly yes and appendfsync always"
+	appends := n.info["aof_enabled"] == "1"
+	switch {
+	case appends && n.appendfsync == "always":
+		return fine("locks survive a restart")
+	case len(n.config.URLs) > 1 && n.config.RestartGuard >= n.lease:
+		return fine("the restart guard outlasts the locks that a restart forgets")
+	}
+	fix := fmt.Sprintf("Keep the server down for %v after a crash, use fencing tokens, or %s.", n.lease, always)
+	if len(n.config.URLs) > 1 {
+		fix = fmt.Sprintf("Give every client --restart-guard %v (WithRestartGuard), or %s.", n.lease, always)
+	}
+	if appends {
+		return found(Warning, fix, "appendfsync is %s, so a power cut can forget locks that are held", cmp.Or(n.appendfsync, "unknown"))
+	}
+	return found(Warning, fix, "a restart forgets locks that are held")
+}
+
+func (n *node) checkReplicas() Finding {
+	have, want := n.number("connected_slaves"), n.config.Replicas
+	acks := int64(1)
+	if want != nil {
+		acks = int64(*want)
+	}
+	switch {
+	case want != nil && acks > have:
+		return found(Danger, "Connect more replicas, or lower --replicas.",
+			"%d must acknowledge each lock, but %d are connected", acks, have)
+	case have == 0 && n.topology != connect.Standalone:
+		return found(Warning, "Connect a replica.", "none is connected, so nothing can take over from this primary")
+	case have == 0:
+		return fine("none, so no failover can lose a lock")
+	case acks < have:
+		return found(Warning, fmt.Sprintf("Use --replicas %d (WithReplicas), or fencing tokens.", have),
+			"%d of %d acknowledge each lock, and a failover to another can lose it", acks, have)
+	}
+	return fine("%d connected, and each lock waits for as many", have)
+}
+
+func (n *node) checkCommands() []Finding {
+	const pubsub = "Allow +@pubsub and the channels &* in the ACL."
+	var refusals []Finding
+	for _, c := range []struct{ name, cost, fix string }{
+		{"SUBSCRIBE", "waiters poll, about once a second", pubsub},
+		{"PUBLISH", "a release wakes nobody", pubsub},
+		{"INFO", "replicas go unnoticed", "Allow +info, or give --replicas (WithReplicas)."},
+		{"WAIT", "replicas cannot acknowledge a lock", "Allow +wait, or use fencing tokens."},
+		{"SCAN", "ls and top do not work", "Allow +scan."},
+	} {
+		if err := n.refused[c.name]; err != nil {
+			refusals = append(refusals, found(Warning, c.fix, "%s fails, so %s: %v", c.name, c.cost, err))
+		}
+	}
+	if len(refusals) == 0 {
+		return []Finding{fine("pub/sub, INFO, WAIT and SCAN work")}
+	}
+	return refusals
+}
+
+func (n *node) checkLatency() Finding {
+	trip := n.roundTrip.Round(10 * time.Microsecond)
+	fix := fmt.Sprintf("Use a lease of %v or more, or a nearer server.", (30*trip).Truncate(time.Second)+time.Second)
+	switch {
+	case trip > n.lease/3:
+		return found(Danger, fix, "a round trip takes %v, longer than the time between renewals of a %v lease", trip, n.lease)
+	case trip > n.lease/30:
+		return found(Warning, fix, "a round trip takes %v, which leaves a %v lease few tries at each renewal", trip, n.lease)
+	}
+	return fine("a round trip takes %v, against a lease of %v", trip, n.lease)
+}
+
+func checkQuorum(size int, nodes []*node) Finding {
+	labels := map[string]string{}
+	for _, n := range nodes {
+		id := n.info["run_id"]
+		if other, ok := labels[id]; ok && id != "" {
+			return found(Danger, "Name each server once.", "%s and %s are the same server", other, n.label)
+		}
+		labels[id] = n.label
+	}
+	if size%2 == 0 {
+		return found(Warning, "Use an odd number of servers.", "%d servers survive no more failures than %d", size, size-1)
+	}
+	return fine("%d servers, of which %d may fail", size, size/2)
+}

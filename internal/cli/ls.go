@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/redlatch/redlatch"
+)
+
+func newLs(server *serverFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ls [PATTERN]",
+		Short: "List the locks that are held",
+		Long: `List the locks that are held, by name. PATTERN is a Redis glob such as 'order:*'.
+
+The keys are scanned a few at a time, so the server is never blocked.`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: server.completeName,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		conn, err := server.open()
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+
+		progress := progressLine{live: term.IsTerminal(int(os.Stderr.Fd())), last: time.Now()}
+		locks, err := listLocks(cmd.Context(), conn.Locks, args, redlatch.ListProgress(progress.show))
+		progress.erase()
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(locksToJSON(locks))
+		default:
+			return writeLocks(os.Stdout, locks)
+		}
+	})
+	return cmd
+}
+
+// listLocks returns, in order of name, the locks that match the pattern in args, if there is one.
+func listLocks(ctx context.Context, client *redlatch.Client, args []string, opts ...redlatch.ListOption) ([]redlatch.Status, error) {
+	pattern := "*"
+	if len(args) > 0 {
+		pattern = args[0]
+	}
+	var locks []redlatch.Status
+	for status, err := range client.List(ctx, pattern, opts...) {
+		if err != nil {
+			return nil, err
+		}
+		locks = append(locks, status)
+	}
+	slices.SortFunc(locks, func(a, b redlatch.Status) int { return strings.Compare(a.Name, b.Name) })
+	return locks, nil
+}
+
+// A progressLine shows on a terminal how far a scan has got, if that takes a while.
+type progressLine struct {
+	live  bool
+	last  time.Time
+	shown bool
+}
+
+func (p *progressLine) show(scanned int) {
+	if p.live && time.Since(p.last) > 200*time.Millisecond {
+		p.last, p.shown = time.Now(), true
+		fmt.Fprintf(os.Stderr, "\rscanned %d keys", scanned)
+	}
+}
+
+func (p *progressLine) erase() {
+	if p.shown {
+		fmt.Fprint(os.Stderr, "\r"+eraseLine)
+	}
+}

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/redlatch/redlatch"
+)
+
+// A run inside a run of the same lock re-enters. The outermost keeps the lock
+// itself, and those directly inside one run take turns on a second lock, named
+// after that run's hold. So recursion goes through, and siblings exclude each other.
+
+// holdsVariable tells a command which runs it is inside, outermost first.
+const holdsVariable = "REDLATCH_HOLDS"
+
+// inherited is what a run tells those inside it.
+type inherited struct {
+	Name   []byte `json:"name"`  // not a string, which JSON would force into UTF-8
+	Owner  string `json:"owner"` // of the outermost hold
+	Turn   string `json:"turn"`  // the owner of this run's own hold
+	Shared bool   `json:"shared,omitempty"`
+	Token  int64  `json:"token,omitempty"`
+}
+
+// A claim is the right to run the command.
+type claim struct {
+	inherited
+	hold  *redlatch.Hold // of the lock, or of a turn
+	outer []inherited
+}
+
+func readLineage() ([]inherited, error) {
+	var outer []inherited
+	if text := os.Getenv(holdsVariable); text != "" {
+		if err := json.Unmarshal([]byte(text), &outer); err != nil {
+			return nil, usage("%s is not as redlatch run left it: %w", holdsVariable, err)
+		}
+	}
+	return outer, nil
+}
+
+// lineage is the command's value of holdsVariable.
+func (c *claim) lineage() string {
+	text, _ := json.Marshal(append(c.outer, c.inherited)) // these types always encode
+	return string(text)
+}
+
+// turns is the lock on which the runs directly inside parent take turns. Its
+// name begins as the lock's does, for the sake of ACLs.
+func (r *runner) turns(parent inherited) *redlatch.RWMutex {
+	const room = 900 // of a name's 1 KiB
+	sum := sha256.Sum256([]byte(parent.Turn))
+	return r.locks.RWMutex(fmt.Sprintf("%s:nested:%x", r.name[:min(len(r.name), room)], sum[:8]))
+}
+
+// reenter returns nil, nil unless a run further out holds this very lock.
+func (r *runner) reenter(ctx context.Context, outer []inherited) (*claim, error) {
+	if r.limit > 0 {
+		return nil, nil // a semaphore never re-enters
+	}
+	for _, parent := range slices.Backward(outer) {
+		if string(parent.Name) != r.name {
+			continue
+		}
+		// The name may mean a lock on another server, or one long released.
+		held, err := r.stillHeld(ctx, parent)
+		if err != nil {
+			return nil, err
+		}
+		if !held {
+			continue
+		}
+		if c, err := r.takeTurn(ctx, parent, outer); c != nil || err != nil {
+			return c, err
+		}
+	}
+	return nil, nil
+}
+
+// takeTurn returns nil, nil if parent has let go by the time the turn comes.
+func (r *runner) takeTurn(ctx context.Context, parent inherited, outer []inherited) (*claim, error) {
+	switch {
+	case parent.Shared && !r.shared:
+		return nil, usage("lock %q: an exclusive run inside a shared one would wait for itself", r.name)
+	case r.fenced && (r.shared || parent.Token == 0):
+		return nil, usage("lock %q: a nested run can be --fenced only if it is exclusive and the outer one is --fenced", r.name)
+	}
+	turn := r.turns(parent).Writer()
+	if r.shared {
+		turn = r.turns(parent).Reader()
+	}
+	hold, err := r.take(ctx, turn)
+	if err != nil {
+		return nil, err
+	}
+	if held, err := r.stillHeld(ctx, parent); !held {
+		_ = hold.Unlock() // or else it expires
+		return nil, err
+	}
+	parent.Turn, parent.Shared = hold.Owner(), r.shared
+	return &claim{inherited: parent, hold: hold, outer: outer}, nil
+}
+
+func (r *runner) stillHeld(ctx context.Context, parent inherited) (bool, error) {
+	status, err := r.locks.Inspect(ctx, r.name)
+	return slices.ContainsFunc(status.Holders, func(h redlatch.Holder) bool { return h.Owner == parent.Owner }), err
+}

@@ -1,0 +1,109 @@
+package supervise
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+// Catch diverts Ctrl-C and the closing of the console to the returned channel.
+func Catch() chan os.Signal {
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	return signals
+}
+
+// Shell returns a command that has the command interpreter run line.
+func Shell(line string) *exec.Cmd {
+	shell := cmp.Or(os.Getenv("ComSpec"), "cmd.exe")
+	cmd := exec.Command(shell)
+	// cmd.exe does not undo the quoting that Go would apply.
+	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: syscall.EscapeArg(shell) + ` /s /c "` + line + `"`}
+	return cmd
+}
+
+// Keep does nothing: Windows itself ends a job whose supervisor has died.
+func Keep() {}
+
+// A group is a job object with the command in it.
+type group struct {
+	job    windows.Handle
+	events chan event
+}
+
+func start(cmd *exec.Cmd, _ time.Time, _ chan<- os.Signal) (*group, error) {
+	job, err := windows.CreateJobObject(nil, nil)
+	if err != nil {
+		return nil, fmt.Errorf("create a job object: %w", err)
+	}
+	g := &group{job: job, events: make(chan event)}
+	if err := cmd.Start(); err != nil {
+		g.close()
+		return nil, StartError{err}
+	}
+	if err := g.adopt(cmd.Process); err != nil {
+		_ = cmd.Process.Kill()
+		g.close()
+		return nil, fmt.Errorf("put the command in a job object: %w", err)
+	}
+	go func() {
+		_ = cmd.Wait() // the status tells
+		g.events <- event{status: cmd.ProcessState.ExitCode()}
+	}()
+	return g, nil
+}
+
+func (g *group) adopt(process *os.Process) error {
+	if err := g.limit(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE); err != nil {
+		return err
+	}
+	var assignErr error
+	err := process.WithHandle(func(handle uintptr) {
+		assignErr = windows.AssignProcessToJobObject(g.job, windows.Handle(handle))
+	})
+	return cmp.Or(err, assignErr)
+}
+
+func (g *group) limit(flags uint32) error {
+	var info windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+	info.BasicLimitInformation.LimitFlags = flags
+	_, err := windows.SetInformationJobObject(g.job, windows.JobObjectExtendedLimitInformation,
+		uintptr(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)))
+	return err
+}
+
+// signal ends the job for TERM as for KILL, as Windows has no gentler way.
+// Ctrl-C reaches the command through the console.
+func (g *group) signal(sig syscall.Signal) {
+	if sig == syscall.SIGTERM || sig == syscall.SIGKILL {
+		_ = windows.TerminateJobObject(g.job, 128+uint32(sig))
+	}
+}
+
+func (g *group) empty() bool {
+	var info struct { // JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
+		_      [4]int64
+		_      [2]uint32
+		active uint32
+		_      uint32
+	}
+	err := windows.QueryInformationJobObject(g.job, windows.JobObjectBasicAccountingInformation,
+		uintptr(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)), nil)
+	return err == nil && info.active == 0
+}
+
+func (g *group) stopped(syscall.Signal) {}
+
+func (g *group) setDeadline(time.Time) {}
+
+func (g *group) close() {
+	_ = g.limit(0) // what the command left behind may live on
+	_ = windows.CloseHandle(g.job)
+}

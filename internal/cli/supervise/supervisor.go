@@ -1,0 +1,160 @@
+package supervise
+
+import (
+	"context"
+	"syscall"
+	"time"
+)
+
+// groupPoll is how often a group that has been told to stop is checked for
+// survivors, which are not children and so cannot be waited for.
+const groupPoll = 10 * time.Millisecond
+
+// A supervisor decides when the group gets which signal.
+type supervisor struct {
+	Job
+	group  *group
+	result Result
+
+	killAt   time.Time
+	stopping bool           // killAt is final
+	asked    syscall.Signal // the last request to end that the group was sent
+	exited   bool           // the command has, though perhaps not its group
+}
+
+func (s *supervisor) awaitCommand() {
+	for !s.exited {
+		s.step(nil)
+	}
+}
+
+func (s *supervisor) linger() {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		s.Linger(ctx)
+	}()
+	for !s.stopping && !s.step(done) {
+		if s.asked != 0 {
+			s.stop()
+		}
+	}
+	cancel()
+	<-done
+}
+
+func (s *supervisor) awaitGroup() {
+	for s.asked != syscall.SIGKILL && !s.group.empty() {
+		s.step(nil)
+	}
+}
+
+// step waits for one thing to happen and acts on it. It reports whether that
+// thing was done closing.
+func (s *supervisor) step(done <-chan struct{}) bool {
+	lost := s.Lost
+	if s.result.Expired {
+		lost = nil
+	}
+	select {
+	case <-done:
+		return true
+	case <-lost:
+		s.expire()
+	case <-time.After(s.pause()):
+		s.checkLease()
+	case sig := <-s.Signals:
+		s.checkLease() // before a CONT, above all
+		s.forward(sig.(syscall.Signal))
+	case e := <-s.group.events:
+		s.observe(e)
+	}
+	return false
+}
+
+// lastMoment leaves time before the deadline for a timer to fire late and for
+// the kernel to act on a KILL.
+func (s *supervisor) lastMoment() time.Time {
+	return s.Deadline().Add(-min(s.Lease/20, 500*time.Millisecond))
+}
+
+// termAt is late enough that renewals can fail for a third of the lease, and
+// then recover, without the command noticing.
+func (s *supervisor) termAt() time.Time {
+	return s.killAt.Add(-min(s.KillAfter, s.Lease/5))
+}
+
+func (s *supervisor) pause() time.Duration {
+	if s.stopping {
+		return groupPoll
+	}
+	// Look early and often, to keep the keeper up with the renewals.
+	return min(time.Until(s.termAt()), s.Lease/20)
+}
+
+func (s *supervisor) checkLease() {
+	if !s.stopping {
+		if at := s.lastMoment(); at.After(s.killAt) {
+			s.killAt = at
+			s.group.setDeadline(at)
+		}
+		if !time.Now().Before(s.termAt()) {
+			s.expire()
+		}
+	}
+	if s.stopping && s.asked != syscall.SIGKILL && !time.Now().Before(s.killAt) {
+		s.ask(syscall.SIGKILL)
+	}
+}
+
+func (s *supervisor) observe(e event) {
+	if e.stoppedBy != 0 {
+		s.group.stopped(e.stoppedBy)
+		return
+	}
+	s.exited, s.result.Status = true, e.status
+	switch {
+	case e.signalled && !s.stopping && !time.Now().Before(s.killAt):
+		s.expire() // the keeper's doing, while this process was frozen
+	case e.signalled || s.asked != 0:
+		// A shell dies at once, while what it started may work on.
+		s.stop()
+	}
+}
+
+func (s *supervisor) forward(sig syscall.Signal) {
+	switch sig {
+	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM:
+		s.ask(sig)
+	default:
+		s.group.signal(sig)
+	}
+}
+
+func (s *supervisor) expire() {
+	s.result.Expired = true
+	s.stop()
+}
+
+// stop sends TERM, unless the group has had one, and fixes the time for KILL.
+func (s *supervisor) stop() {
+	if s.stopping {
+		return
+	}
+	s.stopping = true
+	if at := time.Now().Add(s.KillAfter); at.Before(s.killAt) {
+		s.killAt = at
+		s.group.setDeadline(at)
+	}
+	if s.asked != syscall.SIGTERM {
+		s.ask(syscall.SIGTERM)
+	}
+}
+
+func (s *supervisor) ask(sig syscall.Signal) {
+	if s.asked != syscall.SIGKILL {
+		s.asked = sig
+		s.group.signal(sig)
+	}
+}

@@ -1,0 +1,158 @@
+//go:build unix
+
+package cli_test
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/testbed"
+)
+
+// stubborn is a shell line whose background child outlives TERM, and notes it.
+const stubborn = `sh -c 'trap "echo > termed" TERM; ` + work + `' & wait`
+
+func TestSignalsReachTheCommand(t *testing.T) {
+	t.Parallel()
+	u := onEmbedded(t)
+	p := u.start("run", "job", "-c", `for s in HUP USR1 USR2 WINCH TERM; do trap "echo $s" $s; done; `+work+"; exit 5")
+	u.read("started")
+	for name, sig := range map[string]syscall.Signal{
+		"HUP": syscall.SIGHUP, "USR1": syscall.SIGUSR1, "USR2": syscall.SIGUSR2, "WINCH": syscall.SIGWINCH, "TERM": syscall.SIGTERM,
+	} {
+		p.signal(sig)
+		p.stdout.await(name)
+	}
+	u.run(1, "run", "-n", "job", "--", "true")
+	u.touch("finish")
+	p.exits(5)
+}
+
+func TestNohupReachesTheCommand(t *testing.T) {
+	t.Parallel()
+	u := onEmbedded(t)
+	u.spawn(u.command("nohup", "redlatch", "run", "job", "-c", "kill -HUP $$; exit 5")).exits(5)
+}
+
+func TestAfterASignalTheLockOutlastsTheWholeGroup(t *testing.T) {
+	t.Parallel()
+	u := onEmbedded(t)
+	p := u.start("run", "--lease", "10m", "--kill-after", "5m", "job", "-c", stubborn)
+	u.read("started")
+	p.signal(syscall.SIGTERM)
+	u.read("termed")
+	u.run(1, "run", "-w", "1", "job", "--", "true")
+	u.touch("finish")
+	p.exits(143)
+	u.run(0, "run", "-n", "job", "--", "true")
+}
+
+func TestADaemonIsLeftRunning(t *testing.T) {
+	t.Parallel()
+	u := onEmbedded(t)
+	t.Cleanup(func() { u.touch("finish"); awaitState(t, u.number("started"), "") })
+	u.run(0, "run", "job", "-c", "sh -c '"+work+"' >/dev/null 2>&1 &")
+	u.run(0, "run", "-n", "job", "--", "true")
+	if state(u.number("started")) == "" {
+		t.Fatal("the daemon was killed")
+	}
+}
+
+func TestALostLockStopsTheWholeGroup(t *testing.T) {
+	t.Parallel()
+	u, server, _ := onRedis(t)
+	p := u.start("run", "--lease", "6s", "--kill-after", "2s", "job", "-c", stubborn)
+	worker := u.number("started")
+	must(t, server.Admin().Del(t.Context(), "job").Err())
+	p.exits(75).stderr.has(`lock "job".*lost.*the command was stopped`)
+	awaitState(t, worker, "")
+	if !u.exists("termed") {
+		t.Error("KILL came with no TERM before it")
+	}
+}
+
+func TestALossThatOnlyTheUnlockFindsIsReported(t *testing.T) {
+	t.Parallel()
+	u, server, _ := onRedis(t)
+	p := u.hold("--lease", "1h", "job")
+	must(t, server.Admin().Del(t.Context(), "job").Err())
+	u.touch("finish")
+	p.exits(75).stderr.has("exited with status 0")
+}
+
+// takeOver waits for the lock, and requires the worker to be dead by then.
+func takeOver(t *testing.T, locks *redlatch.Client, worker int) {
+	t.Helper()
+	_, err := locks.Mutex("job").Lock(t.Context(), redlatch.Wait(patience))
+	must(t, err)
+	if s := state(worker); s != "" {
+		t.Fatalf("the lock has a new holder while the old one's command is in state %s", s)
+	}
+}
+
+func TestWithoutRenewalsTheGroupIsDeadBeforeTheLeaseEnds(t *testing.T) {
+	t.Parallel()
+	u, server, locks := onRedis(t)
+	proxy := server.Proxy()
+	p := u.start("run", "--redis", proxy.URL(), "--lease", "8s", "--kill-after", "1h", "job", "-c", stubborn)
+	worker := u.number("started")
+	proxy.Blackhole()
+	takeOver(t, locks, worker)
+	if !u.exists("termed") {
+		t.Error("KILL came with no TERM before it")
+	}
+	p.exits(75)
+}
+
+func TestAShortOutageGoesUnnoticed(t *testing.T) {
+	t.Parallel()
+	u, server, _ := onRedis(t)
+	proxy := server.Proxy()
+	const lease = 9 * time.Second
+	p := u.hold("--redis", proxy.URL(), "--lease", lease.String(), "job")
+	proxy.Refuse()
+	proxy.Cut()
+	awaitTTL := func(reached func(time.Duration) bool) {
+		testbed.Eventually(t, promptly, "the lease", func() bool { return reached(server.Admin().PTTL(t.Context(), "job").Val()) })
+	}
+	awaitTTL(func(left time.Duration) bool { return left < lease*6/10 })
+	proxy.Heal()
+	awaitTTL(func(left time.Duration) bool { return left > lease*7/10 })
+	u.touch("finish")
+	p.exits(0)
+}
+
+func TestAFrozenWrappersCommandIsDeadBeforeTheLeaseEnds(t *testing.T) {
+	t.Parallel()
+	u, _, locks := onRedis(t)
+	p := u.start("run", "--lease", "6s", "job", "-c", stubborn)
+	worker := u.number("started")
+	p.signal(syscall.SIGSTOP)
+	takeOver(t, locks, worker)
+	p.signal(syscall.SIGCONT)
+	p.exits(75)
+}
+
+func TestNothingOutlivesAKilledWrapper(t *testing.T) {
+	t.Parallel()
+	for _, nesting := range []string{"", "redlatch run job -- ", "redlatch run other -- "} {
+		u := onEmbedded(t)
+		p := u.start(append(strings.Fields("run --lease 1h job -- "+nesting+"sh -c"), stubborn)...)
+		worker := u.number("started")
+		p.signal(syscall.SIGKILL)
+		awaitState(t, worker, "")
+	}
+}
+
+func TestMaxHoldStopsTheCommandAndFreesTheLock(t *testing.T) {
+	t.Parallel()
+	u := onEmbedded(t)
+	p := u.start("run", "--lease", "1h", "--max-hold", "4", "job", "-c", stubborn)
+	worker := u.number("started")
+	p.exits(75).stderr.has("--max-hold 4s is over")
+	awaitState(t, worker, "")
+	u.run(0, "run", "-n", "job", "--", "true")
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/redlatch/redlatch"
+)
+
+func newTop(server *serverFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "top [PATTERN]",
+		Short: "Watch the locks, most contended first",
+		Long: `Watch the locks, those with the most waiters first. Press q to quit.
+
+Without a terminal, or with --json or --count, it prints one list after another.
+Each list is a scan of the keys, as for ls.`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: server.completeName,
+	}
+	var interval time.Duration
+	durationVar(cmd.Flags(), &interval, "interval", "", time.Second, "the pause between lists")
+	lists := cmd.Flags().Uint("count", 0, "stop after `N` lists")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		if interval < 10*time.Millisecond {
+			return usage("--interval must be at least 10ms")
+		}
+		conn, err := server.open()
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+
+		show := printList
+		switch {
+		case *asJSON:
+			show = printListJSON
+		case *lists == 0 && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd())):
+			screen, err := openScreen(stop)
+			if err != nil {
+				return err
+			}
+			defer screen.close()
+			show = screen.show
+		}
+		for n := uint(1); ; n++ {
+			locks, err := mostContended(ctx, conn.Locks, args)
+			if ctx.Err() != nil {
+				return nil
+			}
+			if err := show(locks, err); err != nil || n == *lists {
+				return err
+			}
+			select {
+			case <-time.After(interval):
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
+	return cmd
+}
+
+func mostContended(ctx context.Context, client *redlatch.Client, args []string) ([]redlatch.Status, error) {
+	locks, err := listLocks(ctx, client, args)
+	slices.SortStableFunc(locks, func(a, b redlatch.Status) int { return cmp.Compare(b.Waiters, a.Waiters) })
+	return locks, err
+}
+
+func summary(locks []redlatch.Status) string {
+	waiters := 0
+	for _, s := range locks {
+		waiters += s.Waiters
+	}
+	return fmt.Sprintf("%s  locks: %d  waiters: %d", time.Now().Format(time.TimeOnly), len(locks), waiters)
+}
+
+func printList(locks []redlatch.Status, err error) error {
+	if err != nil {
+		return err
+	}
+	fmt.Println(summary(locks))
+	defer fmt.Println()
+	return writeLocks(os.Stdout, locks)
+}
+
+func printListJSON(locks []redlatch.Status, err error) error {
+	if err != nil {
+		return err
+	}
+	return printJSON(locksToJSON(locks))
+}
