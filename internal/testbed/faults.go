@@ -108,7 +108,7 @@ func (p *Proxy) arm(kind faultKind, match Match, limit int, errorText string) *F
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	f := &Fault{
-		proxy: p, kind: kind, match: match, from: len(p.requests), limit: limit, errorText: errorText,
+		proxy: p, kind: kind, match: match, from: p.seen, limit: limit, errorText: errorText,
 		caught: newSignal(), released: newSignal(), answered: newSignal(),
 	}
 	p.faults = append(p.faults, f)

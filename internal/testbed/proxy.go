@@ -29,6 +29,8 @@ type Proxy struct {
 	healed   chan struct{} // nil unless black-holed
 	conns    map[*conn]struct{}
 	requests []Request
+	seen     int  // requests so far, kept or not
+	forget   bool // requests are not kept
 	faults   []*Fault
 }
 
@@ -157,6 +159,13 @@ func (p *Proxy) Commands() []Request {
 	return slices.Clone(p.requests)
 }
 
+// Forget stops adding to Commands, so that a long run does not fill the memory.
+func (p *Proxy) Forget() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forget = true
+}
+
 // Count returns how many of Commands match.
 func (p *Proxy) Count(match Match) int {
 	n := 0
@@ -202,6 +211,9 @@ func (p *Proxy) connections() []*conn {
 func (p *Proxy) record(r Request) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.requests = append(p.requests, r)
-	return len(p.requests) - 1
+	if !p.forget {
+		p.requests = append(p.requests, r)
+	}
+	p.seen++
+	return p.seen - 1
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -72,11 +73,28 @@ func (s *Sentinel) Client(tweak ...func(*redis.FailoverOptions)) *redis.Client {
 // Sentinel failover, writes that the replica has not acknowledged can be lost.
 func (s *Sentinel) Failover() {
 	s.t.Helper()
+	if s.Primary.running() {
+		awaitSync(s.Primary, s.Replica)
+	}
+	s.promote()
+}
+
+// FailoverBehind cuts replication, and after lag does a Failover. So all that
+// the primary takes from the cut until it steps down is lost.
+func (s *Sentinel) FailoverBehind(lag time.Duration) {
+	s.t.Helper()
+	replica := s.Replica
+	replica.do("config", "set", "masterauth", "wrong")
+	s.Primary.do("client", "kill", "type", "replica")
+	time.Sleep(lag)
+	s.promote()
+	replica.do("config", "set", "masterauth", "")
+}
+
+func (s *Sentinel) promote() {
+	s.t.Helper()
 	ctx := context.Background()
 	old, promoted := s.Primary, s.Replica
-	if old.running() {
-		awaitSync(old, promoted)
-	}
 	sentinels := running(s.t, s.Sentinels)
 	// Refused until the sentinel has heard from the replica.
 	Eventually(s.t, patience, "a sentinel to begin the failover", func() bool {
