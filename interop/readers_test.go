@@ -99,6 +99,25 @@ func TestMixedReadersShare(t *testing.T) {
 	})
 }
 
+// When a JVM holds several read locks, Redisson 3.52 renews the hashes of all of
+// them but the readers' timeout keys of only one. Its own writers stay out.
+func TestJavaReadersOfSeveralLocksKeepWritersOut(t *testing.T) {
+	share(t, shortLease, map[string]func(world){"three-locks": func(w world) {
+		var worlds []world
+		for _, name := range []string{"{one-slot}a", "{one-slot}b", "{one-slot}c"} {
+			w.name = name
+			w.java("read").do("lock")
+			worlds = append(worlds, w)
+		}
+		time.Sleep(2 * w.lease)
+		for _, w := range worlds {
+			w.writersAreOut()
+			w.unlock(w.take(w.reader()))
+			w.writersAreOut()
+		}
+	}})
+}
+
 func TestReadersKeepTheirLeases(t *testing.T) {
 	keeps := func(w world) {
 		w.Helper()
