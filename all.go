@@ -209,14 +209,18 @@ func earliest(limit, t time.Time) time.Time {
 // unite makes one hold of the members' holds.
 func unite(ctx context.Context, members []*member) *Hold {
 	h := newHold(ctx)
-	h.ctx.Context, h.cancel = context.WithCancelCause(ctx)
+	var downgraded []*tenure
 	h.byName = make(map[lockID]*Hold, len(members))
 	h.depth = members[0].hold.depth
 	for _, m := range members {
 		h.members = append(h.members, m.hold)
 		h.byName[m.id()] = m.hold
 		h.depth = min(h.depth, m.hold.depth)
+		if m.hold.downgrades() {
+			downgraded = append(downgraded, m.hold.tenure)
+		}
 	}
+	h.derive(downgraded...)
 	for _, m := range members {
 		m.hold.mu.Lock()
 		m.hold.group = h

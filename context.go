@@ -3,6 +3,7 @@ package redlatch
 import (
 	"context"
 	"errors"
+	"slices"
 )
 
 type holdKey struct{}
@@ -32,9 +33,19 @@ func Detach(ctx context.Context) context.Context {
 	return &holdContext{Context: ctx}
 }
 
+// derive gives h its context. downgraded are the tenures in which it is a read
+// inside a write.
+func (h *Hold) derive(downgraded ...*tenure) {
+	if len(downgraded) == 0 {
+		h.ctx.Context, h.cancel = context.WithCancelCause(h.base)
+	} else {
+		h.ctx.Context, h.cancel = outlast(h.base, downgraded)
+	}
+}
+
 // outlast makes the context of a read inside a write. It ends when ctx does,
-// except when that is because an enclosing hold of t was unlocked.
-func outlast(ctx context.Context, t *tenure) (context.Context, context.CancelCauseFunc) {
+// except when that is because an enclosing hold of one of the tenures was unlocked.
+func outlast(ctx context.Context, tenures []*tenure) (context.Context, context.CancelCauseFunc) {
 	inner, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	if deadline, ok := ctx.Deadline(); ok {
 		var stop context.CancelFunc
@@ -45,7 +56,7 @@ func outlast(ctx context.Context, t *tenure) (context.Context, context.CancelCau
 	follow = func(ctx context.Context) {
 		stop := context.AfterFunc(ctx, func() {
 			var r released
-			if errors.As(context.Cause(ctx), &r) && r.hold.tenure == t {
+			if errors.As(context.Cause(ctx), &r) && slices.ContainsFunc(tenures, r.hold.shares) {
 				follow(r.hold.base)
 			} else if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				cancel(context.Cause(ctx))

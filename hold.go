@@ -67,10 +67,10 @@ func (t *tenure) newHold(ctx context.Context, r *request, parent *Hold) *Hold {
 	if parent != nil {
 		h.depth = parent.depth + 1
 	}
-	if parent != nil && parent.mode != h.mode {
-		h.ctx.Context, h.cancel = outlast(ctx, t)
+	if h.downgrades() {
+		h.derive(t)
 	} else {
-		h.ctx.Context, h.cancel = context.WithCancelCause(ctx)
+		h.derive()
 	}
 	return h
 }

@@ -19,16 +19,32 @@ type lockID struct {
 
 func (l *lock) id() lockID { return lockID{l.client, l.target.Key} }
 
+func (t *tenure) id() lockID { return lockID{t.client, t.claim.Key} }
+
+// on returns h, or its member, if that is a hold on the given lock.
+func (h *Hold) on(id lockID) *Hold {
+	if h.tenure != nil && h.tenure.id() == id {
+		return h
+	}
+	return h.byName[id]
+}
+
+// shares reports whether h, or a member of it, is a hold of t.
+func (h *Hold) shares(t *tenure) bool {
+	m := h.on(t.id())
+	return m != nil && m.tenure == t
+}
+
+// downgrades reports whether h is a read directly inside a write.
+func (h *Hold) downgrades() bool { return h.parent != nil && h.parent.mode != h.mode }
+
 // enclosing yields the holds on l that ctx descends from, innermost first, each
 // with its loss if it is lost. It leaves out those that were released.
 func (l *lock) enclosing(ctx context.Context) iter.Seq2[*Hold, error] {
 	return func(yield func(*Hold, error) bool) {
 		for h, _ := HoldFrom(ctx); h != nil; h = h.outer {
-			m := h
-			if h.tenure == nil {
-				m = h.byName[l.id()]
-			}
-			if m == nil || m.tenure.client != l.client || m.tenure.claim.Key != l.target.Key {
+			m := h.on(l.id())
+			if m == nil {
 				continue
 			}
 			if err := m.Err(); !errors.Is(err, ErrNotHeld) && !yield(m, err) {

@@ -11,7 +11,7 @@ end
 -- Redisson keeps a string for each nested read. We keep the first alone, which
 -- is enough for both sides, since only the longest counts. Our owners have an @.
 local function readKeys(owner, count)
-  return find(owner, '@', 1, true) and 1 or math.min(tonumber(count) or 0, 1000)
+  return find(owner, '@', 1, true) and 1 or math.min(tonumber(count), 1000)
 end
 
 local function readLeft(l, owner, count)
@@ -22,19 +22,23 @@ local function readLeft(l, owner, count)
   return left
 end
 
+-- The string comes first: an ACL may refuse it, and a script is not rolled back.
 local function putRead(l, owner, count, ms)
   local key = readKey(l, owner, 1)
-  call('hset', l.key, owner, count)
-  if ms > 0 and call('pttl', key) < ms then
+  if call('pttl', key) < ms and ms > 0 then
     call('set', key, '1', 'px', int(ms))
   end
+  call('hset', l.key, owner, count)
 end
 
 local function dropRead(l, owner)
-  for i = 1, readKeys(owner, call('hget', l.key, owner)) do
-    call('del', readKey(l, owner, i))
+  local count = call('hget', l.key, owner)
+  if count then
+    for i = 1, readKeys(owner, count) do
+      call('del', readKey(l, owner, i))
+    end
+    call('hdel', l.key, owner)
   end
-  call('hdel', l.key, owner)
 end
 
 local function empty(l)
@@ -79,11 +83,11 @@ kinds.read = {
   end,
 
   take = function(l, c, ms)
+    -- A renewal from before a downgrade may arrive after it, with no reads.
+    putRead(l, c.owner, c.mode == 'write' and math.max(c.extra, 1) or c.count, ms)
     if not l.state then
       call('hset', l.key, 'mode', 'read')
     end
-    -- A renewal from before a downgrade may arrive after it, with no reads.
-    putRead(l, c.owner, c.mode == 'write' and math.max(c.extra, 1) or c.count, ms)
     grow(l, ms)
     l.state, l.holder = 'read', c.owner
   end,

@@ -7,7 +7,7 @@
 local verb = {}
 
 local function flagged(c, flag)
-  return find(c.flags, flag, 1, true)
+  return find(c.flags, flag, 1, true) ~= nil
 end
 
 local uptime
