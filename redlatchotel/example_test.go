@@ -1,0 +1,64 @@
+package redlatchotel_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/redis/go-redis/v9"
+	exporter "go.opentelemetry.io/otel/exporters/prometheus"
+	"go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/redlatchotel"
+	"github.com/redlatch/redlatch/redlatchtest"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return v
+}
+
+// Serve lock metrics for Prometheus to scrape.
+func Example_prometheus() {
+	server := must(redlatchtest.StartServer(0))
+	defer server.Close()
+	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	defer rdb.Close()
+
+	registry := prometheus.NewRegistry()
+	reader := must(exporter.New(exporter.WithRegisterer(registry), exporter.WithoutScopeInfo()))
+	observer := must(redlatchotel.New(
+		redlatchotel.WithMeterProvider(metric.NewMeterProvider(metric.WithReader(reader))),
+		redlatchotel.WithNameLabel(func(name string) string {
+			family, _, _ := strings.Cut(name, ":")
+			return family
+		}),
+	))
+	locks := must(redlatch.New(rdb, redlatch.WithObserver(observer)))
+	defer locks.Close()
+	metrics := httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	defer metrics.Close()
+
+	for _, name := range []string{"order:1", "order:2"} {
+		hold := must(locks.Mutex(name).Lock(context.Background()))
+		defer hold.Unlock() //nolint:errcheck // The example is over.
+	}
+
+	page := must(http.Get(metrics.URL))
+	defer page.Body.Close()
+	for lines := bufio.NewScanner(page.Body); lines.Scan(); {
+		if strings.HasPrefix(lines.Text(), "redlatch_held") {
+			fmt.Println(lines.Text())
+		}
+	}
+	// Output: redlatch_held{redlatch_kind="mutex",redlatch_name="order"} 2
+}
