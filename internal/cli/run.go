@@ -27,6 +27,8 @@ type runner struct {
 	began   time.Time
 	talk    bool // say whom we wait for
 	signals chan os.Signal
+
+	interrupt *supervise.Interrupt
 }
 
 func run(server *serverFlags, f runFlags) error {
@@ -38,7 +40,6 @@ func run(server *serverFlags, f runFlags) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
 
 	r := &runner{
 		runFlags: f,
@@ -47,12 +48,21 @@ func run(server *serverFlags, f runFlags) error {
 		talk:     f.verbose || term.IsTerminal(int(os.Stderr.Fd())),
 		signals:  supervise.Catch(),
 	}
+	err = r.lockAndExecute()
+	conn.Close()
+	if r.interrupt != nil {
+		r.interrupt.Raise()
+	}
+	return err
+}
+
+func (r *runner) lockAndExecute() error {
 	held, err := r.acquireUnlessSignalled()
 	if errors.Is(err, redlatch.ErrBusy) {
 		if !r.talk {
 			err = nil // or cron would mail it from every host but one
 		}
-		return &exitError{f.busyStatus, err}
+		return &exitError{r.busyStatus, err}
 	}
 	if err != nil {
 		return err
@@ -81,6 +91,9 @@ func (r *runner) acquireUnlessSignalled() (*claim, error) {
 	}
 	if err == nil {
 		_ = held.hold.Unlock() // or else it expires
+	}
+	if sig == syscall.SIGINT {
+		r.interrupt = new(supervise.Interrupt)
 	}
 	return nil, &exitError{status: exitSignal + int(sig)}
 }
@@ -120,6 +133,7 @@ func (r *runner) execute(held *claim) error {
 	}
 
 	result, err := supervise.Run(job)
+	r.interrupt = result.Interrupt
 	lost, overstayed := hold.Err(), capped()
 	unlockErr := hold.Unlock()
 	if lastTurn != nil {

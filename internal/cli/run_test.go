@@ -165,7 +165,7 @@ func TestAKeyThatIsNoLockIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	u, server, _ := onRedis(t)
 	must(t, server.Admin().RPush(t.Context(), "jobs", "one").Err())
-	u.run(65, "run", "jobs", "--", "true").stderr.has("list")
+	u.run(65, "run", "jobs", "--", "true").stderr.has("not a lock")
 	u.run(65, "unlock", "--force", "jobs")
 	if n := server.Admin().LLen(t.Context(), "jobs").Val(); n != 1 {
 		t.Fatalf("the list has %d items", n)

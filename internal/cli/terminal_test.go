@@ -115,6 +115,24 @@ func TestCtrlCEndsTheCommandAndFreesTheLock(t *testing.T) {
 	})
 }
 
+func TestCtrlCEndsTheLoopOrScriptAroundARun(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{
+		`for i in 1; do redlatch run job -c "$IDLE"; touch went-on; done`,
+		`bash -c 'redlatch run job -c "$IDLE"; touch went-on'`,
+		`bash -c 'redlatch run job -c "stty sane; $IDLE"; touch went-on'`,
+	} {
+		u := onEmbedded(t)
+		sh := u.with("IDLE=" + idle).shell()
+		sh.press(line + "\n")
+		u.read("started")
+		sh.press(ctrlC)
+		if status := sh.stdout.await(`<\d+>`); status != "<130>" || u.exists("went-on") {
+			t.Errorf("%s: status %s, went on: %v", line, status, u.exists("went-on"))
+		}
+	}
+}
+
 func TestAJobsCommandIsInTheForegroundFromTheStart(t *testing.T) {
 	t.Parallel()
 	u := onEmbedded(t)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -43,13 +44,13 @@ gets the lock. A dead holder's lock goes by itself within one lease.`,
 		}
 		broken, err := conn.Locks.Break(cmd.Context(), status)
 		switch {
-		case err != nil:
+		case err != nil && len(broken) == 0:
 			return err
 		case *asJSON:
-			return printJSON(struct {
+			return errors.Join(err, printJSON(struct {
 				Name   string       `json:"name"`
 				Broken []holderJSON `json:"broken"`
-			}{name, holdersToJSON(broken)})
+			}{name, holdersToJSON(broken)}))
 		case !status.Locked:
 			fmt.Printf("%s is not locked\n", printable(name))
 		case len(broken) == 0:
@@ -58,7 +59,7 @@ gets the lock. A dead holder's lock goes by itself within one lease.`,
 		for _, h := range broken {
 			fmt.Printf("took %s from %s\n", printable(name), h)
 		}
-		return nil
+		return err
 	})
 	return cmd
 }

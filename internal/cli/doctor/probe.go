@@ -83,9 +83,12 @@ func timeRoundTrip(ctx context.Context, rdb redis.UniversalClient) (time.Duratio
 }
 
 // tryLocks uses a lock of each kind, which shows up whatever their scripts are refused.
-func tryLocks(ctx context.Context, locks *redlatch.Client) Finding {
-	name := probeName()
-	for _, lock := range []redlatch.Locker{locks.Mutex(name), locks.RWMutex(name).Reader(), locks.Semaphore(name, 1)} {
+func tryLocks(ctx context.Context, conn *connect.Conn) Finding {
+	locks := []redlatch.Locker{conn.Locks.Mutex(probeName()), conn.Locks.RWMutex(probeName()).Reader()}
+	if len(conn.Targets) == 1 {
+		locks = append(locks, conn.Locks.Semaphore(probeName(), 1))
+	}
+	for _, lock := range locks {
 		hold, err := lock.TryLock(ctx)
 		if err == nil {
 			err = hold.Unlock()
@@ -94,13 +97,12 @@ func tryLocks(ctx context.Context, locks *redlatch.Client) Finding {
 			return found(Danger, lockingFix(err), "%v", err)
 		}
 	}
-	return fine("a mutex, a read lock and a permit were taken and given back")
+	return fine("a lock of each kind was taken and given back")
 }
 
 func lockingFix(err error) string {
 	if errors.Is(err, redlatch.ErrNotReplicated) {
 		return "Mend replication, or lower --replicas."
 	}
-	return "Mend the dangers above. An ACL user needs +@scripting +@read +@write +time on the locks' keys; " +
-		"if those have a prefix, give it as --prefix."
+	return "Mend any danger above. With --prefix P, an ACL user needs +@scripting +@read +@write +time ~P* ~{P*."
 }

@@ -32,6 +32,9 @@ func Shell(line string) *exec.Cmd {
 // Keep does nothing: Windows itself ends a job whose supervisor has died.
 func Keep() {}
 
+// Raise does nothing: the console has told every process of the Ctrl-C.
+func (*Interrupt) Raise() {}
+
 // A group is a job object with the command in it.
 type group struct {
 	job    windows.Handle
@@ -98,6 +101,8 @@ func (g *group) empty() bool {
 		uintptr(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)), nil)
 	return err == nil && info.active == 0
 }
+
+func (g *group) hasTerminal() bool { return false }
 
 func (g *group) stopped(syscall.Signal) {}
 

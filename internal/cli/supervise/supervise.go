@@ -37,6 +37,13 @@ type Job struct {
 type Result struct {
 	Status  int  // the command's exit status, or 128 plus the signal that ended it
 	Expired bool // it was stopped because of the lease
+
+	Interrupt *Interrupt // if the command died of INT
+}
+
+// An Interrupt is an INT that has ended a run.
+type Interrupt struct {
+	missedByGroup bool // the terminal sent it to the command's group in place of ours
 }
 
 // A StartError is the failure to start the command itself.

@@ -48,6 +48,11 @@ func (s *supervisor) awaitGroup() {
 	for s.asked != syscall.SIGKILL && !s.group.empty() {
 		s.step(nil)
 	}
+	// The lock must outlast the KILL's effect. An empty group is no sign of that:
+	// zombies stay in it, and a nested run's command dies by way of its keeper.
+	if s.asked == syscall.SIGKILL {
+		time.Sleep(s.margin() / 2)
+	}
 }
 
 // step waits for one thing to happen and acts on it. It reports whether that
@@ -73,11 +78,10 @@ func (s *supervisor) step(done <-chan struct{}) bool {
 	return false
 }
 
-// lastMoment leaves time before the deadline for a timer to fire late and for
-// the kernel to act on a KILL.
-func (s *supervisor) lastMoment() time.Time {
-	return s.Deadline().Add(-min(s.Lease/20, 500*time.Millisecond))
-}
+// margin is the time allowed for a timer to fire late and a KILL to take effect.
+func (s *supervisor) margin() time.Duration { return min(s.Lease/20, 500*time.Millisecond) }
+
+func (s *supervisor) lastMoment() time.Time { return s.Deadline().Add(-s.margin()) }
 
 // termAt is late enough that renewals can fail for a third of the lease, and
 // then recover, without the command noticing.
@@ -114,6 +118,9 @@ func (s *supervisor) observe(e event) {
 		return
 	}
 	s.exited, s.result.Status = true, e.status
+	if e.signalled && e.status == 128+int(syscall.SIGINT) {
+		s.result.Interrupt = &Interrupt{missedByGroup: s.asked == 0 && s.group.hasTerminal()}
+	}
 	switch {
 	case e.signalled && !s.stopping && !time.Now().Before(s.killAt):
 		s.expire() // the keeper's doing, while this process was frozen

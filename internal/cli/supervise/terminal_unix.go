@@ -4,7 +4,9 @@ package supervise
 
 import (
 	"os"
+	"os/signal"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -40,8 +42,10 @@ func (t terminal) giveTo(group int) {
 	_ = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, group) // fails if either is gone
 }
 
+func (g *group) hasTerminal() bool { return g.tty.ownedBy(g.id) }
+
 func (g *group) reclaimTerminal() {
-	if g.tty.ownedBy(g.id) {
+	if g.hasTerminal() {
 		g.tty.giveTo(syscall.Getpgrp())
 	}
 }
@@ -60,7 +64,7 @@ func (g *group) stopped(sig syscall.Signal) {
 		} else {
 			_ = syscall.Kill(0, syscall.SIGTTIN)
 		}
-	case !g.suspending && !g.tty.ownedBy(g.id):
+	case !g.suspending && !g.hasTerminal():
 		// Someone has stopped just the command. It keeps the lease.
 	case session == us:
 		// No shell is there to wake us, as under "ssh -t".
@@ -74,4 +78,21 @@ func (g *group) stopped(sig syscall.Signal) {
 		g.reclaimTerminal()
 		_ = syscall.Kill(0, syscall.SIGSTOP)
 	}
+}
+
+// Raise ends this process by INT if a shell runs it in a terminal's foreground,
+// and otherwise returns. The shell reports 130 either way, but only a death by
+// INT makes it give up the loop or script that the user meant to end.
+func (i *Interrupt) Raise() {
+	session, _ := unix.Getsid(0)
+	if session == os.Getpid() || !openTerminal().ownedBy(syscall.Getpgrp()) {
+		return
+	}
+	target := os.Getpid()
+	if i.missedByGroup {
+		target = 0
+	}
+	signal.Reset(syscall.SIGINT)
+	_ = syscall.Kill(target, syscall.SIGINT)
+	time.Sleep(time.Second) // another thread may be the one to take it
 }
