@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch"
-	"github.com/redlatch/redlatch/internal/testbed"
 )
 
 // increment loses updates unless it is run under a lock.
@@ -207,17 +206,12 @@ func TestNestedSiblingsTakeTurns(t *testing.T) {
 
 func TestTheLockOutlastsANestedRunLeftInTheBackground(t *testing.T) {
 	t.Parallel()
-	u, _, locks := onRedis(t)
+	u, _, _ := onRedis(t)
 	p := u.with("WORK="+work).start("run", "job", "-c",
 		`redlatch run job -c "$WORK" & until [ -e started ]; do sleep 0.05; done; echo $$ > outer; exit 3`)
 	awaitState(t, u.number("outer"), "")
 	u.run(1, "run", "-w", "1", "job", "--", "true")
 	u.touch("finish")
 	p.exits(3)
-	testbed.Eventually(t, promptly, "every lock to go", func() bool {
-		for range locks.List(t.Context(), "*") {
-			return false
-		}
-		return true
-	})
+	u.run(0, "ls", "--json").stdout.has(`^\[\]\n$`)
 }
