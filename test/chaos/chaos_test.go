@@ -1,0 +1,87 @@
+//go:build chaos && linux
+
+// Package chaos is the fault suite. Worker processes use every kind of lock on
+// real servers while faults strike, and their history is checked afterwards.
+// docs/guarantees.md says what each fault may break.
+package chaos
+
+import (
+	"flag"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/redlatch/redlatch/test/chaos/history"
+	"github.com/redlatch/redlatch/test/chaos/plan"
+)
+
+var (
+	seed         = flag.Uint64("seed", 1, "decides the faults and the workers' choices, but not their timing")
+	minFaults    = flag.Int("faults", 0, "go on until this many faults have struck, and each kind at least once")
+	acquisitions = flag.Int("acquisitions", 0, "go on until this many acquisitions have been made")
+	rest         = flag.Duration("rest", 50*time.Millisecond, "the longest pause between a goroutine's acquisitions")
+	raceWorkers  = flag.Bool("race-workers", true, "build the workers with the race detector")
+)
+
+func TestPromisesHoldUnderFaults(t *testing.T) {
+	t.Parallel()
+	binary := buildWorker(t)
+	var total tally
+	t.Cleanup(func() { t.Log("in all: ", &total) })
+	for _, topology := range []plan.Topology{plan.Standalone, plan.Sentinel, plan.Cluster, plan.Quorum} {
+		t.Run(string(topology), func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, topology, binary, &total)
+			s.start()
+			for round := 0; round == 0 || !total.reached(*minFaults, *acquisitions); round++ {
+				for _, f := range s.deal() {
+					s.endure(f)
+					if round > 0 && total.reached(*minFaults, *acquisitions) {
+						break
+					}
+				}
+			}
+			s.drain()
+			s.judge()
+		})
+	}
+}
+
+func TestCheckerCatchesAFailoverWithoutAcknowledgement(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, plan.Sentinel, buildWorker(t), new(tally))
+	for _, w := range s.workers {
+		w.plan.Replicas = new(0)
+	}
+	s.mustBreak("failover to a replica that is behind", history.Exclusion)
+}
+
+func TestCheckerCatchesABuildWithoutTheLossTimer(t *testing.T) {
+	t.Parallel()
+	binary := buildWorker(t, overlay(t, "internal/watchdog/watchdog.go", "return l.ward.Expire\n", "return func() {}\n"))
+	newSite(t, plan.Standalone, binary, new(tally)).mustBreak("black hole", history.HolderHears, history.Exclusion)
+}
+
+// mustBreak repeats a fault until the history breaks all the rules.
+func (s *site) mustBreak(name string, rules ...history.Rule) {
+	f := faults[slices.IndexFunc(faults, func(f fault) bool { return f.name == name })]
+	s.start()
+	for range 20 {
+		s.strike(f)
+		s.recover()
+		// Draining first makes the records final.
+		s.drain()
+		for _, v := range history.Check(s.holds(), nil).Violations {
+			if i := slices.Index(rules, v.Rule); i >= 0 {
+				s.t.Log("caught, as it should be: ", v)
+				rules = slices.Delete(rules, i, i+1)
+			}
+		}
+		if len(rules) == 0 {
+			s.checkStore()
+			return
+		}
+		s.start()
+	}
+	s.t.Errorf("the checker never found that %q", rules)
+}

@@ -1,0 +1,160 @@
+//go:build chaos && linux
+
+package chaos
+
+import (
+	"hash/crc64"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/testbed"
+	"github.com/redlatch/redlatch/test/chaos/history"
+	"github.com/redlatch/redlatch/test/chaos/plan"
+)
+
+// Of a site's workers, the first few reach the servers through proxies.
+const workerCount, proxiedCount = 4, 2
+
+// A site is one deployment and its workers.
+type site struct {
+	*rand.Rand
+	t        *testing.T
+	topology plan.Topology
+	binary   string
+
+	servers  []*testbed.Server // those that hold locks
+	sentinel *testbed.Sentinel
+	cluster  *testbed.Cluster
+	store    *testbed.Server
+	workers  []*worker
+
+	amnesties []history.Amnesty
+	tally     tally
+	total     *tally // of all sites
+	counted   map[*worker]int
+}
+
+func newSite(t *testing.T, topology plan.Topology, binary string, total *tally) *site {
+	stream := crc64.Checksum([]byte(t.Name()), crc64.MakeTable(crc64.ISO))
+	s := &site{
+		Rand: rand.New(rand.NewPCG(*seed, stream)), t: t, topology: topology, binary: binary,
+		store: testbed.Start(t), total: total, counted: map[*worker]int{},
+	}
+	p := plan.Plan{Topology: topology, Store: s.store.Addr, Rest: *rest}
+	switch topology {
+	case plan.Standalone:
+		s.servers = []*testbed.Server{testbed.Start(t)}
+	case plan.Quorum:
+		s.servers = []*testbed.Server{testbed.Start(t), testbed.Start(t), testbed.Start(t)}
+	case plan.Cluster:
+		s.cluster = testbed.StartCluster(t, 1)
+		s.servers = s.cluster.Servers
+	case plan.Sentinel:
+		s.sentinel = testbed.StartSentinel(t)
+		s.servers = []*testbed.Server{s.sentinel.Primary, s.sentinel.Replica}
+	}
+	for _, server := range s.servers {
+		p.Addrs = append(p.Addrs, server.Addr)
+	}
+	if s.sentinel != nil {
+		p.Addrs, p.Primary = s.sentinel.Addrs, s.sentinel.Name
+	}
+	for i := range workerCount {
+		p.Replicas, p.PollOnly = nil, i == workerCount-1
+		if i%2 == 1 && (s.sentinel != nil || s.cluster != nil) {
+			p.Replicas = new(1)
+		}
+		s.workers = append(s.workers, s.newWorker(p, i < proxiedCount))
+	}
+	return s
+}
+
+func (s *site) start() {
+	for _, w := range s.workers {
+		s.kill(w)
+		s.spawn(w)
+	}
+	s.recover()
+}
+
+// deal returns the faults that the topology has, in a new order.
+func (s *site) deal() []fault {
+	deck := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.on != nil && !slices.Contains(f.on, s.topology) })
+	s.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+	return deck
+}
+
+// endure strikes with f, half the time on top of another fault in the traffic,
+// and waits for the site to recover.
+func (s *site) endure(f fault) {
+	if other := trafficFaults[s.IntN(len(trafficFaults))]; s.IntN(2) == 0 && other.name != f.name {
+		s.strike(other, f)
+	} else {
+		s.strike(f)
+	}
+	s.recover()
+	s.checkExpiries()
+}
+
+func (s *site) strike(faults ...fault) {
+	var heals []func()
+	for _, f := range faults {
+		s.t.Logf("%v %s", history.Now(), f.name)
+		heals = append(heals, f.inject(s))
+		s.tally.addFault(f.name)
+		s.total.addFault(f.name)
+	}
+	time.Sleep(s.upTo(plan.Lease / 2))
+	for _, heal := range slices.Backward(heals) {
+		heal()
+	}
+}
+
+// recover waits until the replicas are in sync and every worker is getting locks.
+func (s *site) recover() {
+	if s.sentinel != nil || s.cluster != nil {
+		for _, server := range s.servers {
+			testbed.Eventually(s.t, plan.Patience, "replication on "+server.Addr, func() bool {
+				info := server.Admin().Info(s.t.Context(), "replication").Val()
+				return strings.Contains(info, "state=online") || strings.Contains(info, "master_link_status:up")
+			})
+		}
+	}
+	// By default a client asks for acknowledgement once it has seen a replica,
+	// and it looks once a second. A failover before that is outside the promise.
+	time.Sleep(1100 * time.Millisecond)
+	before := map[*worker]int{}
+	for _, w := range s.workers {
+		before[w] = w.journal.Len()
+	}
+	s.await("to get locks again", func(w *worker) bool { return w.journal.Len() > before[w]+50 })
+	s.count()
+}
+
+// count adds the new acquisitions to the tallies.
+func (s *site) count() {
+	for _, w := range s.workers {
+		// The last few records may be half written while the worker runs.
+		holds := w.journal.Holds()
+		if !w.drained.Load() {
+			holds = holds[:max(len(holds)-50, s.counted[w])]
+		}
+		s.tally.addHolds(holds[s.counted[w]:])
+		s.total.addHolds(holds[s.counted[w]:])
+		s.counted[w] = len(holds)
+	}
+}
+
+func (s *site) holds() (all []history.Hold) {
+	for _, w := range s.workers {
+		all = append(all, w.journal.Holds()...)
+	}
+	return all
+}
+
+func (s *site) upTo(d time.Duration) time.Duration { return time.Duration(s.Int64N(int64(d))) }
+
+func pick[T any](s *site, from []T) T { return from[s.IntN(len(from))] }

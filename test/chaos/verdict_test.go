@@ -1,0 +1,160 @@
+//go:build chaos && linux
+
+package chaos
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redlatch/redlatch/test/chaos/history"
+	"github.com/redlatch/redlatch/test/chaos/plan"
+)
+
+// drain has the workers finish the calls that they are in, and start no more.
+func (s *site) drain() {
+	for _, w := range s.workers {
+		_, _ = fmt.Fprintln(w.stdin) // await reports a worker that has gone
+	}
+	s.await("to drain", func(w *worker) bool { return w.drained.Load() })
+	s.count()
+}
+
+// judge follows drain, while the workers' Clients are still open.
+func (s *site) judge() {
+	for start := time.Now(); len(s.leftovers()) > 0; time.Sleep(100 * time.Millisecond) {
+		if time.Since(start) > plan.Patience {
+			s.t.Errorf("left in Redis: %q", s.leftovers())
+			break
+		}
+	}
+	s.checkExpiries()
+	s.checkStore()
+
+	holds := s.holds()
+	verdict := history.Check(holds, s.amnesties)
+	for _, v := range verdict.Violations[:min(len(verdict.Violations), 10)] {
+		s.t.Error(v)
+	}
+	for _, kind := range s.topology.Kinds() {
+		if s.tally.kinds[kind] == 0 {
+			s.t.Errorf("no lock was ever taken as %q", kind)
+		}
+	}
+	lost := len(slices.DeleteFunc(holds, func(h history.Hold) bool { return !h.Lost || h.Kind == history.Label{} }))
+	s.t.Logf("%v\n%d holds lost; %d violations; %d conflicts excused by a loss of data",
+		&s.tally, lost, len(verdict.Violations), verdict.Excused)
+}
+
+// leftovers lists the keys and channels of locks. Token counters stay for an hour.
+func (s *site) leftovers() (names []string) {
+	ctx := s.t.Context()
+	for _, server := range s.servers {
+		keys, err := server.Admin().Keys(ctx, "*").Result()
+		must(s.t, err)
+		channels, err := server.Admin().PubSubChannels(ctx, "*").Result()
+		must(s.t, err)
+		names = slices.Concat(names, keys, channels)
+		if server.Major >= 7 {
+			channels, err = server.Admin().PubSubShardChannels(ctx, "*").Result()
+			must(s.t, err)
+			names = append(names, channels...)
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool {
+		return strings.HasPrefix(name, "redisson_lock_token:") || name == "__sentinel__:hello"
+	})
+}
+
+// checkExpiries looks for a key without a TTL, which may not exist at any time.
+func (s *site) checkExpiries() {
+	for _, server := range s.servers {
+		info, err := server.Admin().Info(s.t.Context(), "keyspace").Result()
+		must(s.t, err)
+		if _, db, found := strings.Cut(info, "db0:"); found {
+			var keys, expires int
+			_, err = fmt.Sscanf(db, "keys=%d,expires=%d", &keys, &expires)
+			if must(s.t, err); keys != expires {
+				s.t.Errorf("%d keys on %s have no TTL", keys-expires, server.Addr)
+			}
+		}
+	}
+}
+
+// checkStore compares each fenced counter with the writes that it accepted.
+func (s *site) checkStore() {
+	type counters struct {
+		Fenced       int `redis:"fenced"`
+		FencedWrites int `redis:"fenced-writes"`
+		Blind        int `redis:"blind"`
+		BlindWrites  int `redis:"blind-writes"`
+	}
+	ctx := s.t.Context()
+	keys, err := s.store.Admin().Keys(ctx, "counters:*").Result()
+	must(s.t, err)
+	var accepted, refused, lostBlind int
+	for _, key := range keys {
+		var c counters
+		must(s.t, s.store.Admin().HGetAll(ctx, key).Scan(&c))
+		if c.Fenced != c.FencedWrites {
+			s.t.Errorf("the store lost updates: %s is %d after %d writes", key, c.Fenced, c.FencedWrites)
+		}
+		accepted, refused, lostBlind = accepted+c.FencedWrites, refused+c.BlindWrites-c.FencedWrites, lostBlind+c.BlindWrites-c.Blind
+	}
+	if accepted == 0 {
+		s.t.Error("the store was never written to")
+	}
+	s.t.Logf("the store accepted %d writes and refused %d; without tokens it lost %d", accepted, refused, lostBlind)
+}
+
+// A tally counts acquisitions and faults by kind.
+type tally struct {
+	mu            sync.Mutex
+	kinds, faults counts
+}
+
+type counts map[string]int
+
+func (c *counts) add(name string) {
+	if *c == nil {
+		*c = counts{}
+	}
+	(*c)[name]++
+}
+
+func (c counts) sum() (n int) {
+	for _, each := range c {
+		n += each
+	}
+	return n
+}
+
+func (t *tally) addFault(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.faults.add(name)
+}
+
+func (t *tally) addHolds(holds []history.Hold) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, h := range holds {
+		if kind := h.Kind.String(); kind != "" {
+			t.kinds.add(kind)
+		}
+	}
+}
+
+func (t *tally) reached(faults, acquisitions int) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.faults.sum() >= faults && t.kinds.sum() >= acquisitions
+}
+
+func (t *tally) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return fmt.Sprintf("%d acquisitions %v\n%d faults %v", t.kinds.sum(), t.kinds, t.faults.sum(), t.faults)
+}

@@ -1,0 +1,186 @@
+//go:build chaos && linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"log"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/test/chaos/history"
+	"github.com/redlatch/redlatch/test/chaos/plan"
+)
+
+// A holder counts as not told once it has woken this often after its deadline
+// with its context still open. Counting wake-ups and not time keeps a pause or a
+// loaded machine from looking like that.
+const (
+	tick      = 10 * time.Millisecond
+	deafTicks = 50
+)
+
+var pid = int32(os.Getpid())
+
+// An actor is a goroutine that takes one kind of lock over and over.
+type actor struct {
+	*worker
+	*rand.Rand
+	kind, name string
+	slow       bool
+}
+
+func (w *worker) cast() []*actor {
+	// Several on one name stand in line in memory, and hand over there.
+	crowds := map[string]int{"mutex": 3, "read": 2, "semaphore": 1, "fenced": 1, "write": 1}
+	var actors []*actor
+	for _, kind := range w.Topology.Kinds() {
+		for i := range 2 + crowds[kind] {
+			actors = append(actors, &actor{worker: w, kind: kind, name: plan.Name(kind, i == 0), slow: i == 0})
+		}
+	}
+	return actors
+}
+
+func (a *actor) run() {
+	for a.running.Err() == nil {
+		roles[a.kind](a)
+		time.Sleep(a.upTo(a.Rest))
+	}
+}
+
+func (a *actor) upTo(d time.Duration) time.Duration { return time.Duration(a.Int64N(int64(d) + 1)) }
+
+func (a *actor) oneIn(n int) bool { return a.IntN(n) == 0 }
+
+// acquire asks for l in one of the ways that a caller can. It returns nil if
+// that fails as it may.
+func (a *actor) acquire(l redlatch.Locker, opts ...redlatch.Option) *redlatch.Hold {
+	ctx, take := context.Background(), l.Lock
+	allowed := []error{redlatch.ErrNotReplicated}
+	switch a.IntN(40) {
+	case 0:
+		take, allowed = l.TryLock, refusals
+	case 1:
+		opts, allowed = append(opts, redlatch.Wait(a.upTo(20*time.Millisecond))), refusals
+	case 2:
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer time.AfterFunc(a.upTo(5*time.Millisecond), cancel).Stop()
+		allowed = append(allowed, context.Canceled)
+	case 3:
+		opts = append(opts, redlatch.Lease(plan.Lease/4+a.upTo(plan.Lease/2)))
+	case 4:
+		opts = append(opts, redlatch.MaxHold(plan.Lease/4+a.upTo(plan.Lease)))
+	case 5:
+		if a.slow {
+			opts = append(opts, redlatch.MinHold(plan.Lease/4))
+		}
+	}
+	h, err := take(ctx, opts...)
+	a.expect(err, allowed...)
+	return h
+}
+
+var (
+	refusals = []error{redlatch.ErrBusy, redlatch.ErrUnavailable, redlatch.ErrNotReplicated}
+	// mishaps are how a call on a hold may fail.
+	mishaps = []error{redlatch.ErrLost, redlatch.ErrUnavailable, redlatch.ErrNotReplicated, context.Canceled}
+)
+
+// expect ends the process unless err is nil or allowed. A script that breaks
+// shows as ErrUnavailable, and is never allowed.
+func (a *actor) expect(err error, allowed ...error) {
+	matches := func(target error) bool { return errors.Is(err, target) }
+	if err != nil && (!slices.ContainsFunc(allowed, matches) || strings.Contains(err.Error(), "user_script")) {
+		log.Fatalf("%s: unexpected error: %v", a.kind, err)
+	}
+}
+
+func (a *actor) unlock(h *redlatch.Hold) { a.expect(h.Unlock(), mishaps...) }
+
+// A stay is a hold and its records in the journal.
+type stay struct {
+	hold    *redlatch.Hold
+	records []*history.Hold
+}
+
+// enter records that h holds each of the locks described.
+func (a *actor) enter(h *redlatch.Hold, locks ...history.Hold) stay {
+	s := stay{hold: h}
+	locks[0].Kind = history.NewLabel(a.kind)
+	for _, l := range locks {
+		l.Start, l.PID = history.Now(), pid
+		s.records = append(s.records, a.journal.Add(l, history.At(h.ValidUntil())))
+	}
+	return s
+}
+
+// leave ends the records. It comes before whatever frees the lock.
+func (s stay) leave() {
+	now := history.Now()
+	deadline := history.At(s.hold.ValidUntil())
+	for _, r := range s.records {
+		if r.Lost = r.Lost || deadline < now; r.Deaf {
+			r.SetEnd(now)
+		} else {
+			r.SetEnd(min(now, deadline))
+		}
+	}
+}
+
+// work stays inside for a while, or until the hold ends. It calls neither Err
+// nor Held, which read the clock and so would cover for a missing timer.
+func (a *actor) work(s stay) {
+	var d time.Duration
+	switch {
+	case a.slow:
+		d = a.upTo(plan.Lease * 3 / 2)
+	case a.oneIn(8):
+		d = a.upTo(time.Millisecond)
+	default:
+		runtime.Gosched()
+		return
+	}
+	for end, overdue := time.Now().Add(d), 0; overdue < deafTicks; overdue++ {
+		now, deadline := time.Now(), s.hold.ValidUntil()
+		for _, r := range s.records {
+			r.SetEnd(history.At(deadline))
+		}
+		pause := tick
+		if now.Before(deadline) {
+			if overdue, pause = 0, min(tick, end.Sub(now)); pause <= 0 || a.running.Err() != nil {
+				return
+			}
+		}
+		select {
+		case <-time.After(pause):
+		case <-s.hold.Done():
+			if s.hold.Context().Err() == nil {
+				log.Fatalf("%s: the hold has ended and its context has not", a.kind)
+			}
+			s.records[0].Lost = true
+			return
+		}
+	}
+	for _, r := range s.records {
+		r.Deaf = true
+	}
+}
+
+// occupy records a hold for as long as it works under it, and leaves it locked.
+func (a *actor) occupy(h *redlatch.Hold, locks ...history.Hold) {
+	s := a.enter(h, locks...)
+	if l := locks[0]; l.Token > 0 && (a.slow || a.oneIn(4)) {
+		a.update(l.Lock.String(), l.Token, func() { a.work(s) })
+	} else {
+		a.work(s)
+	}
+	s.leave()
+}
