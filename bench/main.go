@@ -40,7 +40,7 @@ func main() {
 	flag.IntVar(&c.rounds, "rounds", 5, "runs of each contender, of which the median counts")
 	flag.DurationVar(&c.duration, "duration", 400*time.Millisecond, "measured time of each run, which also caps the longest wait")
 	flag.DurationVar(&c.retry, "retry", 250*time.Microsecond, "mean pause between the attempts of a tuned redsync or redislock, for each goroutine and server")
-	flag.DurationVar(&c.lease, "lease", 10*time.Second, "watchdog lease in the holds workload")
+	flag.DurationVar(&c.lease, "lease", 15*time.Second, "watchdog lease in the holds workload; the shorter, the more renewals a second")
 	flag.StringVar(&c.classpath, "redisson", "", "Java `classpath` of the program in interop; adds Redisson as a peer")
 	flag.StringVar(&c.svg, "svg", "", "write the chart to this `file`")
 	flag.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile to this `file`; it includes the relay that adds latency")

@@ -10,17 +10,17 @@ import (
 )
 
 func TestMixedReadersShare(t *testing.T) {
-	share(t, shortLease, map[string]func(world){
+	share(t, longLease, map[string]func(world){
 		"Java-leaves-first": func(w world) {
 			java := w.java("read")
 			java.expect("tryLock", true)
-			outer := w.take(w.reader())
+			hold := w.take(w.reader())
 			if s := w.inspect(); s.Kind != redlatch.KindRead || len(s.Holders) != 2 {
 				w.Fatalf("Inspect = %+v, want two readers", s)
 			}
 			java.do("unlock")
 			w.writersAreOut()
-			w.unlock(outer)
+			w.unlock(hold)
 			w.gone()
 		},
 		"Go-leaves-first": func(w world) {
@@ -55,22 +55,6 @@ func TestMixedReadersShare(t *testing.T) {
 			}
 			w.gone()
 		},
-		"Java-leaves-after-two-leases": func(w world) {
-			hold, java := w.take(w.reader()), w.java("read")
-			java.do("lock")
-			w.outlast(hold)
-			java.do("unlock")
-			w.writersAreOut()
-			w.unlock(hold)
-		},
-		"Go-leaves-after-two-leases": func(w world) {
-			hold, java := w.take(w.reader()), w.java("read")
-			java.do("lock")
-			w.outlast(hold)
-			w.unlock(hold)
-			w.writersAreOut()
-			java.do("unlock")
-		},
 		"Java-downgrades": func(w world) {
 			write := w.java("write")
 			read := write.as("read")
@@ -95,6 +79,29 @@ func TestMixedReadersShare(t *testing.T) {
 			w.writersAreOut()
 			w.unlock(read)
 			w.gone()
+		},
+	})
+}
+
+// These have a JVM in which no read lock is re-entered: on a cluster that stops
+// Redisson 3.52 from renewing other read locks.
+func TestMixedReadersOutliveTheirLeases(t *testing.T) {
+	share(t, shortLease, map[string]func(world){
+		"Java-leaves-after-two-leases": func(w world) {
+			hold, java := w.take(w.reader()), w.java("read")
+			java.do("lock")
+			w.outlast(hold)
+			java.do("unlock")
+			w.writersAreOut()
+			w.unlock(hold)
+		},
+		"Go-leaves-after-two-leases": func(w world) {
+			hold, java := w.take(w.reader()), w.java("read")
+			java.do("lock")
+			w.outlast(hold)
+			w.unlock(hold)
+			w.writersAreOut()
+			java.do("unlock")
 		},
 	})
 }

@@ -16,7 +16,7 @@ import (
 
 const (
 	longLease  = 30 * time.Second // the default on both sides
-	shortLease = 2 * time.Second
+	shortLease = 3 * time.Second
 
 	// promptly is far below longLease, so expiry cannot stand in for a message.
 	promptly = 10 * time.Second
@@ -32,11 +32,12 @@ type world struct {
 	peer    *peer
 }
 
-// share runs tests side by side on a standalone server, and then on a cluster.
+// share runs tests side by side on a standalone server and on a cluster.
 // lease is that of both watchdogs.
 func share(t *testing.T, lease time.Duration, tests map[string]func(world)) {
 	for _, topology := range []string{"standalone", "cluster"} {
 		t.Run(topology, func(t *testing.T) {
+			t.Parallel()
 			w := world{lease: lease}
 			if topology == "cluster" {
 				cluster := testbed.StartCluster(t, 0)
