@@ -1,0 +1,137 @@
+// Package conformance runs one suite of behaviours against every kind of Locker
+// on every deployment.
+package conformance
+
+import (
+	"crypto/rand"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/locktest"
+	"github.com/redlatch/redlatch/internal/testbed"
+)
+
+// lease is short enough to wait out, and long enough to renew on a loaded machine.
+const lease = 3 * time.Second
+
+var behaviours = map[string]func(*world){
+	"LockHoldsUntilUnlock":              lockHoldsUntilUnlock,
+	"TryLockMakesOneAttempt":            tryLockMakesOneAttempt,
+	"WaitBoundsOnlyTheWait":             waitBoundsOnlyTheWait,
+	"ContextEndsAWaitButReleasesNoHold": contextEndsAWaitButReleasesNoHold,
+	"DoUnlocksOnReturnAndPanic":         doUnlocksOnReturnAndPanic,
+	"ConflictingHoldsNeverOverlap":      conflictingHoldsNeverOverlap,
+	"NestedHoldKeepsTheLock":            nestedHoldKeepsTheLock,
+	"OnlyALiveHoldsContextReenters":     onlyALiveHoldsContextReenters,
+	"ReleaseWakesAWaiterByMessage":      releaseWakesAWaiterByMessage,
+	"NothingIsLeftBehind":               nothingIsLeftBehind,
+	"WatchdogOutlastsTheLease":          watchdogOutlastsTheLease,
+	"FixedLeaseEndsBeforeTheNextHold":   fixedLeaseEndsBeforeTheNextHold,
+	"ExtendOnlyLengthens":               extendOnlyLengthens,
+	"MinHoldOutlastsUnlock":             minHoldOutlastsUnlock,
+	"MaxHoldEndsAStuckHold":             maxHoldEndsAStuckHold,
+	"DeletedKeyIsReportedAsLoss":        deletedKeyIsReportedAsLoss,
+	"CloseEndsHoldsAndWaits":            closeEndsHoldsAndWaits,
+}
+
+func TestStandalone(t *testing.T) { conform(t, standalone) }
+func TestSentinel(t *testing.T)   { conform(t, sentinel) }
+func TestCluster(t *testing.T)    { conform(t, cluster) }
+func TestTLS(t *testing.T)        { conform(t, overTLS) }
+func TestACLUser(t *testing.T)    { conform(t, aclUser) }
+func TestQuorum(t *testing.T)     { conform(t, quorum) }
+
+func conform(t *testing.T, start func(*testing.T) deployment) {
+	t.Parallel()
+	d := start(t)
+	for name, behaviour := range behaviours {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// The kinds mostly wait, so they share one of -parallel's places.
+			var wg sync.WaitGroup
+			for _, k := range kinds {
+				if k.needsQueue && d.isQuorum() {
+					continue
+				}
+				wg.Go(func() {
+					t.Run(k.name, func(t *testing.T) {
+						behaviour(&world{T: t, deployment: d, kind: k, prefix: "app:" + rand.Text() + ":"})
+					})
+				})
+			}
+			wg.Wait()
+		})
+	}
+}
+
+// A world is one test's share of a deployment: the keys under its prefix.
+type world struct {
+	*testing.T
+	deployment deployment
+	kind       kind
+	prefix     string
+}
+
+func (w *world) client(opts ...redlatch.ClientOption) *redlatch.Client {
+	return w.deployment.connect(w.T, append(opts, redlatch.WithPrefix(w.prefix))...)
+}
+
+// pair returns the Locker under test and, on another Client, one that conflicts with it.
+func (w *world) pair(opts ...redlatch.ClientOption) (subject, rival redlatch.Locker) {
+	return w.kind.subject(w.client(opts...)), w.kind.rival(w.client())
+}
+
+func (w *world) lock(l redlatch.Locker, opts ...redlatch.Option) *redlatch.Hold {
+	w.Helper()
+	return locktest.Lock(w, w.Context(), l, opts...)
+}
+
+func (w *world) unlock(h *redlatch.Hold) {
+	w.Helper()
+	locktest.Must(w, h.Unlock())
+}
+
+// free checks that l can be had long before a default lease could have run out.
+func (w *world) free(l redlatch.Locker) {
+	w.Helper()
+	w.unlock(w.lock(l))
+}
+
+// keys returns the test's keys, each with a server that has it.
+func (w *world) keys() map[string]*testbed.Server {
+	found := make(map[string]*testbed.Server)
+	for _, s := range w.deployment.primaries {
+		keys, err := s.Admin().Keys(w.Context(), "*"+w.prefix+"*").Result()
+		locktest.Must(w, err)
+		for _, key := range keys {
+			found[key] = s
+		}
+	}
+	return found
+}
+
+// subscribed reports whether anybody listens on a channel of the test's.
+func (w *world) subscribed() bool {
+	pattern := "*" + w.prefix + "*"
+	return slices.ContainsFunc(w.deployment.primaries, func(s *testbed.Server) bool {
+		plain, err := s.Admin().PubSubChannels(w.Context(), pattern).Result()
+		locktest.Must(w, err)
+		return len(plain) > 0 || s.Major >= 7 && len(s.Admin().PubSubShardChannels(w.Context(), pattern).Val()) > 0
+	})
+}
+
+// waiter starts a call to Lock, and returns once it has settled down to wait.
+func (w *world) waiter(l redlatch.Locker, opts ...redlatch.Option) <-chan locktest.Attempt {
+	w.Helper()
+	attempt := locktest.Go(w.Context(), l, opts...)
+	testbed.Eventually(w, locktest.Promptly, "the waiter to subscribe", func() bool { return len(attempt) > 0 || w.subscribed() })
+	select {
+	case a := <-attempt:
+		w.Fatalf("Lock did not wait: it returned %v", a.Err)
+	case <-time.After(100 * time.Millisecond):
+	}
+	return attempt
+}
