@@ -15,6 +15,8 @@ SERVER_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/redlatch
 
 # make bench BENCHFLAGS='-workloads 8x8 -links 1ms' runs a part, and leaves the chart alone.
 BENCHFLAGS ?= -svg ../docs/bench.svg
+# make chaos CHAOSFLAGS='-seed 7'. docs/guarantees.md has the flags of a long run.
+CHAOSFLAGS ?=
 # The first is the one that the benchmark runs.
 REDISSON_VERSIONS ?= 4.8.0 3.52.0
 BENCH_REDISSON = $(firstword $(REDISSON_VERSIONS))
@@ -22,7 +24,7 @@ BENCH_JAVA = $(CURDIR)/interop/target/$(BENCH_REDISSON)
 HAVE_JAVA = $(shell command -v javac >/dev/null && command -v mvn)
 
 .PHONY: test test-servers lint need-redis need-golangci
-.PHONY: bench test-bench interop need-java
+.PHONY: bench test-bench interop need-java chaos
 
 test: need-redis
 	$(GO_TEST)
@@ -46,6 +48,10 @@ bench: need-redis $(if $(HAVE_JAVA),redisson-$(BENCH_REDISSON))
 test-bench: need-redis
 	cd bench && $(GO_TEST)
 
+chaos: need-redis
+	go test -tags chaos ./test/chaos/history
+	REDLATCH_TEST_REQUIRE=1 go test -tags chaos -parallel 16 -count 1 -timeout 2h -v $(TESTFLAGS) ./test/chaos $(CHAOSFLAGS)
+
 interop: $(addprefix interop-,$(REDISSON_VERSIONS))
 
 interop-%: PACKAGES = -tags interop ./interop
@@ -58,8 +64,8 @@ redisson-%: need-java
 lint: need-golangci
 	@set -e; for module in $(MODULES); do ( \
 		cd $$module; echo "lint $$module"; \
-		go vet -tags interop ./...; \
-		"$(GOLANGCI)" run --build-tags interop ./... \
+		go vet -tags interop,chaos ./...; \
+		"$(GOLANGCI)" run --build-tags interop,chaos ./... \
 	); done
 	GOOS=darwin go build ./...
 	GOOS=windows go build ./...

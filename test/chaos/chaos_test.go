@@ -9,7 +9,6 @@ import (
 	"flag"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/redlatch/redlatch/test/chaos/history"
 	"github.com/redlatch/redlatch/test/chaos/plan"
@@ -19,13 +18,13 @@ var (
 	seed         = flag.Uint64("seed", 1, "decides the faults and the workers' choices, but not their timing")
 	minFaults    = flag.Int("faults", 0, "go on until this many faults have struck, and each kind at least once")
 	acquisitions = flag.Int("acquisitions", 0, "go on until this many acquisitions have been made")
-	rest         = flag.Duration("rest", 50*time.Millisecond, "the longest pause between a goroutine's acquisitions")
+	busy         = flag.Float64("busy", 0.1, "the share of the time in which workers lock as fast as they can")
 	raceWorkers  = flag.Bool("race-workers", true, "build the workers with the race detector")
 )
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
+	binary := buildWorker(t) // before any worker competes with the compiler
 	t.Parallel()
-	binary := buildWorker(t)
 	var total tally
 	t.Cleanup(func() { t.Log("in all: ", &total) })
 	for _, topology := range []plan.Topology{plan.Standalone, plan.Sentinel, plan.Cluster, plan.Quorum} {
@@ -48,8 +47,9 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 }
 
 func TestCheckerCatchesAFailoverWithoutAcknowledgement(t *testing.T) {
+	binary := buildWorker(t)
 	t.Parallel()
-	s := newSite(t, plan.Sentinel, buildWorker(t), new(tally))
+	s := newSite(t, plan.Sentinel, binary, new(tally))
 	for _, w := range s.workers {
 		w.plan.Replicas = new(0)
 	}
@@ -57,8 +57,8 @@ func TestCheckerCatchesAFailoverWithoutAcknowledgement(t *testing.T) {
 }
 
 func TestCheckerCatchesABuildWithoutTheLossTimer(t *testing.T) {
-	t.Parallel()
 	binary := buildWorker(t, overlay(t, "internal/watchdog/watchdog.go", "return l.ward.Expire\n", "return func() {}\n"))
+	t.Parallel()
 	newSite(t, plan.Standalone, binary, new(tally)).mustBreak("black hole", history.HolderHears, history.Exclusion)
 }
 

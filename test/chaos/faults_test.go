@@ -34,6 +34,17 @@ var workerFaults = []fault{
 		s.kill(w)
 		return func() { s.spawn(w) }
 	}},
+	{name: "kill -9 of a worker that polls", inject: func(s *site) func() {
+		w := pick(s, s.workers)
+		replace := func() {
+			s.kill(w)
+			w.plan.PollOnly = !w.plan.PollOnly
+			s.spawn(w)
+		}
+		replace()
+		time.Sleep(plan.Lease)
+		return replace
+	}},
 	{name: "SIGSTOP", inject: func(s *site) func() {
 		p := pick(s, s.workers).cmd.Process
 		must(s.t, p.Signal(syscall.SIGSTOP))

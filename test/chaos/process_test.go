@@ -56,7 +56,7 @@ func (s *site) spawn(w *worker) {
 	text, err := json.Marshal(w.plan)
 	must(s.t, err)
 	p := &process{cmd: exec.Command(s.binary, string(text)), exited: make(chan struct{})}
-	p.cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1", "GOMAXPROCS=2")
+	p.cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1")
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	p.cmd.Stderr = &p.stderr
 	p.stdin, err = p.cmd.StdinPipe()

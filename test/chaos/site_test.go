@@ -43,7 +43,7 @@ func newSite(t *testing.T, topology plan.Topology, binary string, total *tally) 
 		Rand: rand.New(rand.NewPCG(*seed, stream)), t: t, topology: topology, binary: binary,
 		store: testbed.Start(t), total: total, counted: map[*worker]int{},
 	}
-	p := plan.Plan{Topology: topology, Store: s.store.Addr, Rest: *rest}
+	p := plan.Plan{Topology: topology, Store: s.store.Addr, Busy: *busy, Phase: s.upTo(plan.Beat)}
 	switch topology {
 	case plan.Standalone:
 		s.servers = []*testbed.Server{testbed.Start(t)}
@@ -63,7 +63,7 @@ func newSite(t *testing.T, topology plan.Topology, binary string, total *tally) 
 		p.Addrs, p.Primary = s.sentinel.Addrs, s.sentinel.Name
 	}
 	for i := range workerCount {
-		p.Replicas, p.PollOnly = nil, i == workerCount-1
+		p.Replicas = nil
 		if i%2 == 1 && (s.sentinel != nil || s.cluster != nil) {
 			p.Replicas = new(1)
 		}

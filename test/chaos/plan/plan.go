@@ -11,6 +11,9 @@ import (
 const (
 	// Lease is the watchdog's, and the longest that any hold asks for.
 	Lease = 2 * time.Second
+	// Beat is the period in which workers are busy and then rest. Doing so together
+	// keeps the locks contended at a small cost in CPU.
+	Beat = 400 * time.Millisecond
 	// Patience bounds each wait for recovery. It is meant to be reached only
 	// when something is broken, however loaded the machine is.
 	Patience = 90 * time.Second
@@ -57,7 +60,8 @@ type Plan struct {
 	Proxies  map[string]string // what to dial in place of a server
 	Replicas *int              // for WithReplicas; nil for the default
 	PollOnly bool
-	Rest     time.Duration // the longest pause between two acquisitions
+	Busy     float64       // the share of each Beat in which the quick locks are used
+	Phase    time.Duration // of the Beat, the same for all workers of a deployment
 	Journal  string
 	Store    string // a server that no fault touches, for fenced writes and tickets
 }

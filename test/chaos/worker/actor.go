@@ -51,7 +51,9 @@ func (w *worker) cast() []*actor {
 func (a *actor) run() {
 	for a.running.Err() == nil {
 		roles[a.kind](a)
-		time.Sleep(a.upTo(a.Rest))
+		if into := (time.Duration(history.Now()) + a.Phase) % plan.Beat; float64(into) > a.Busy*float64(plan.Beat) {
+			time.Sleep(plan.Beat - into)
+		}
 	}
 }
 
