@@ -36,6 +36,7 @@ type bid struct {
 	timer    *time.Timer
 	next     time.Time // when to ask again
 	misses   int       // polls, failures or split votes in a row
+	ahead    string    // the holder at the last refusal
 	queued   bool
 	outright bool // a grant message for the last ask needs no confirming
 	deaf     bool // it was passed over while listening, so it no longer claims to
@@ -213,6 +214,9 @@ func (b *bid) wait(r protocol.Reply) time.Duration {
 		}
 	}
 	listening := b.ears.live()
+	if !b.client.quorum && r.Holder != b.ahead {
+		b.ahead, b.misses = r.Holder, 0 // the queue moves, so a poller's turn may be near
+	}
 	pause := pollPause(listening, b.misses)
 	if r.Split {
 		pause = b.splitPause()

@@ -132,7 +132,7 @@ func (r *request) timeLimit() <-chan time.Time {
 func pollPause(listening bool, polls int) time.Duration {
 	pause := time.Second
 	if !listening {
-		pause = min(25*time.Millisecond<<min(polls, 5), 500*time.Millisecond)
+		pause = min(10*time.Millisecond<<min(polls, 6), 500*time.Millisecond)
 	}
 	return pause - jitter(pause/8)
 }
