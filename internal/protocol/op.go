@@ -7,7 +7,7 @@ import (
 	"github.com/redlatch/redlatch/internal/transport"
 )
 
-// A Verb is what a call does. lua/verbs.lua and lua/latch.lua define them.
+// A Verb is what a call does. The files in lua define them.
 type Verb string
 
 // The verbs.

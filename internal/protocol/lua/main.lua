@@ -6,7 +6,7 @@
 --   never sees a lock without its side keys.
 -- Arguments: 'single' or 'cluster', then five for each call:
 --   verb, mode, owner, milliseconds, and '<flags> <count> <extra> <number> <text>'.
---   verbs.lua says what each verb makes of them.
+--   verbs.lua and holder.lua say what each verb makes of them.
 -- Replies, one for each call:
 --   0 not held, 1 done, 2 released and somebody heard of it,
 --   or an array that opens with a word.
@@ -32,11 +32,20 @@ local function publish(channel, message)
   return type(heard) == 'number' and heard > 0
 end
 
--- Lua builds every function anew on each run, so the general code is wrapped
--- in one that the two commonest calls do not need.
+-- Lua builds every function anew on each run, which costs as much as a dozen
+-- commands. So each part is built when a call first needs it.
 local verbs
 local function load()
-  --[[ include state.lua mutex.lua rwlock.lua semaphore.lua token.lua queue.lua verbs.lua ]]
+  --[[ include state.lua mutex.lua ]]
+  setmetatable(kinds, {__index = function(_, mode)
+    if mode == 'read' or mode == 'write' then
+      --[[ include rwlock.lua ]]
+    elseif mode == 'semaphore' then
+      --[[ include semaphore.lua ]]
+    end
+    return mode and rawget(kinds, mode)
+  end})
+  --[[ include token.lua queue.lua verbs.lua ]]
 end
 
 local function serve(i)
