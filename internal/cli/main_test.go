@@ -34,8 +34,9 @@ const (
 	// quickExit spares each process the race detector's second of sleep.
 	quickExit = "GORACE=atexit_sleep_ms=0"
 
-	// work is a shell line that says when it has begun, and goes on until it is told to end.
-	work = `echo $$ > started; until [ -e finish ]; do sleep 0.05; done`
+	// work is a shell line that says when it has begun, and goes on until it is
+	// told to end or the test's directory is gone.
+	work = `echo $$ > started; until [ -e finish ] || [ ! -e started ]; do sleep 0.05; done`
 )
 
 // TestMain puts this binary on PATH as redlatch.

@@ -53,7 +53,6 @@ func TestAfterASignalTheLockOutlastsTheWholeGroup(t *testing.T) {
 func TestADaemonIsLeftRunning(t *testing.T) {
 	t.Parallel()
 	u := onEmbedded(t)
-	t.Cleanup(func() { u.touch("finish"); awaitState(t, u.number("started"), "") })
 	u.run(0, "run", "job", "-c", "sh -c '"+work+"' >/dev/null 2>&1 &")
 	u.run(0, "run", "-n", "job", "--", "true")
 	if state(u.number("started")) == "" {
@@ -64,14 +63,16 @@ func TestADaemonIsLeftRunning(t *testing.T) {
 func TestALostLockStopsTheWholeGroup(t *testing.T) {
 	t.Parallel()
 	u, server, _ := onRedis(t)
-	p := u.start("run", "--lease", "6s", "--kill-after", "2s", "job", "-c", stubborn)
+	p := u.start("run", "--lease", "18s", "--kill-after", "2s", "job", "-c", stubborn)
 	worker := u.number("started")
 	must(t, server.Admin().Del(t.Context(), "job").Err())
+	deleted := time.Now()
+	u.read("termed")
+	if took := time.Since(deleted); took > 12*time.Second {
+		t.Errorf("TERM came after %v: at the lease's end, and not at the next renewal", took)
+	}
 	p.exits(75).stderr.has(`lock "job".*lost.*the command was stopped`)
 	awaitState(t, worker, "")
-	if !u.exists("termed") {
-		t.Error("KILL came with no TERM before it")
-	}
 }
 
 func TestALossThatOnlyTheUnlockFindsIsReported(t *testing.T) {
