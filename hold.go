@@ -164,7 +164,7 @@ func (h *Hold) confirm(ctx context.Context, d time.Duration) error {
 
 // Unlock ends the hold, and frees the lock if no other hold of its tree is left.
 // It works from any goroutine, after the context has ended and after the Client
-// is closed, and takes at most five seconds.
+// is closed, and gives up after about five seconds.
 //
 // It returns [ErrLost] if the lock had been lost, and [ErrNotHeld] the second
 // time. After [ErrUnavailable] the hold has ended all the same, and the release

@@ -70,7 +70,7 @@ func (t *tenure) open(ctx context.Context, r *request) *Hold {
 func (t *tenure) pass(wait bool) error {
 	now := time.Now()
 	t.mu.Lock()
-	plain := t.terms == terms{} && t.claim.Mode.Exclusive() && !t.altered && t.lost == nil
+	plain := t.terms == terms{} && t.token == 0 && t.claim.Mode.Exclusive() && !t.altered && t.lost == nil
 	t.mu.Unlock()
 	if plain && now.Sub(t.grantedAt) < handOverWindow && t.client.lines.Give(lineKey{Lock: t.claim.Lock}, gift{tenure: t}) {
 		return nil

@@ -65,6 +65,20 @@ func TestTransferMovesPermits(t *testing.T) {
 	locktest.Empty(t, s)
 }
 
+func TestResumedTokenIsNotHandedOverInMemory(t *testing.T) {
+	t.Parallel()
+	c := locktest.New(t, testbed.Start(t).Client())
+	for range 10 { // Unlock must come within moments of Resume for a hand-over
+		ticket := transfer(t, locktest.Lock(t, t.Context(), c.Mutex("m", redlatch.Fenced())))
+		waiter := locktest.Go(t.Context(), c.Mutex("m"))
+		locktest.Queued(t, c, "m", 1)
+		locktest.Must(t, resume(t, c, ticket).Unlock())
+		next := locktest.Granted(t, waiter)
+		equal(t, "the next holder's token", next.Token(), 0)
+		locktest.Must(t, next.Unlock())
+	}
+}
+
 func TestOnlyOneOfManyResumesATicket(t *testing.T) {
 	t.Parallel()
 	s := testbed.Start(t)
