@@ -14,7 +14,10 @@ import (
 // longer counts as the reason for a failed wait.
 const silence = 500 * time.Millisecond
 
-var tooLate = protocol.Reply{Outcome: protocol.Failed, Err: errors.New("the grant arrived after its lease had run out")}
+var (
+	noAnswer = protocol.Reply{Outcome: protocol.Failed, Err: transport.ErrNoAnswer}
+	tooLate  = protocol.Reply{Outcome: protocol.Failed, Err: errors.New("the grant arrived after its lease had run out")}
+)
 
 // A bid is the asking for a lock in Redis, from the first ask to a grant. It has
 // no goroutine: replies, messages and its timer leave a note and signal news,
@@ -56,7 +59,9 @@ type bid struct {
 func (r *request) newBid(once bool) *bid {
 	c := r.client
 	b := &bid{client: c, name: r.name, key: lineKey{r.target, r.terms}, once: once, news: make(chan struct{}, 1)}
-	b.last = protocol.Reply{Outcome: protocol.Failed, Err: transport.ErrNoAnswer}
+	if b.last = noAnswer; r.refused != nil {
+		b.last = *r.refused
+	}
 	b.op = protocol.Op{Verb: protocol.Acquire, Lease: max(r.span(c.watchdogLease), r.minHold), Count: 1, Patience: patience}
 	if !r.once {
 		b.op.Flags |= protocol.Waits
@@ -71,7 +76,7 @@ func (r *request) newBid(once bool) *bid {
 		b.op.Flags |= protocol.Permanent
 	}
 	if c.quorum {
-		b.joinQuorum()
+		b.joinQuorum(r.wait)
 	}
 	return b
 }
@@ -297,7 +302,7 @@ func (b *bid) standing() protocol.Reply {
 	case unanswered && account != nil:
 		return protocol.Reply{Outcome: protocol.Failed, Err: account()}
 	case unanswered && r.Outcome != protocol.Failed:
-		return protocol.Reply{Outcome: protocol.Failed, Err: transport.ErrNoAnswer}
+		return noAnswer
 	case r.Outcome == protocol.OK: // granted at the last moment, or to the one in front
 		return protocol.Reply{Outcome: protocol.Busy}
 	}

@@ -95,6 +95,8 @@ type request struct {
 	once   bool      // one attempt
 	limit  time.Time // when a Wait runs out; zero if there is none
 	waited bool      // the observer has been told that it waits
+
+	refused *protocol.Reply // why its last bid ended, if that was a refusal
 }
 
 func (l *lock) request(try bool, opts []Option) (*request, error) {

@@ -1,6 +1,7 @@
 package redlatch
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/protocol"
@@ -18,7 +19,7 @@ type yield struct {
 	took time.Duration
 }
 
-func (b *bid) joinQuorum() {
+func (b *bid) joinQuorum(wait time.Duration) {
 	b.op.Progress = func(account func() error) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -29,7 +30,7 @@ func (b *bid) joinQuorum() {
 	}
 	b.op.Patience = 10 * time.Millisecond
 	if y := b.client.yielded.Load(); y != nil && y.key == b.key.Key {
-		b.next = y.at.Add(jitter(min(4*y.took, longestJitter)))
+		b.next = y.at.Add(jitter(min(4*y.took, longestJitter, cmp.Or(wait/4, longestJitter))))
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/protocol"
-	"github.com/redlatch/redlatch/internal/transport"
 	"github.com/redlatch/redlatch/internal/turnstile"
 )
 
@@ -159,7 +158,7 @@ func (h *Hold) admit(ctx context.Context, r *request, turn *turnstile.Turn) *Hol
 // record tells Redis of a nested hold, which also proves that the lock is still there.
 func (r *request) record(ctx context.Context, h *Hold, limit <-chan time.Time) error {
 	t := h.tenure
-	reply := protocol.Reply{Outcome: protocol.Failed, Err: transport.ErrNoAnswer}
+	reply := noAnswer
 	var replies <-chan protocol.Reply
 	var retry <-chan time.Time
 	for failures := 0; ; {

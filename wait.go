@@ -58,6 +58,7 @@ func (r *request) contend(ctx context.Context) (*tenure, error) {
 		}
 		return t, err
 	case given.pass:
+		r.refused = &protocol.Reply{Outcome: protocol.Busy}
 		b = r.newBid(true)
 		b.op.Flags |= protocol.Cuts
 		if t, err = r.alone(ctx, b); !r.goesOn(err) {
@@ -97,7 +98,7 @@ func (r *request) await(ctx context.Context, b *bid, w *place) (*tenure, error) 
 		var news <-chan struct{}
 		if head {
 			if t, err := b.step(); t != nil || err != nil {
-				return t, err
+				return t, r.remember(b, err)
 			}
 			news = b.news
 		}
@@ -110,13 +111,23 @@ func (r *request) await(ctx context.Context, b *bid, w *place) (*tenure, error) 
 		case <-news:
 		case <-wake:
 		case <-limit:
-			return nil, refusal(r.name, b.standing())
+			return nil, r.remember(b, refusal(r.name, b.standing()))
 		case <-ctx.Done():
 			return nil, r.client.usable(ctx, r.name)
 		case <-r.client.life.Done():
 			return nil, closed(r.name)
 		}
 	}
+}
+
+// remember keeps a refusal for the request's next bid, so that a Wait that ends
+// before that one is answered is not taken for an outage. It returns err.
+func (r *request) remember(b *bid, err error) error {
+	if r.refused = nil; errors.Is(err, ErrBusy) {
+		reply := b.standing()
+		r.refused = &reply
+	}
+	return err
 }
 
 // timeLimit fires when the request's Wait runs out, which may be never.

@@ -90,7 +90,8 @@ func decodeValue(op *Op, value any) Reply {
 	case "token":
 		return Reply{Number: a.number(1)}
 	case "busy":
-		return Reply{Outcome: Busy, Left: a.duration(1), Holder: a.text(2), Joined: a.number(3) == 1}
+		holder := strings.TrimSuffix(a.text(2), ":write")
+		return Reply{Outcome: Busy, Left: a.duration(1), Holder: holder, Joined: a.number(3) == 1}
 	case "limit":
 		return Reply{Outcome: WrongKind, Err: fmt.Errorf("it is in use with a limit of %d, not %d", a.number(1), op.Claim.Limit)}
 	case "young":
