@@ -5,6 +5,7 @@ package plan
 
 import (
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -32,23 +33,23 @@ const (
 
 // Kinds returns the ways of locking that workers use on the topology.
 func (t Topology) Kinds() []string {
-	kinds := []string{"mutex", "nested", "fenced", "read", "write", "all", "election", "transfer"}
+	kinds := []string{"mutex", "scattered", "nested", "fenced", "read", "write", "all", "election", "transfer"}
 	if t == Quorum {
 		return kinds
 	}
 	return slices.Concat(kinds, []string{"fair", "semaphore"})
 }
 
-// Name is the lock that a kind uses. Each kind has one that is held for moments,
-// and a slow one that is held across renewals.
-func Name(kind string, slow bool) string {
+// Slow is the set of locks that are held across renewals. Those of the other
+// sets are held for moments.
+const Slow = 0
+
+// Name is the lock that a kind uses in a set.
+func Name(kind string, set int) string {
 	if kind == "read" || kind == "write" {
 		kind = "rw"
 	}
-	if slow {
-		return "slow-" + kind
-	}
-	return kind
+	return kind + "-" + strconv.Itoa(set)
 }
 
 // A Plan tells one worker what to do. It is the worker's argument, as JSON.
@@ -60,6 +61,7 @@ type Plan struct {
 	Proxies  map[string]string // what to dial in place of a server
 	Replicas *int              // for WithReplicas; nil for the default
 	PollOnly bool
+	Sets     int           // of quick locks
 	Busy     float64       // the share of each Beat in which the quick locks are used
 	Phase    time.Duration // of the Beat, the same for all workers of a deployment
 	Journal  string

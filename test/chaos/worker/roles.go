@@ -6,6 +6,7 @@ import (
 	"context"
 	"log"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 // roles has one round of each kind.
 var roles = map[string]func(*actor){
 	"mutex":     (*actor).plain,
+	"scattered": (*actor).plain,
 	"fair":      (*actor).plain,
 	"fenced":    (*actor).plain,
 	"read":      (*actor).plain,
@@ -30,7 +32,10 @@ var roles = map[string]func(*actor){
 
 // locker returns a kind's lock, and how a hold of it is recorded.
 func (a *actor) locker(kind string) (redlatch.Locker, history.Hold) {
-	name := plan.Name(kind, a.slow)
+	name := plan.Name(kind, a.set)
+	if kind == "scattered" { // mostly free, which takes the script's short way
+		name += "." + strconv.Itoa(a.IntN(16))
+	}
 	record := history.Hold{Lock: history.NewLabel(name)}
 	switch kind {
 	case "fair":
