@@ -161,7 +161,7 @@ func (w *worker) work(ctx context.Context) {
 		w.record(asked, w.now(), err == nil)
 		if err == nil {
 			// rueidislock lets go when ctx ends, even under running work.
-			if !w.room.visit(read, w.section) && w.race.ctx.Err() == nil {
+			if !w.room.visit(read, w.section) && w.ctx.Err() == nil {
 				w.overlaps.Add(1)
 			}
 			err = unlock()

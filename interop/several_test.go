@@ -5,6 +5,7 @@ package interop
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -79,16 +80,23 @@ func TestRedLockAndQuorumExcludeEachOther(t *testing.T) {
 	})
 }
 
+// waitInTurn times both hand-overs, since Redisson's multi-locks also retry by the clock.
 func waitInTurn(w world, java *thread, l redlatch.Locker) {
 	java.expect("tryLock", true)
-	w.busy(l)
-	goWaiter := blocked(w, w.await(l))
-	java.do("unlock")
-	hold := receive(w.T, goWaiter, promptly)
+	w.byMessage(func() time.Duration {
+		w.busy(l)
+		goWaiter := blocked(w, w.await(l))
+		start := time.Now()
+		java.do("unlock")
+		hold := receive(w.T, goWaiter, promptly)
+		toGo := time.Since(start)
 
-	java.expect("tryLock", false)
-	javaWaiter := blocked(w, java.start("lock"))
-	w.unlock(hold)
-	receive(w.T, javaWaiter, promptly)
+		java.expect("tryLock", false)
+		javaWaiter := blocked(w, java.start("lock"))
+		start = time.Now()
+		w.unlock(hold)
+		receive(w.T, javaWaiter, promptly)
+		return max(toGo, time.Since(start))
+	})
 	w.busy(l)
 }
