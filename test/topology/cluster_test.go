@@ -89,6 +89,19 @@ func TestHoldersAndWaitersComeThroughSlotMigration(t *testing.T) {
 	c.finish(t)
 }
 
+func TestReaderIsNotTakenForDeadWhenOnlyItsLeaseHasMoved(t *testing.T) {
+	const name = "~x" // It sorts after the key of the reader's lease, which so moves first.
+	cluster := clustered(t, 0)
+	rw := locktest.New(t, cluster.Client()).RWMutex(name)
+	read := locktest.Lock(t, t.Context(), rw.Reader())
+	finish := cluster.BeginMigration(name)
+	_, err := rw.Writer().TryLock(t.Context(), redlatch.Wait(lease/3))
+	locktest.Is(t, err, redlatch.ErrUnavailable)
+	finish()
+	locktest.Busy(t, rw.Writer())
+	unlock(t, read)
+}
+
 func TestWaitersOnManySlotsShareOneSubscriberForEachShard(t *testing.T) {
 	cluster := clustered(t, 0)
 	holder := locktest.New(t, cluster.Client())
