@@ -18,7 +18,7 @@ var (
 	seed         = flag.Uint64("seed", 1, "decides the faults and the workers' choices, but not their timing")
 	minFaults    = flag.Int("faults", 0, "go on until this many faults have struck, and each kind at least once")
 	acquisitions = flag.Int("acquisitions", 0, "go on until this many acquisitions have been made")
-	sets         = flag.Int("sets", 1, "how many quickly held locks there are of each kind")
+	scatter      = flag.Int("scatter", 2, "how many of a worker's goroutines spread over many names")
 	busy         = flag.Float64("busy", 0.1, "the share of the time in which workers lock as fast as they can")
 	raceWorkers  = flag.Bool("race-workers", true, "build the workers with the race detector")
 )

@@ -179,5 +179,5 @@ var serverFaults = []fault{
 
 func (s *site) anyLock() string {
 	kinds := slices.DeleteFunc(s.topology.Kinds(), func(kind string) bool { return kind == "all" || kind == "scattered" })
-	return plan.Name(pick(s, kinds), s.IntN(1+*sets))
+	return plan.Name(pick(s, kinds), s.IntN(2) == 0)
 }

@@ -43,7 +43,7 @@ func newSite(t *testing.T, topology plan.Topology, binary string, total *tally) 
 		Rand: rand.New(rand.NewPCG(*seed, stream)), t: t, topology: topology, binary: binary,
 		store: testbed.Start(t), total: total, counted: map[*worker]int{},
 	}
-	p := plan.Plan{Topology: topology, Store: s.store.Addr, Sets: *sets, Busy: *busy, Phase: s.upTo(plan.Beat)}
+	p := plan.Plan{Topology: topology, Store: s.store.Addr, Scatter: *scatter, Busy: *busy, Phase: s.upTo(plan.Beat)}
 	switch topology {
 	case plan.Standalone:
 		s.servers = []*testbed.Server{testbed.Start(t)}

@@ -5,7 +5,6 @@ package plan
 
 import (
 	"slices"
-	"strconv"
 	"time"
 )
 
@@ -40,16 +39,16 @@ func (t Topology) Kinds() []string {
 	return slices.Concat(kinds, []string{"fair", "semaphore"})
 }
 
-// Slow is the set of locks that are held across renewals. Those of the other
-// sets are held for moments.
-const Slow = 0
-
-// Name is the lock that a kind uses in a set.
-func Name(kind string, set int) string {
+// Name is the lock that a kind uses. Each kind has one that is held for moments,
+// and a slow one that is held across renewals.
+func Name(kind string, slow bool) string {
 	if kind == "read" || kind == "write" {
 		kind = "rw"
 	}
-	return kind + "-" + strconv.Itoa(set)
+	if slow {
+		return "slow-" + kind
+	}
+	return kind
 }
 
 // A Plan tells one worker what to do. It is the worker's argument, as JSON.
@@ -61,7 +60,7 @@ type Plan struct {
 	Proxies  map[string]string // what to dial in place of a server
 	Replicas *int              // for WithReplicas; nil for the default
 	PollOnly bool
-	Sets     int           // of quick locks
+	Scatter  int           // goroutines that spread over many names
 	Busy     float64       // the share of each Beat in which the quick locks are used
 	Phase    time.Duration // of the Beat, the same for all workers of a deployment
 	Journal  string

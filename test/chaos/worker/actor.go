@@ -33,20 +33,16 @@ type actor struct {
 	*worker
 	*rand.Rand
 	kind, name string
-	set        int
+	slow       bool
 }
 
 func (w *worker) cast() []*actor {
 	// Several on one name stand in line in memory, and hand over there.
-	crowds := map[string]int{"mutex": 3, "scattered": 1, "read": 2, "semaphore": 1, "fenced": 1, "write": 1}
+	crowds := map[string]int{"mutex": 3, "scattered": w.Scatter - 1, "read": 2, "semaphore": 1, "fenced": 1, "write": 1}
 	var actors []*actor
 	for _, kind := range w.Topology.Kinds() {
-		add := func(set int) {
-			actors = append(actors, &actor{worker: w, kind: kind, name: plan.Name(kind, set), set: set})
-		}
-		add(plan.Slow)
-		for i := range w.Sets * (1 + crowds[kind]) {
-			add(1 + i%w.Sets)
+		for i := range 2 + crowds[kind] {
+			actors = append(actors, &actor{worker: w, kind: kind, name: plan.Name(kind, i == 0), slow: i == 0})
 		}
 	}
 	return actors
@@ -85,7 +81,7 @@ func (a *actor) acquire(l redlatch.Locker, opts ...redlatch.Option) *redlatch.Ho
 	case 4:
 		opts = append(opts, redlatch.MaxHold(plan.Lease/4+a.upTo(plan.Lease)))
 	case 5:
-		if a.set == plan.Slow {
+		if a.slow {
 			opts = append(opts, redlatch.MinHold(plan.Lease/4))
 		}
 	}
@@ -146,7 +142,7 @@ func (s stay) leave() {
 func (a *actor) work(s stay) {
 	var d time.Duration
 	switch {
-	case a.set == plan.Slow:
+	case a.slow:
 		d = a.upTo(plan.Lease * 3 / 2)
 	case a.oneIn(8):
 		d = a.upTo(time.Millisecond)
@@ -183,7 +179,7 @@ func (a *actor) work(s stay) {
 // occupy records a hold for as long as it works under it, and leaves it locked.
 func (a *actor) occupy(h *redlatch.Hold, locks ...history.Hold) {
 	s := a.enter(h, locks...)
-	if l := locks[0]; l.Token > 0 && (a.set == plan.Slow || a.oneIn(4)) {
+	if l := locks[0]; l.Token > 0 && (a.slow || a.oneIn(4)) {
 		a.update(l.Lock.String(), l.Token, func() { a.work(s) })
 	} else {
 		a.work(s)

@@ -32,9 +32,9 @@ var roles = map[string]func(*actor){
 
 // locker returns a kind's lock, and how a hold of it is recorded.
 func (a *actor) locker(kind string) (redlatch.Locker, history.Hold) {
-	name := plan.Name(kind, a.set)
-	if kind == "scattered" { // mostly free, which takes the script's short way
-		name += "." + strconv.Itoa(a.IntN(16))
+	name := plan.Name(kind, a.slow)
+	if kind == "scattered" { // mostly free, so calls share batches and take the script's short way
+		name += "." + strconv.Itoa(a.IntN(128*a.Scatter))
 	}
 	record := history.Hold{Lock: history.NewLabel(name)}
 	switch kind {
