@@ -110,11 +110,11 @@ func TestLeaseIsRenewedEveryThirdUntilItIsEnded(t *testing.T) {
 func TestFixedLeaseExpiresOnceAtItsDeadline(t *testing.T) {
 	run(t, func(t *testing.T, dog *watchdog.Watchdog) {
 		w := start(t, dog, lease, false)
-		time.Sleep(watchdog.ValidFor(lease) - 1)
+		time.Sleep(watchdog.ValidFor(lease) - time.Nanosecond)
 		if w.Expired() {
 			t.Fatal("expired before its deadline")
 		}
-		if time.Sleep(1); !w.Expired() {
+		if time.Sleep(time.Nanosecond); !w.Expired() {
 			t.Fatal("not expired at its deadline")
 		}
 		time.Sleep(time.Hour)
@@ -175,6 +175,7 @@ func TestLateConfirmationDoesNotReviveALeaseThatTheTimerHasNotReached(t *testing
 	run(t, func(t *testing.T, dog *watchdog.Watchdog) {
 		stuck := &stuckWard{stuckFor: time.Minute}
 		dog.Start(&stuck.Lease, stuck, time.Now(), time.Second, false)
+		defer time.Sleep(stuck.stuckFor) // lets it finish, even after a failure
 		w := start(t, dog, lease, false)
 		time.Sleep(lease)
 		w.expiredAt(t)

@@ -252,13 +252,13 @@ func TestHoldSurvivesRenewalsFailingForAThirdOfTheLease(t *testing.T) {
 	} {
 		wg.Go(func() {
 			t.Run(what, func(t *testing.T) {
-				const lease = 3 * time.Second
+				const lease = 2 * shortLease
 				w := newWorld(t)
 				rdb := w.proxy.Client(func(o *redis.Options) { o.PoolSize = 2 })
 				h := locktest.Lock(t, t.Context(), locktest.New(t, rdb, redlatch.WithWatchdogLease(lease)).Mutex(name))
-				// The fault begins before the first renewal and ends a third of the lease after it was due.
+				// The fault covers the first renewal, and more than a third of the lease.
 				mend := strike(w, rdb)
-				staysHeld(t, h, lease*2/3)
+				staysHeld(t, h, lease/2)
 				mend()
 				staysHeld(t, h, 5*lease)
 				locktest.Busy(t, w.b.Mutex(name))

@@ -239,7 +239,8 @@ func TestListScansInStepsAndShowsProgress(t *testing.T) {
 
 	scans := testbed.Command("scan")
 	whole := w.proxy.Count(scans)
-	for range w.a.List(t.Context(), "") {
+	for _, err := range w.a.List(t.Context(), "") {
+		locktest.Must(t, err)
 		break
 	}
 	if n := w.proxy.Count(scans) - whole; n > whole/2 {

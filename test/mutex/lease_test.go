@@ -174,7 +174,7 @@ func TestDeletedKeyIsNoticedAndNeverBroughtBack(t *testing.T) {
 
 func TestOverwritingOneOfManyKeysLosesOnlyThatHold(t *testing.T) {
 	t.Parallel()
-	const lease, victim = 2 * shortLease, 617
+	const lease, victim = 4 * shortLease, 617
 	w := newWorld(t, redlatch.WithWatchdogLease(lease))
 	holds := make([]*redlatch.Hold, 1000)
 	together(t, len(holds), func(i int) (err error) {

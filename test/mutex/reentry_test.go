@@ -39,7 +39,7 @@ func TestOnlyAContextFromTheHoldReenters(t *testing.T) {
 	m := w.a.Mutex(name)
 	h := locktest.Lock(t, t.Context(), m)
 	other := locktest.Lock(t, t.Context(), w.a.Mutex("other"))
-	between := locktest.Lock(t, h.Context(), w.a.Mutex("between"))
+	middle := locktest.Lock(t, h.Context(), w.a.Mutex("between"))
 	derived, cancel := context.WithTimeout(h.Context(), time.Minute)
 	defer cancel()
 
@@ -50,11 +50,11 @@ func TestOnlyAContextFromTheHoldReenters(t *testing.T) {
 	}{
 		"a derived context":           {derived, m, nil},
 		"another Mutex value":         {h.Context(), w.a.Mutex(name), nil},
-		"through another lock's hold": {between.Context(), m, nil},
+		"through another lock's hold": {middle.Context(), m, nil},
 		"the context given to Lock":   {t.Context(), m, redlatch.ErrBusy},
 		"another lock's context":      {other.Context(), m, redlatch.ErrBusy},
 		"another Client":              {h.Context(), w.b.Mutex(name), redlatch.ErrBusy},
-		"a detached context":          {redlatch.Detach(between.Context()), m, redlatch.ErrBusy},
+		"a detached context":          {redlatch.Detach(middle.Context()), m, redlatch.ErrBusy},
 	} {
 		if err := c.lock.Do(c.ctx, nothing, redlatch.Wait(0)); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", what, err, c.want)

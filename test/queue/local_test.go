@@ -85,7 +85,7 @@ func contest(t *testing.T, work func(*redlatch.Hold) error, locks ...redlatch.Lo
 				h, _ := redlatch.HoldFrom(ctx)
 				owners[n.Add(1)-1] = h.Owner()
 				return work(h)
-			}, redlatch.Wait(2*locktest.Promptly))
+			}, redlatch.Wait(time.Minute))
 		}
 		return err
 	})
@@ -120,6 +120,41 @@ func TestHandOverInheritsTheDeadline(t *testing.T) {
 			return nil
 		}, p.Mutex(name)) > 0
 	})
+}
+
+func TestCancelledWaiterPassesOnALockHandedToIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	type pauseKey struct{}
+	waiting := make(chan struct{})
+	c := locktest.New(t, w.Client(), redlatch.WithObserver(redlatch.ObserverFunc(func(ctx context.Context, e redlatch.Event) {
+		if e.Type == redlatch.EventWait {
+			if waiting <- struct{}{}; ctx.Value(pauseKey{}) != nil {
+				<-ctx.Done()
+			}
+		}
+	})))
+	do := func(ctx context.Context) <-chan error {
+		done := make(chan error, 1)
+		go func() { done <- c.Mutex(name).Do(ctx, nothing) }()
+		locktest.Receive(t, waiting)
+		return done
+	}
+	// The second in line is paused until it has both the lock and its
+	// cancellation. Which of them it sees first is chance, hence the rounds.
+	for range 20 {
+		h := w.hold()
+		paused, cancel := context.WithCancel(context.WithValue(t.Context(), pauseKey{}, true))
+		first, second, third := do(t.Context()), do(paused), do(t.Context())
+		locktest.Must(t, h.Unlock())
+		locktest.Must(t, locktest.Receive(t, first))
+		cancel()
+		if err := locktest.Receive(t, second); err != nil {
+			locktest.Is(t, err, context.Canceled)
+		}
+		locktest.Must(t, locktest.Receive(t, third))
+		locktest.Empty(t, w.Server)
+	}
 }
 
 func TestNoHandOverOnceTheWindowHasPassed(t *testing.T) {

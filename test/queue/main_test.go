@@ -27,7 +27,10 @@ const (
 
 	// liveness is how long an ask keeps a waiter's place.
 	liveness = 3 * time.Second
-	loading  = "LOADING Redis is loading the dataset in memory"
+	// listens is in the entry of a waiter that says it is subscribed.
+	listens = " wql"
+
+	loading = "LOADING Redis is loading the dataset in memory"
 )
 
 var (
@@ -89,7 +92,7 @@ func (w *world) enqueue(ctx context.Context, c *redlatch.Client, opts ...redlatc
 func (w *world) listening(n int) {
 	w.t.Helper()
 	w.until("the waiters to listen", func() bool {
-		return strings.Count(fmt.Sprint(w.Admin().HVals(w.t.Context(), waitersKey).Val()), " wql") == n
+		return strings.Count(fmt.Sprint(w.Admin().HVals(w.t.Context(), waitersKey).Val()), listens) == n
 	})
 }
 

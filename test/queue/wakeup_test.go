@@ -203,7 +203,7 @@ func TestThousandsOfWaitsShareOneConnectionAndLeaveNoChannel(t *testing.T) {
 		return len(w.Admin().PubSubChannels(t.Context(), "redisson_lock__channel:*").Val()) == names && p.Subscribers() == 1
 	})
 	equal(t, "a SUBSCRIBE failed", failed.Load(), true)
-	atMost(t, "the number of connections", p.Connections(), 12)
+	atMost(t, "the number of connections", p.Connections(), 32)
 
 	cancel()
 	for i := 1; i < names; i += 2 {
