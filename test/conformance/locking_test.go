@@ -213,6 +213,7 @@ func nothingIsLeftBehind(w *world) {
 	w.unlock(h)
 
 	testbed.Eventually(w, locktest.Promptly, "subscriptions, and all keys but a token counter, to go", func() bool {
+		time.Sleep(250 * time.Millisecond) // Each look is a KEYS on every server.
 		for key := range w.keys() {
 			if !strings.HasPrefix(key, "redisson_lock_token:") {
 				return false

@@ -58,12 +58,28 @@ func conform(t *testing.T, start func(*testing.T) deployment) {
 				}
 				wg.Go(func() {
 					t.Run(k.name, func(t *testing.T) {
+						awaitCalm()
 						behaviour(&world{T: t, deployment: d, kind: k, prefix: "app:" + rand.Text() + ":"})
 					})
 				})
 			}
 			wg.Wait()
 		})
+	}
+}
+
+var starting sync.Mutex
+
+// awaitCalm starts tests one by one, and holds them back while timers fire late.
+// Hundreds at once would starve each other's renewals on a loaded machine.
+func awaitCalm() {
+	starting.Lock()
+	defer starting.Unlock()
+	for range 10 {
+		began := time.Now()
+		if time.Sleep(10 * time.Millisecond); time.Since(began) < 50*time.Millisecond {
+			return
+		}
 	}
 }
 
@@ -127,11 +143,17 @@ func (w *world) subscribed() bool {
 func (w *world) waiter(l redlatch.Locker, opts ...redlatch.Option) <-chan locktest.Attempt {
 	w.Helper()
 	attempt := locktest.Go(w.Context(), l, opts...)
-	testbed.Eventually(w, locktest.Promptly, "the waiter to subscribe", func() bool { return len(attempt) > 0 || w.subscribed() })
-	select {
-	case a := <-attempt:
-		w.Fatalf("Lock did not wait: it returned %v", a.Err)
-	case <-time.After(100 * time.Millisecond):
+	waits := func() {
+		select {
+		case a := <-attempt:
+			w.Fatalf("Lock did not wait: it returned %v", a.Err)
+		case <-time.After(100 * time.Millisecond):
+		}
 	}
+	testbed.Eventually(w, locktest.Promptly, "the waiter to subscribe", func() bool {
+		waits()
+		return w.subscribed()
+	})
+	waits()
 	return attempt
 }

@@ -136,7 +136,10 @@ func TestHoldComesThroughPromotionOfTheOnlyReplica(t *testing.T) {
 func TestHoldFollowsAnEndpointAwayFromADemotedPrimary(t *testing.T) {
 	r := replicated(t)
 	e := endpointOf(r.Primary)
-	c := contend(t, locktest.New(t, e.client()), locktest.New(t, e.client()))
+	rdb := e.client()
+	// go-redis has a pool for pipelines and one for the rest: both are to be stale.
+	locktest.Must(t, rdb.Ping(t.Context()).Err())
+	c := contend(t, locktest.New(t, rdb), locktest.New(t, e.client()))
 	r.Promote()
 	e.server.Store(r.Replica)
 	follow(t, r.Primary, r.Replica)

@@ -94,7 +94,12 @@ func (c *contest) finish(t *testing.T) {
 	for i, h := range c.holds {
 		testbed.Eventually(t, 2*locktest.Promptly, "a renewal to get through", func() bool {
 			locktest.Must(t, h.Err())
-			return h.Extend(t.Context(), time.Minute) == nil
+			err := h.Extend(t.Context(), time.Minute)
+			if err != nil {
+				t.Log(err)
+				time.Sleep(250 * time.Millisecond)
+			}
+			return err == nil
 		})
 		testbed.Eventually(t, 2*locktest.Promptly, "a rival to be refused", func() bool {
 			_, err := c.rivals[i].TryLock(t.Context())
