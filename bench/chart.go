@@ -15,7 +15,7 @@ const (
 
 	chartTop    = 64
 	labelWidth  = 100
-	barWidth    = 250
+	barWidth    = 235
 	panelWidth  = 370
 	rowHeight   = 17
 	titleHeight = 34
