@@ -259,7 +259,7 @@ func (b *bid) withdraw(flags protocol.Flags) {
 }
 
 func (b *bid) reset(won bool) {
-	b.ears.close(won)
+	b.ears.close(won && b.queued)
 	b.claim, b.ears, b.next = nil, nil, time.Time{}
 	b.queued, b.outright, b.deaf = false, false, false
 	if won {
@@ -276,7 +276,7 @@ func (b *bid) close(satisfied bool) {
 		// A writer on a quorum has no claim between asks, but holds off readers.
 		b.claim = protocol.NewClaim(b.key.Lock, b.client.owners.Next())
 	}
-	b.ears.close(satisfied)
+	b.ears.close(satisfied && b.queued)
 	b.ears = nil
 	b.withdraw(0)
 }

@@ -137,14 +137,14 @@ func (h *Hold) ValidUntil() time.Time {
 // Extend makes the lease at least d from now. It never shortens it. If it fails,
 // the hold keeps the lease that it had.
 func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
-	if err := checkLease("Extend", d); err != nil {
-		return invalid("%v", err)
-	}
 	if err := h.Err(); err != nil {
 		return err
 	}
 	if h.tenure == nil {
 		return each(h.members, func(m *Hold) error { return m.Extend(ctx, d) })
+	}
+	if err := checkLease("Extend", d); err != nil {
+		return failure(h.tenure.name, ErrInvalid, "%w", err)
 	}
 	return h.confirm(ctx, d)
 }

@@ -37,6 +37,10 @@ func (c *Client) List(ctx context.Context, pattern string, opts ...ListOption) i
 	return func(yield func(Status, error) bool) {
 		l := &listing{client: c, pattern: cmp.Or(pattern, "*"), seen: make(map[string]bool)}
 		for _, opt := range opts {
+			if opt == nil {
+				yield(Status{}, invalid("a ListOption is nil"))
+				return
+			}
 			opt(l)
 		}
 		// Every lock of a quorum is on at least one node of any majority.

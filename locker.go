@@ -149,7 +149,7 @@ func (r *request) acquire(ctx context.Context) (*Hold, error) {
 		if h := t.open(ctx, r); h != nil {
 			return h, nil
 		}
-		if r.once {
+		if r.once && !r.client.isClosed() {
 			return nil, refusal(r.name, tooLate)
 		}
 	}

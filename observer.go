@@ -24,7 +24,7 @@ func (f ObserverFunc) Observe(ctx context.Context, e Event) { f(ctx, e) }
 // An EventType says what an [Event] is about.
 type EventType string
 
-// Each call to lock ends in EventGrant or EventFail, and each grant in
+// Each valid call to lock ends in EventGrant or EventFail, and each grant in
 // EventRelease or EventLoss. [All] reports its members.
 const (
 	EventWait    EventType = "wait"    // a call has to wait

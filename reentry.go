@@ -8,6 +8,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/protocol"
 	"github.com/redlatch/redlatch/internal/turnstile"
+	"github.com/redlatch/redlatch/internal/watchdog"
 )
 
 // A lockID tells locks apart within a process.
@@ -193,7 +194,9 @@ func (r *request) record(ctx context.Context, h *Hold, limit <-chan time.Time) e
 
 // nestedSpan is the lease that a nested hold asks for.
 func (r *request) nestedSpan(t *tenure) time.Duration {
-	if r.lease > 0 {
+	if r.lease > 0 && t.terms.maxHold > 0 {
+		return min(r.lease, watchdog.Covering(max(time.Until(t.grantedAt.Add(t.terms.maxHold)), 0)))
+	} else if r.lease > 0 {
 		return r.lease
 	}
 	t.mu.Lock()

@@ -102,7 +102,7 @@ func (r *request) await(ctx context.Context, b *bid, w *place) (*tenure, error) 
 			}
 			news = b.news
 		}
-		if r.client.observer != nil && !r.waited {
+		if r.client.observer != nil && !r.waited && !r.once {
 			if holder, blocked := b.blocker(); blocked || !head {
 				r.reportWait(ctx, holder)
 			}

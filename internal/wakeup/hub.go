@@ -138,16 +138,14 @@ func (l *Listener) live() bool {
 
 // Close stops listening. With stay, the channels are kept for a moment.
 func (l *Listener) Close(stay bool) {
-	var keepUntil time.Time
-	if stay {
-		keepUntil = time.Now().Add(linger)
-	}
+	now := time.Now()
 	l.hub.mu.Lock()
 	defer l.hub.mu.Unlock()
 	for _, ch := range l.channels {
 		delete(ch.listeners, l.id)
-		ch.keepUntil = keepUntil
-		if !stay && len(ch.listeners) == 0 {
+		if stay {
+			ch.keepUntil = now.Add(linger)
+		} else if len(ch.listeners) == 0 && now.After(ch.keepUntil) {
 			l.hub.touch(ch)
 		}
 	}

@@ -61,7 +61,7 @@ function verb.inspect(l)
       local field, count = l.fields[i], l.fields[i + 1]
       local owner, left = nil, nil
       if field ~= 'mode' then
-        owner, left = kinds[l.state].describe(l, field, count)
+        owner, left = kinds[l.state].describe(l, field)
       end
       if owner and left >= 0 then
         local n = #reply

@@ -79,7 +79,7 @@ for i = 1, #KEYS / 2 do
   local ok, reply = pcall(serve, i)
   if not ok then
     reply = {'error', type(reply) == 'table' and reply.err or tostring(reply)}
-    if find(reply[2], 'READONLY', 1, true) then
+    if find(reply[2], 'READONLY', 1, true) or find(reply[2], 'non local key', 1, true) then
       -- As an error of the whole run, this makes go-redis leave a demoted primary.
       return redis.error_reply("READONLY You can't write against a read only replica.")
     end

@@ -8,20 +8,14 @@ local function readKey(l, owner, i)
   return braced(l.key) .. ':' .. owner .. ':rwlock_timeout:' .. i
 end
 
+-- Redisson 3 renews the strings of only one of a client's read locks, so a reader
+-- of theirs counts as live for as long as the hash does. Our owners have an @.
+local function readLeft(l, owner)
+  return find(owner, '@', 1, true) and call('pttl', readKey(l, owner, 1)) or l.ttl
+end
+
 -- Redisson keeps a string for each nested read. We keep the first alone, which
--- is enough for both sides, since only the longest counts. Our owners have an @.
-local function readKeys(owner, count)
-  return find(owner, '@', 1, true) and 1 or math.min(tonumber(count), 1000)
-end
-
-local function readLeft(l, owner, count)
-  local left = -2
-  for i = 1, readKeys(owner, count) do
-    left = math.max(left, call('pttl', readKey(l, owner, i)))
-  end
-  return left
-end
-
+-- is enough for both sides, since only the longest counts.
 -- The string comes first: an ACL may refuse it, and a script is not rolled back.
 local function putRead(l, owner, count, ms)
   local key = readKey(l, owner, 1)
@@ -34,7 +28,7 @@ end
 local function dropRead(l, owner)
   local count = call('hget', l.key, owner)
   if count then
-    for i = 1, readKeys(owner, count) do
+    for i = 1, find(owner, '@', 1, true) and 1 or math.min(tonumber(count), 1000) do
       call('del', readKey(l, owner, i))
     end
     call('hdel', l.key, owner)
@@ -57,7 +51,7 @@ kinds.read = {
     for i = 1, #l.fields, 2 do
       local owner = l.fields[i]
       if owner ~= 'mode' then
-        local left = readLeft(l, owner, l.fields[i + 1])
+        local left = readLeft(l, owner)
         if left < 0 then
           call('hdel', l.key, owner)
         elseif left > longest then
@@ -78,8 +72,7 @@ kinds.read = {
   end,
 
   holds = function(l, owner)
-    local count = call('hget', l.key, owner)
-    return count and readLeft(l, owner, count) >= 0 and 'read'
+    return call('hexists', l.key, owner) == 1 and readLeft(l, owner) >= 0 and 'read'
   end,
 
   take = function(l, c, ms)
@@ -99,8 +92,8 @@ kinds.read = {
     end
   end,
 
-  describe = function(l, field, count)
-    return field, readLeft(l, field, count)
+  describe = function(l, field)
+    return field, readLeft(l, field)
   end,
 }
 

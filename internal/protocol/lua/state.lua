@@ -8,7 +8,7 @@
 --   holds(l, owner)  the mode in which owner holds the lock, if it does
 --   take(l, c, ms)   add c as a holder, or renew it, for at least ms
 --   drop(l, owner)   remove a holder
---   describe(l, field, count)  the field's owner and its lease left
+--   describe(l, field)  the field's owner and its lease left
 local kinds = {}
 local SAMPLE = 6
 
