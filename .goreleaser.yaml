@@ -7,8 +7,7 @@ builds:
     env: [CGO_ENABLED=0]
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
-    flags: [-trimpath]
-    # Go stamps the version from the Git tag.
+    flags: [-trimpath, -buildvcs=true] # which stamps the version from the Git tag
     ldflags: [-s -w]
     mod_timestamp: "{{ .CommitTimestamp }}"
 
