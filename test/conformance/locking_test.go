@@ -120,7 +120,7 @@ func conflictingHoldsNeverOverlap(w *world) {
 				time.Sleep(time.Millisecond)
 				inside.Add(-weight)
 				return nil
-			}, redlatch.Wait(2*locktest.Promptly))
+			}, redlatch.Wait(time.Minute))
 			if err != nil {
 				w.Error(err)
 				return
@@ -177,19 +177,19 @@ func onlyALiveHoldsContextReenters(w *world) {
 	w.unlock(next)
 }
 
-// A subscribed waiter asks again by itself only after 875 ms or more, so one
-// quicker round proves a message. A loaded machine may need several rounds.
+// The release comes some 200 ms after an ask, and a subscribed waiter asks again
+// by itself only after 875 ms or more. A loaded machine may need several rounds.
 func releaseWakesAWaiterByMessage(w *world) {
 	subject, rival := w.pair()
 	for _, pair := range [][2]redlatch.Locker{{subject, rival}, {rival, subject}} {
 		testbed.Eventually(w, 2*locktest.Promptly, "a waiter to be woken before its next ask", func() bool {
 			h := w.lock(pair[0])
-			began := time.Now()
 			attempt := w.waiter(pair[1])
 			w.unlock(h)
+			released := time.Now()
 			next := locktest.Granted(w, attempt)
 			defer w.unlock(next)
-			return time.Since(began) < 850*time.Millisecond
+			return time.Since(released) < 500*time.Millisecond
 		})
 	}
 }

@@ -65,6 +65,8 @@ func TestHoldersAndWaitersComeThroughAClusterFailover(t *testing.T) {
 func TestEachShardWaitsForItsOwnReplica(t *testing.T) {
 	cluster := clustered(t, 1)
 	c := locktest.New(t, cluster.Client())
+	// The slot map is read now, or it might be asked of the paused node.
+	unlock(t, locktest.Lock(t, t.Context(), c.Mutex("b")))
 	cluster.Replicas(cluster.Owner("a"))[0].Pause()
 	notReplicated(t, c.Mutex("a"))
 	unlock(t, locktest.Lock(t, t.Context(), redlatch.All(c.Mutex("b"), c.Mutex("c"))))

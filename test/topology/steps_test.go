@@ -110,13 +110,22 @@ func (c *contest) finish(t *testing.T) {
 		})
 	}
 	for _, h := range c.holds {
-		unlock(t, h)
+		letGo(t, h)
 	}
 	for i, waiter := range c.waiters {
 		next := locktest.Granted(t, waiter)
 		if last := c.holds[i].Token(); last > 0 && next.Token() <= last {
 			t.Errorf("token %d follows %d", next.Token(), last)
 		}
-		unlock(t, next)
+		letGo(t, next)
+	}
+}
+
+// letGo unlocks. The release may meet a pooled connection to a former primary,
+// and is then tried again in the background.
+func letGo(t *testing.T, h *redlatch.Hold) {
+	t.Helper()
+	if err := h.Unlock(); !errors.Is(err, redlatch.ErrUnavailable) {
+		locktest.Must(t, err)
 	}
 }
