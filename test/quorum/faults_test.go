@@ -106,10 +106,10 @@ func TestRenewalWithoutAMajorityRestoresNothing(t *testing.T) {
 
 // halfForgotten returns a hold on two nodes of three, one of which has then
 // restarted empty.
-func halfForgotten(t *testing.T, ns nodes, opts ...redlatch.ClientOption) *redlatch.Hold {
+func halfForgotten(t *testing.T, ns nodes, d time.Duration, opts ...redlatch.ClientOption) *redlatch.Hold {
 	c, proxies := ns.proxied(t, opts...)
 	sever(proxies[2])
-	h := locktest.Lock(t, t.Context(), c.Mutex("x", redlatch.Lease(lease)))
+	h := locktest.Lock(t, t.Context(), c.Mutex("x", redlatch.Lease(d)))
 	ns[1].Restart()
 	return h
 }
@@ -117,16 +117,16 @@ func halfForgotten(t *testing.T, ns nodes, opts ...redlatch.ClientOption) *redla
 func TestRestartGuardKeepsOutASecondHolder(t *testing.T) {
 	ns := start(t, 3)
 	ns.vote(t)
-	h := halfForgotten(t, ns, guarded)
+	h := halfForgotten(t, ns, lease, guarded)
 	locktest.Lock(t, t.Context(), ns.connect(t, guarded, shortLease).Mutex("x"))
 	locktest.Is(t, context.Cause(h.Context()), redlatch.ErrLost)
 }
 
 func TestWithoutTheRestartGuardAnEmptyNodeVotesAtOnce(t *testing.T) {
 	ns := start(t, 3)
-	halfForgotten(t, ns)
-	_, err := ns.connect(t).Mutex("x").TryLock(t.Context())
-	locktest.Must(t, err)
+	h := halfForgotten(t, ns, time.Hour)
+	locktest.Lock(t, t.Context(), ns.connect(t).Mutex("x"))
+	locktest.Must(t, h.Err())
 }
 
 func TestYoungNodesSayWhyTheyDoNotVote(t *testing.T) {
