@@ -33,7 +33,7 @@ const poolSize = 128
 func direct(servers ...*testbed.Server) deployment {
 	d := deployment{primaries: servers}
 	for _, s := range servers {
-		d.nodes = append(d.nodes, s.Client(func(o *redis.Options) { o.PoolSize = poolSize }))
+		d.nodes = append(d.nodes, s.Client())
 	}
 	return d
 }
