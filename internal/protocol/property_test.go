@@ -42,7 +42,6 @@ func TestMutexFollowsTheModel(t *testing.T) {
 	scenario{modes: []Mode{Mutex}, claims: 3, asks: unqueued, verbs: []Verb{Force}}.check(t)
 }
 
-// It has more readers than the script looks at in one go.
 func TestReadWriteLockFollowsTheModel(t *testing.T) {
 	scenario{modes: []Mode{Read, Read, Write}, claims: 12, asks: unqueued, verbs: []Verb{Acquire, Acquire, Force}}.check(t)
 }
@@ -130,9 +129,9 @@ func (tr *trial) play() {
 				tr.floor, tr.permanent = tr.byClock, false
 			}
 		}
-		ops := make([]Op, rapid.IntRange(1, 3).Draw(t, "batch"))
-		for i := range ops {
-			ops[i] = tr.next()
+		var ops []Op
+		for range rapid.IntRange(1, 3).Draw(t, "batch") {
+			ops = append(ops, tr.next())
 		}
 		replies, immortal := tr.server.run(t, append(ops, Op{Verb: Inspect, Claim: tr.contenders[0]})...)
 		if time.Since(began) > timeLimit {
