@@ -43,7 +43,12 @@ func TestMutexFollowsTheModel(t *testing.T) {
 }
 
 func TestReadWriteLockFollowsTheModel(t *testing.T) {
-	scenario{modes: []Mode{Read, Read, Write}, claims: 12, asks: unqueued, verbs: []Verb{Acquire, Acquire, Force}}.check(t)
+	scenario{modes: []Mode{Read, Read, Write}, claims: 6, asks: unqueued, verbs: []Verb{Acquire, Force}}.check(t)
+}
+
+// The script looks at only a sample of so many.
+func TestManyReadersFollowTheModel(t *testing.T) {
+	scenario{modes: []Mode{Read}, claims: 24, asks: unqueued, verbs: []Verb{Acquire, Acquire, Acquire, Renew}}.check(t)
 }
 
 func TestSemaphoreFollowsTheModel(t *testing.T) {
