@@ -82,8 +82,7 @@ type gathering struct {
 }
 
 func (a *all) take(ctx context.Context, try bool, opts []Option) (*Hold, error) {
-	var call options
-	call.apply(opts)
+	call := applied(opts)
 	switch {
 	case a.err != nil:
 		return nil, a.err

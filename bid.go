@@ -20,8 +20,8 @@ var (
 )
 
 // A bid is the asking for a lock in Redis, from the first ask to a grant. It has
-// no goroutine: replies, messages and its timer leave a note and signal news,
-// and whoever waits on the bid calls step. After a grant it starts afresh for
+// no goroutine: replies, messages and its timer leave a note and signal its
+// line, whose head calls step. After a grant it starts afresh for
 // the next in line.
 type bid struct {
 	client *Client
@@ -31,7 +31,7 @@ type bid struct {
 	once   bool
 	owner  string // for the first claim, if it must be a particular one
 	token  int64  // that of the hold that it resumes
-	news   chan struct{}
+	line   *line
 
 	// Only the stepping goroutine uses these.
 	claim    *protocol.Claim
@@ -56,9 +56,9 @@ type bid struct {
 	account  func() error // how a quorum's vote stands
 }
 
-func (r *request) newBid(once bool) *bid {
-	c := r.client
-	b := &bid{client: c, name: r.name, key: lineKey{r.target, r.terms}, once: once, news: make(chan struct{}, 1)}
+func (r *request) prepareBid(l *line, once bool) {
+	c, b := r.client, &l.State
+	b.client, b.name, b.key, b.once, b.line = c, r.name, lineKey{r.target, r.terms}, once, l
 	if b.last = noAnswer; r.refused != nil {
 		b.last = *r.refused
 	}
@@ -78,21 +78,13 @@ func (r *request) newBid(once bool) *bid {
 	if c.quorum {
 		b.joinQuorum(r.wait)
 	}
-	return b
-}
-
-func (b *bid) signal() {
-	select {
-	case b.news <- struct{}{}:
-	default:
-	}
 }
 
 func (b *bid) onReply(r protocol.Reply) {
 	b.mu.Lock()
 	b.last, b.asking, b.answered, b.took = r, false, true, time.Since(b.sentAt)
 	b.mu.Unlock()
-	b.signal()
+	b.line.Signal()
 }
 
 func (b *bid) onMessage(message string) {
@@ -102,7 +94,7 @@ func (b *bid) onMessage(message string) {
 		b.grant = grant
 	}
 	b.mu.Unlock()
-	b.signal()
+	b.line.Signal()
 }
 
 // step acts on what has happened since it was last called. It returns a tenure,
@@ -136,7 +128,7 @@ func (b *bid) step() (*tenure, error) {
 	if pause := time.Until(b.next); pause <= 0 {
 		b.ask()
 	} else if b.timer == nil {
-		b.timer = time.AfterFunc(pause, b.signal)
+		b.timer = time.AfterFunc(pause, b.line.Signal)
 	} else {
 		b.timer.Reset(pause)
 	}

@@ -37,7 +37,9 @@ type lock struct {
 func (c *Client) newLock(name string, mode protocol.Mode, opts []Option) lock {
 	l := lock{client: c, name: name, target: protocol.Lock{Mode: mode}}
 	l.target.Key, l.err = c.key(name)
-	l.opts.apply(opts)
+	if len(opts) > 0 {
+		l.opts = applied(opts) // not in place, which would move l to the heap
+	}
 	return l
 }
 

@@ -88,6 +88,12 @@ func checkLease(what string, d time.Duration) error {
 	return nil
 }
 
+func applied(opts []Option) options {
+	var o options
+	o.apply(opts)
+	return o
+}
+
 func (o *options) apply(opts []Option) {
 	for _, opt := range opts {
 		if opt == nil {

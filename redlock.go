@@ -9,7 +9,12 @@ import (
 
 // A quorum keeps no queue, so its contenders race. This file spaces them out.
 
-const longestJitter = 50 * time.Millisecond
+const (
+	// After a message all contenders ask within so many round trips, however long
+	// they have backed off, or those who lost before would go on losing.
+	spread        = 8
+	longestJitter = 50 * time.Millisecond
+)
 
 // A yield records a release that woke other clients. The releaser's next ask is
 // delayed as theirs are, or a tight loop would always win.
@@ -30,7 +35,7 @@ func (b *bid) joinQuorum(wait time.Duration) {
 	}
 	b.op.Patience = 10 * time.Millisecond
 	if y := b.client.yielded.Load(); y != nil && y.key == b.key.Key {
-		b.next = y.at.Add(jitter(min(4*y.took, longestJitter, cmp.Or(wait/4, longestJitter))))
+		b.next = y.at.Add(jitter(min(spread*y.took, longestJitter, cmp.Or(wait/4, longestJitter))))
 	}
 }
 
@@ -40,7 +45,7 @@ func (b *bid) hurry() {
 		b.next = time.Time{}
 		return
 	}
-	if soon := time.Now().Add(jitter(min(2*b.took<<min(b.misses, 4), longestJitter))); soon.Before(b.next) {
+	if soon := time.Now().Add(jitter(min(spread*b.took, longestJitter))); soon.Before(b.next) {
 		b.next = soon
 	}
 }

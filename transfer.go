@@ -146,9 +146,10 @@ func (r *request) succeed(ctx context.Context, from *protocol.Claim, owner strin
 	if err := c.usable(ctx, r.name); err != nil {
 		return nil, err
 	}
-	b := r.newBid(true)
+	w := r.ownBid(true)
+	b := &w.Line.State
 	b.op.Verb, b.op.Flags, b.op.From, b.owner, b.token = protocol.Resume, 0, from.Owner, owner, token
-	t, err := r.alone(ctx, b)
+	t, err := r.alone(ctx, w)
 	if err != nil {
 		return nil, err
 	}

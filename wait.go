@@ -18,6 +18,7 @@ type (
 		protocol.Lock
 		terms
 	}
+	line  = turnstile.Line[lineKey, bid, gift]
 	place = turnstile.Waiter[lineKey, bid, gift]
 )
 
@@ -31,24 +32,24 @@ type gift struct {
 // neither a tenure nor an error, and is then to be called again.
 func (r *request) contend(ctx context.Context) (*tenure, error) {
 	if r.once || r.fair {
-		return r.alone(ctx, r.newBid(r.once))
+		return r.alone(ctx, r.ownBid(r.once))
 	}
 	key := lineKey{r.target, r.terms}
 	// Shared holds do not stand in line while nobody is refused.
 	if !r.target.Mode.Exclusive() && !r.client.lines.Occupied(key) {
-		if t, err := r.alone(ctx, r.newBid(true)); !r.goesOn(err) {
+		if t, err := r.alone(ctx, r.ownBid(true)); !r.goesOn(err) {
 			return t, err
 		}
 	}
 
-	w, b := r.client.lines.Join(key, func() *bid { return r.newBid(false) })
-	t, err := r.await(ctx, b, w)
+	w := r.client.lines.Join(key, func(l *line) { r.prepareBid(l, false) })
+	t, err := r.await(ctx, w)
 	if t != nil && r.target.Mode == protocol.Read {
 		w.GiveBehind(gift{pass: true})
 	}
-	given, last := w.Leave()
+	given, last := w.Leave(t != nil || err != nil)
 	if last {
-		b.close(err == nil)
+		w.Line.State.close(err == nil)
 	}
 
 	switch {
@@ -59,19 +60,26 @@ func (r *request) contend(ctx context.Context) (*tenure, error) {
 		return t, err
 	case given.pass:
 		r.refused = &protocol.Reply{Outcome: protocol.Busy}
-		b = r.newBid(true)
-		b.op.Flags |= protocol.Cuts
-		if t, err = r.alone(ctx, b); !r.goesOn(err) {
+		w = r.ownBid(true)
+		w.Line.State.op.Flags |= protocol.Cuts
+		if t, err = r.alone(ctx, w); !r.goesOn(err) {
 			return t, err
 		}
 	}
 	return given.tenure, nil
 }
 
-// alone sees through a bid that no other goroutine shares.
-func (r *request) alone(ctx context.Context, b *bid) (*tenure, error) {
-	t, err := r.await(ctx, b, nil)
-	b.close(err == nil)
+// ownBid returns the place at the head of a line that nobody else can join.
+func (r *request) ownBid(once bool) *place {
+	w := r.client.lines.Alone()
+	r.prepareBid(w.Line, once)
+	return w
+}
+
+// alone sees through a bid from ownBid.
+func (r *request) alone(ctx context.Context, w *place) (*tenure, error) {
+	t, err := r.await(ctx, w)
+	w.Line.State.close(err == nil)
 	return t, err
 }
 
@@ -84,23 +92,16 @@ func (r *request) goesOn(err error) bool {
 func outage(err error) bool { return errors.Is(err, ErrUnavailable) && !transport.Permanent(err) }
 
 // await is the one wait loop. It returns nothing if w gets a gift.
-func (r *request) await(ctx context.Context, b *bid, w *place) (*tenure, error) {
-	limit := r.timeLimit()
-	var wake <-chan struct{}
+func (r *request) await(ctx context.Context, w *place) (*tenure, error) {
+	b, limit := &w.Line.State, r.timeLimit()
 	for {
-		head, gifted := true, false
-		if w != nil {
-			wake = w.Wake
-			if head, gifted = w.Place(); gifted {
-				return nil, nil
-			}
-		}
-		var news <-chan struct{}
-		if head {
+		head, gifted := w.Place()
+		if gifted {
+			return nil, nil
+		} else if head {
 			if t, err := b.step(); t != nil || err != nil {
 				return t, r.remember(b, err)
 			}
-			news = b.news
 		}
 		if r.client.observer != nil && !r.waited && !r.once {
 			if holder, blocked := b.blocker(); blocked || !head {
@@ -108,8 +109,7 @@ func (r *request) await(ctx context.Context, b *bid, w *place) (*tenure, error) 
 			}
 		}
 		select {
-		case <-news:
-		case <-wake:
+		case <-w.Wake:
 		case <-limit:
 			return nil, r.remember(b, refusal(r.name, b.standing()))
 		case <-ctx.Done():

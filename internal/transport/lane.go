@@ -8,9 +8,8 @@ import (
 )
 
 const (
-	// Few flights make large batches, and two keep the server busy while the
-	// client reads.
-	maxActive = 2
+	maxActive = 6
+	fill      = 12 // calls
 	// A flight that has stalled makes way for another, so one hung socket does
 	// not hold up a renewal. The total leaves the application most of its pool.
 	maxFlights = 8
@@ -57,8 +56,15 @@ func (l *lane) push(calls ...*Call) {
 	}
 }
 
+// due reports whether another flight should leave. The more are under way, the
+// fuller it must be: few flights make large batches, but on a slow link calls
+// would spend their time waiting for one.
+func (l *lane) due() bool {
+	return len(l.queue) > max(l.active-1, 0)*fill && l.active < maxActive
+}
+
 func (l *lane) dispatch() {
-	if len(l.queue) == 0 || l.starting || l.active >= maxActive {
+	if l.starting || !l.due() {
 		return
 	}
 	if i := slices.IndexFunc(l.workers, func(w *worker) bool { return w.idle }); i >= 0 {
@@ -101,7 +107,7 @@ func (l *lane) board(ctx context.Context, w *worker) []*Call {
 	switch {
 	case ctx.Err() != nil:
 		l.dismiss(w)
-	case len(l.queue) == 0 || l.active >= maxActive:
+	case !l.due():
 		w.idle = true
 	default:
 		l.active++

@@ -9,45 +9,57 @@ import "sync"
 // next. A waiter can be given a gift G, which ends its wait.
 type Lines[K comparable, S, G any] struct {
 	mu    sync.Mutex
-	lines map[K]*line[K, S, G]
+	lines map[K]*Line[K, S, G]
 }
 
-type line[K comparable, S, G any] struct {
+// A Line is one queue.
+type Line[K comparable, S, G any] struct {
+	// State is for the head alone to act on.
+	State S
+
+	lines       *Lines[K, S, G]
 	key         K
+	listed      bool // others can join it
+	news        bool // the head has something to attend to
 	first, last *Waiter[K, S, G]
-	state       *S
 }
 
 // A Waiter is one goroutine's place in a line.
 type Waiter[K comparable, S, G any] struct {
-	// Wake is signalled when the waiter becomes the head or gets a gift.
+	Line *Line[K, S, G]
+	// Wake is signalled when the waiter gets a gift, or is the head and has news.
 	Wake chan struct{}
 
-	lines      *Lines[K, S, G]
-	line       *line[K, S, G]
 	prev, next *Waiter[K, S, G]
 	gift       G
 	gifted     bool
 }
 
-// Join puts a new waiter at the end of key's line, and returns it with the
-// line's state. A new line gets its state from fresh.
-func (ls *Lines[K, S, G]) Join(key K, fresh func() *S) (*Waiter[K, S, G], *S) {
-	w := &Waiter[K, S, G]{Wake: make(chan struct{}, 1), lines: ls}
+// Join puts a new waiter at the end of key's line. If there is none, it makes
+// one and has prepare fill in its state.
+func (ls *Lines[K, S, G]) Join(key K, prepare func(*Line[K, S, G])) *Waiter[K, S, G] {
+	w := &Waiter[K, S, G]{Wake: make(chan struct{}, 1)}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	l := ls.lines[key]
-	if l == nil {
-		if ls.lines == nil {
-			ls.lines = make(map[K]*line[K, S, G])
-		}
-		l = &line[K, S, G]{key: key, first: w, state: fresh()}
-		ls.lines[key] = l
-	} else {
-		w.prev, l.last.next = l.last, w
+	if l := ls.lines[key]; l != nil {
+		w.Line, w.prev = l, l.last
+		l.last.next, l.last = w, w
+		return w
 	}
-	w.line, l.last = l, w
-	return w, l.state
+	if ls.lines == nil {
+		ls.lines = make(map[K]*Line[K, S, G])
+	}
+	w.Line = &Line[K, S, G]{lines: ls, key: key, listed: true, news: true, first: w, last: w}
+	ls.lines[key] = w.Line
+	prepare(w.Line)
+	return w
+}
+
+// Alone returns the head of a line that nobody else can join.
+func (ls *Lines[K, S, G]) Alone() *Waiter[K, S, G] {
+	w := &Waiter[K, S, G]{Wake: make(chan struct{}, 1)}
+	w.Line = &Line[K, S, G]{lines: ls, news: true, first: w, last: w}
+	return w
 }
 
 // Occupied reports whether anybody waits in key's line.
@@ -72,10 +84,21 @@ func (ls *Lines[K, S, G]) Give(key K, gift G) bool {
 	return false
 }
 
+// Signal tells the head, whoever that is or comes to be, that there is news.
+func (l *Line[K, S, G]) Signal() {
+	l.lines.mu.Lock()
+	l.news = true
+	head := l.first
+	l.lines.mu.Unlock()
+	if head != nil {
+		head.wake()
+	}
+}
+
 // GiveBehind hands gift to every waiter behind w.
 func (w *Waiter[K, S, G]) GiveBehind(gift G) {
-	w.lines.mu.Lock()
-	defer w.lines.mu.Unlock()
+	w.Line.lines.mu.Lock()
+	defer w.Line.lines.mu.Unlock()
 	for w := w.next; w != nil; w = w.next {
 		w.give(gift)
 	}
@@ -98,19 +121,27 @@ func (w *Waiter[K, S, G]) wake() {
 }
 
 // Place reports whether w is the head, and whether it has a gift. The head stays
-// so until it leaves, so only one goroutine at a time acts for the line.
+// so until it leaves, so only one goroutine at a time acts for the line. A head
+// with no gift is taken to attend to the news.
 func (w *Waiter[K, S, G]) Place() (head, gifted bool) {
-	w.lines.mu.Lock()
-	defer w.lines.mu.Unlock()
+	l := w.Line
+	l.lines.mu.Lock()
+	defer l.lines.mu.Unlock()
+	if w.prev == nil && !w.gifted {
+		l.news = false
+	}
 	return w.prev == nil, w.gifted
 }
 
 // Leave takes w out of its line. It returns w's gift, which the caller must use
 // or dispose of, and whether the line is gone, leaving its state to the caller.
-func (w *Waiter[K, S, G]) Leave() (gift G, last bool) {
-	w.lines.mu.Lock()
-	defer w.lines.mu.Unlock()
-	l := w.line
+//
+// The next head is woken only if there is news, as there is when w has changed
+// the state. So passing a gift down a line wakes one goroutine at a time.
+func (w *Waiter[K, S, G]) Leave(changed bool) (gift G, last bool) {
+	l := w.Line
+	l.lines.mu.Lock()
+	defer l.lines.mu.Unlock()
 	if w.next == nil {
 		l.last = w.prev
 	} else {
@@ -118,10 +149,13 @@ func (w *Waiter[K, S, G]) Leave() (gift G, last bool) {
 	}
 	if w.prev != nil {
 		w.prev.next = w.next
-	} else if l.first = w.next; l.first != nil {
+		return w.gift, false
+	}
+	l.first, l.news = w.next, l.news || changed
+	if l.first != nil && l.news {
 		l.first.wake()
-	} else {
-		delete(w.lines.lines, l.key)
+	} else if l.first == nil && l.listed {
+		delete(l.lines.lines, l.key)
 	}
 	return w.gift, l.first == nil
 }

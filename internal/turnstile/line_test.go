@@ -12,12 +12,12 @@ type (
 	waiter = turnstile.Waiter[string, int, string]
 )
 
-func fresh() *int { return new(int) }
+func fresh(*turnstile.Line[string, int, string]) {}
 
 func join(ls *lines, n int) []*waiter {
 	waiters := make([]*waiter, n)
 	for i := range waiters {
-		waiters[i], _ = ls.Join("key", fresh)
+		waiters[i] = ls.Join("key", fresh)
 	}
 	return waiters
 }
@@ -38,7 +38,7 @@ func expect(t *testing.T, w *waiter, head, gifted, woken bool) {
 
 func leave(t *testing.T, w *waiter, gift string, last bool) {
 	t.Helper()
-	if g, l := w.Leave(); g != gift || l != last {
+	if g, l := w.Leave(true); g != gift || l != last {
 		t.Fatalf("Leave returned %q and %v, want %q and %v", g, l, gift, last)
 	}
 }
@@ -67,11 +67,35 @@ func TestLeavingFromTheMiddleOrTheEndKeepsTheOrder(t *testing.T) {
 	leave(t, late, "", true)
 }
 
+func TestNextHeadIsWokenOnlyForNewsThatTheLastOneLeft(t *testing.T) {
+	var ls lines
+	w := join(&ls, 3)
+	expect(t, w[0], true, false, false)
+	ls.Give("key", "a")
+	w[0].Leave(false)
+	expect(t, w[1], true, false, false)
+
+	ls.Give("key", "b")
+	w[1].Line.Signal()
+	expect(t, w[1], true, true, true)
+	w[1].Leave(false)
+	expect(t, w[2], true, false, true)
+}
+
+func TestNobodyJoinsOrEndsAnothersLineThroughALoneWaiter(t *testing.T) {
+	var ls lines
+	listed, lone := ls.Join("", fresh), ls.Alone()
+	leave(t, lone, "", true)
+	if !ls.Occupied("") {
+		t.Fatal("the lone waiter took the listed line with it")
+	}
+	leave(t, listed, "", true)
+}
+
 func TestStateLastsAsLongAsItsLine(t *testing.T) {
 	var ls lines
-	first, state := ls.Join("key", fresh)
-	second, shared := ls.Join("key", fresh)
-	if _, other := ls.Join("other", fresh); shared != state || other == state {
+	first, second := ls.Join("key", fresh), ls.Join("key", fresh)
+	if second.Line != first.Line || ls.Join("other", fresh).Line == first.Line {
 		t.Fatal("waiters must share a state exactly when they share a key")
 	}
 	leave(t, first, "", false)
@@ -82,7 +106,7 @@ func TestStateLastsAsLongAsItsLine(t *testing.T) {
 	if ls.Occupied("key") {
 		t.Fatal("an empty line is occupied")
 	}
-	if _, next := ls.Join("key", fresh); next == state {
+	if ls.Join("key", fresh).Line == first.Line {
 		t.Fatal("a new line got the old state")
 	}
 }
@@ -119,7 +143,7 @@ func TestGiftIsNeitherLostNorDoubledWhenItsWaiterIsLeaving(t *testing.T) {
 		var wg sync.WaitGroup
 		wg.Go(func() { given = ls.Give("key", "lock") })
 		var gift string
-		wg.Go(func() { gift, _ = w.Leave() })
+		wg.Go(func() { gift, _ = w.Leave(true) })
 		if wg.Wait(); given != (gift == "lock") {
 			t.Fatalf("Give returned %v, and the waiter left with %q", given, gift)
 		}
@@ -131,18 +155,19 @@ func TestOneGoroutineAtATimeActsForALine(t *testing.T) {
 	const goroutines = 200
 	var ls lines
 	var wg sync.WaitGroup
-	keeper, count := ls.Join("key", fresh)
+	keeper := ls.Join("key", fresh)
+	count := &keeper.Line.State
 	for range goroutines {
-		w, state := ls.Join("key", fresh)
+		w := ls.Join("key", fresh)
 		wg.Go(func() {
 			for head, _ := w.Place(); !head; head, _ = w.Place() {
 				<-w.Wake
 			}
-			*state++
-			w.Leave()
+			w.Line.State++
+			w.Leave(true)
 		})
 	}
-	keeper.Leave()
+	keeper.Leave(true)
 	if wg.Wait(); *count != goroutines {
 		t.Fatalf("counted %d, want %d", *count, goroutines)
 	}
