@@ -8,8 +8,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// maxMerged keeps one script run well under a millisecond or two.
-const maxMerged = 128
+// maxMerged keeps one script run to about a millisecond.
+const maxMerged = 64
 
 // A command is one run of a script, for one call or for many.
 type command struct {
