@@ -15,6 +15,7 @@ import (
 const silence = 500 * time.Millisecond
 
 var (
+	taken    = protocol.Reply{Outcome: protocol.Busy}
 	noAnswer = protocol.Reply{Outcome: protocol.Failed, Err: transport.ErrNoAnswer}
 	tooLate  = protocol.Reply{Outcome: protocol.Failed, Err: errors.New("the grant arrived after its lease had run out")}
 )
@@ -296,7 +297,7 @@ func (b *bid) standing() protocol.Reply {
 	case unanswered && r.Outcome != protocol.Failed:
 		return noAnswer
 	case r.Outcome == protocol.OK: // granted at the last moment, or to the one in front
-		return protocol.Reply{Outcome: protocol.Busy}
+		return taken
 	}
 	return r
 }

@@ -10,7 +10,7 @@ import (
 
 // An Observer hears what happens to a Client's locks. It is called from many
 // goroutines, among them those that lock and unlock, and should return quickly.
-// The context is the one given to Lock.
+// The context is the one given to Lock. A panic in it is logged and goes no further.
 type Observer interface {
 	Observe(ctx context.Context, e Event)
 }
@@ -45,10 +45,21 @@ type Event struct {
 	Err      error
 }
 
+// observe contains an observer's panic, which would otherwise strand a place in
+// line, or a hold that is renewed for ever.
+func (c *Client) observe(ctx context.Context, e Event) {
+	defer func() {
+		if p := recover(); p != nil {
+			c.transport.Logger.Error("redlatch: the observer panicked", "lock", e.Name, "panic", p)
+		}
+	}()
+	c.observer.Observe(ctx, e)
+}
+
 func (r *request) report(ctx context.Context, e Event, since time.Time) {
-	if o := r.client.observer; o != nil {
+	if r.client.observer != nil {
 		e.Name, e.Kind, e.Duration = r.name, Kind(r.target.Mode), time.Since(since)
-		o.Observe(ctx, e)
+		r.client.observe(ctx, e)
 	}
 }
 
@@ -92,7 +103,7 @@ func (h *Hold) reportEnd(err error) {
 		c.transport.Logger.Warn("redlatch: lock lost", "lock", h.tenure.name, "cause", err)
 	}
 	if c.observer != nil {
-		c.observer.Observe(h.base, Event{Type: kind, Name: h.tenure.name, Kind: Kind(h.mode), Duration: time.Since(h.since), Err: err})
+		c.observe(h.base, Event{Type: kind, Name: h.tenure.name, Kind: Kind(h.mode), Duration: time.Since(h.since), Err: err})
 	}
 }
 
@@ -108,6 +119,6 @@ func (t *tenure) reportRenewal(r protocol.Reply, began time.Time) {
 	defer t.mu.Unlock()
 	if len(t.holds) > 0 {
 		// On its own goroutine, so that a slow observer cannot delay a renewal.
-		go t.client.observer.Observe(t.holds[0].base, e)
+		go t.client.observe(t.holds[0].base, e)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/protocol"
+	"github.com/redlatch/redlatch/internal/transport"
 	"github.com/redlatch/redlatch/internal/watchdog"
 )
 
@@ -150,8 +151,23 @@ func (t *tenure) alter(d, keep time.Duration) <-chan protocol.Reply {
 	t.altered = true
 	t.mu.Unlock()
 	replies := make(chan protocol.Reply, 1)
-	t.renew(d, keep, func(r protocol.Reply) { replies <- r })
+	t.renew(d, keep, func(r protocol.Reply) {
+		if replies <- r; d == 0 && r.Outcome == protocol.Failed && !transport.Permanent(r.Err) {
+			time.AfterFunc(time.Second, t.recount)
+		}
+	})
 	return replies
+}
+
+// recount repeats an inner Unlock that failed. A fixed lease has no renewal to
+// do it, and a write that was given up would go on shutting out readers.
+func (t *tenure) recount() {
+	t.mu.Lock()
+	live := !t.ended && t.lost == nil
+	t.mu.Unlock()
+	if live {
+		t.alter(0, 0)
+	}
 }
 
 // counts returns the holds in the tenure's own mode, and the reads inside a write.

@@ -153,9 +153,7 @@ func (r *request) succeed(ctx context.Context, from *protocol.Claim, owner strin
 	if err != nil {
 		return nil, err
 	}
-	if c.quorum {
-		c.abandon(from, protocol.Silent, b.op.Lease) // on the nodes that missed the swap
-	}
+	c.abandon(from, b.giveBack(), b.op.Lease) // for a late ask, or a node that missed the swap
 	if h := t.open(ctx, r); h != nil {
 		return h, nil
 	}

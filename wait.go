@@ -59,7 +59,7 @@ func (r *request) contend(ctx context.Context) (*tenure, error) {
 		}
 		return t, err
 	case given.pass:
-		r.refused = &protocol.Reply{Outcome: protocol.Busy}
+		r.refused = &taken
 		w = r.ownBid(true)
 		w.Line.State.op.Flags |= protocol.Cuts
 		if t, err = r.alone(ctx, w); !r.goesOn(err) {
@@ -123,9 +123,12 @@ func (r *request) await(ctx context.Context, w *place) (*tenure, error) {
 // remember keeps a refusal for the request's next bid, so that a Wait that ends
 // before that one is answered is not taken for an outage. It returns err.
 func (r *request) remember(b *bid, err error) error {
-	if r.refused = nil; errors.Is(err, ErrBusy) {
+	switch r.refused = nil; {
+	case errors.Is(err, ErrBusy):
 		reply := b.standing()
 		r.refused = &reply
+	case err == nil && !b.once:
+		r.refused = &taken // a campaign, and All, go on after a grant
 	}
 	return err
 }

@@ -139,12 +139,13 @@ func (l *lane) tick() {
 	inTime := func(c *Call) bool { return now.Before(c.deadline) }
 
 	l.mu.Lock()
-	n := slices.IndexFunc(l.queue, inTime)
-	if n < 0 {
-		n = len(l.queue)
-	}
-	unsent := l.take(n)
-	var sent []*Call
+	var unsent, sent []*Call
+	l.queue = slices.DeleteFunc(l.queue, func(c *Call) bool {
+		if !inTime(c) {
+			unsent = append(unsent, c)
+		}
+		return !inTime(c)
+	})
 	for _, w := range slices.Clone(l.workers) {
 		w.age++
 		if w.idle && w.age >= idleTicks {

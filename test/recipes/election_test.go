@@ -141,6 +141,19 @@ func TestCampaignThatIsCancelledHalfWayLeavesNoLeader(t *testing.T) {
 	locktest.Receive(t, campaign(t, locktest.New(t, s.Client()), "next"))
 }
 
+func TestResignedLeaderIsNotShownWhileMinHoldKeepsTheLock(t *testing.T) {
+	t.Parallel()
+	c := locktest.New(t, testbed.Start(t).Client())
+	e := c.Election("e", redlatch.MinHold(time.Hour))
+	term, err := e.Campaign(t.Context(), "v")
+	locktest.Must(t, err)
+	locktest.Must(t, term.Resign())
+	leader, err := e.Leader(t.Context())
+	locktest.Must(t, err)
+	equal(t, "leader", leader, redlatch.Leader{})
+	locktest.Busy(t, c.Mutex("e"))
+}
+
 func TestElectionRefusesBadInput(t *testing.T) {
 	t.Parallel()
 	c := locktest.New(t, testbed.Start(t).Client())

@@ -90,7 +90,7 @@ function verb.release(l, c)
     end
     return 0
   elseif c.ms > 0 then
-    swap(l, mode, c.owner, c.owner .. ':kept', c.ms)
+    swap(l, mode, c.owner, string.match(c.owner, '^[^|]*') .. ':kept', c.ms)
   else
     kinds[mode].drop(l, c.owner)
     if not flagged(c, 's') then
