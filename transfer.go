@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -125,7 +126,7 @@ func parseTicket(text string) (ticket, error) {
 	var tk ticket
 	encoded, ok := strings.CutPrefix(text, ticketPrefix)
 	if !ok {
-		return tk, errors.New("it does not start with " + ticketPrefix)
+		return tk, fmt.Errorf("it does not start with %q", ticketPrefix)
 	}
 	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
 	if err == nil {
