@@ -5,11 +5,25 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"sync"
+	"testing"
 	"time"
 )
+
+const missing = "neither redis-server nor valkey-server is on PATH (make test installs one)"
+
+// announceSkips writes to the terminal, since go test hides all that a passing
+// package prints unless it is given -v.
+var announceSkips = sync.OnceFunc(func() {
+	notice := fmt.Sprintf("%s skips the tests that need a real server: %s\n", filepath.Base(os.Args[0]), missing)
+	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+		_, _ = terminal.WriteString(notice)
+		_ = terminal.Close()
+	}
+})
 
 func serverBinary(t TB) string {
 	t.Helper()
@@ -22,9 +36,11 @@ func serverBinary(t TB) string {
 	valkey, _ := exec.LookPath("valkey-server")
 	path := cmp.Or(redis, valkey)
 	if path == "" {
-		const missing = "neither redis-server nor valkey-server is on PATH (make test installs one)"
 		if os.Getenv("REDLATCH_TEST_REQUIRE") == "1" {
 			t.Fatalf("REDLATCH_TEST_REQUIRE=1, but %s", missing)
+		}
+		if _, isTest := t.(*testing.T); isTest {
+			announceSkips()
 		}
 		t.Skipf("skipping a test that needs a real server: %s", missing)
 	}
