@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -41,7 +42,21 @@ const (
 
 // TestMain puts this binary on PATH as redlatch.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"redlatch": func() { os.Exit(cli.Main()) }})
+	testscript.Main(suite{m}, map[string]func(){"redlatch": func() { os.Exit(cli.Main()) }})
+}
+
+// A suite is this binary when it runs as the tests, and not as redlatch.
+type suite struct{ *testing.M }
+
+// Run keeps the signals that nohup or a background job ignores from being
+// ignored by the tests' children too: exec resets a signal that is caught.
+func (s suite) Run() int {
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
+	return s.M.Run()
 }
 
 // A user runs commands in a directory and an environment of the test's own.
