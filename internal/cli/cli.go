@@ -61,6 +61,10 @@ REDLATCH_PASSWORD keeps a password out of the URL.`,
 		newDoctor(server), newDemo(server), newDevServer(),
 		newSeller(),
 		&cobra.Command{Use: supervise.KeeperArg, Hidden: true, Run: func(*cobra.Command, []string) { supervise.Keep() }},
+		&cobra.Command{
+			Use: supervise.GateArg, Hidden: true, DisableFlagParsing: true, Args: cobra.MinimumNArgs(3),
+			RunE: action(func(_ *cobra.Command, args []string) error { return startFailure(supervise.Gate(args)) }),
+		},
 	)
 	return root
 }

@@ -3,6 +3,7 @@
 package cli_test
 
 import (
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -146,6 +147,23 @@ func TestNothingOutlivesAKilledWrapper(t *testing.T) {
 		p.signal(syscall.SIGKILL)
 		awaitState(t, worker, "")
 	}
+}
+
+func TestNothingOutlivesAWrapperKilledAsTheCommandStarts(t *testing.T) {
+	t.Parallel()
+	server := onEmbedded(t)
+	for i := range 40 {
+		u := &user{t, t.TempDir(), server.env}
+		u.start("run", "job"+strconv.Itoa(i), "-c", `sleep 60 & echo $! > started; kill -KILL $PPID`)
+		awaitState(t, u.number("started"), "")
+	}
+}
+
+func TestTheCommandGetsItsArgumentsAndDescriptorsUnchanged(t *testing.T) {
+	t.Parallel()
+	u := onEmbedded(t)
+	const line = `redlatch run job -- sh -c 'printf "<%s>" "$@" >&3' sh --help '' -- 'a b' 3>&1 >/dev/null`
+	u.spawn(u.command("sh", "-c", line)).exits(0).stdout.has("^<--help><><--><a b>$")
 }
 
 func TestMaxHoldStopsTheCommandAndFreesTheLock(t *testing.T) {

@@ -54,7 +54,7 @@ func start(cmd *exec.Cmd, killAt time.Time, signals chan<- os.Signal) (*group, e
 
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Foreground: g.tty.lent, Ctty: g.tty.fd}
 	dieWithParent(cmd.SysProcAttr)
-	err = cmd.Start()
+	gate, err := startGated(cmd)
 	// Needed to take the terminal back. Any earlier, the command would inherit it.
 	signal.Ignore(syscall.SIGTTOU)
 	if err != nil {
@@ -62,10 +62,12 @@ func start(cmd *exec.Cmd, killAt time.Time, signals chan<- os.Signal) (*group, e
 			g.tty.giveTo(syscall.Getpgrp())
 		}
 		keeper.dismiss()
-		return nil, StartError{err}
+		return nil, err
 	}
+	defer gate.Close()
 	g.id = cmd.Process.Pid
 	g.setDeadline(killAt)
+	_, _ = gate.Write([]byte{0}) // fails only if a signal has ended the process, which wait reports
 	go g.wait()
 	return g, nil
 }

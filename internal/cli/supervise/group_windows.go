@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -31,6 +32,9 @@ func Shell(line string) *exec.Cmd {
 
 // Keep does nothing: Windows itself ends a job whose supervisor has died.
 func Keep() {}
+
+// Gate has no use on Windows, where there is no keeper to wait for.
+func Gate([]string) error { return errors.ErrUnsupported }
 
 // Raise does nothing: the console has told every process of the Ctrl-C.
 func (*Interrupt) Raise() {}

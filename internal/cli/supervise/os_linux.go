@@ -2,8 +2,7 @@ package supervise
 
 import "syscall"
 
-// dieWithParent covers the moment before the keeper has its first order, and a
-// keeper that is killed together with this process.
+// dieWithParent covers a keeper that is killed together with this process.
 func dieWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGKILL }
 
 // executable works even if the file was replaced while we waited for a lock.

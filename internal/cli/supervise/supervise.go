@@ -13,9 +13,11 @@ import (
 	"time"
 )
 
-// KeeperArg is the argument with which this program runs itself as a keeper.
-// Given that argument, it must call [Keep].
-const KeeperArg = "__keeper"
+// The first arguments with which this program runs itself.
+const (
+	KeeperArg = "__keeper" // it must call [Keep]
+	GateArg   = "__gate"   // it must call [Gate] with the other arguments
+)
 
 // A Job is a command and the lease that it runs under.
 type Job struct {
