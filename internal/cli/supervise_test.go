@@ -152,9 +152,11 @@ func TestNothingOutlivesAKilledWrapper(t *testing.T) {
 func TestNothingOutlivesAWrapperKilledAsTheCommandStarts(t *testing.T) {
 	t.Parallel()
 	server := onEmbedded(t)
+	// The outer shell becomes the wrapper, so $$ is the wrapper's pid.
+	const line = `exec redlatch run "$0" -c "sleep 60 & echo \$! > started; kill -KILL $$"`
 	for i := range 40 {
 		u := &user{t, t.TempDir(), server.env}
-		u.start("run", "job"+strconv.Itoa(i), "-c", `sleep 60 & echo $! > started; kill -KILL $PPID`)
+		u.spawn(u.command("sh", "-c", line, "job"+strconv.Itoa(i)))
 		awaitState(t, u.number("started"), "")
 	}
 }
