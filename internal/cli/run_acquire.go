@@ -80,7 +80,11 @@ func (r *runner) take(ctx context.Context, lock redlatch.Locker, opts ...redlatc
 		if !r.forever {
 			opts = append(opts, redlatch.Wait(left))
 		}
+		busy := err
 		hold, err = lock.Lock(ctx, opts...)
+		if !r.forever && left < firstAnswer && errors.Is(err, redlatch.ErrUnavailable) {
+			err = busy // so short a wait can end before a second answer
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/testbed"
 )
 
 // increment loses updates unless it is run under a lock.
@@ -148,6 +149,18 @@ func TestAnUnreachableServerIsNeverBusyAndNeverBypassed(t *testing.T) {
 	if took := time.Since(began); took > promptly || u.exists("started") {
 		t.Fatalf("took %v; command ran: %v", took, u.exists("started"))
 	}
+}
+
+func TestAShortWaitThatEndsBetweenAnswersIsBusy(t *testing.T) {
+	t.Parallel()
+	u, server, _ := onRedis(t)
+	u.run(0, "run", "--min-hold", "10m", "job", "--", "true")
+	slow, asks := server.Proxy(), 0
+	slow.HoldRequest(testbed.And(testbed.Command("evalsha"), func(testbed.Request) bool {
+		asks++
+		return asks == 2
+	}))
+	u.run(1, "run", "--redis", slow.URL(), "-w", "0.9", "job", "--", "true")
 }
 
 func TestAWaitRidesOutARestart(t *testing.T) {
