@@ -29,7 +29,7 @@ func startGated(cmd *exec.Cmd) (gate *os.File, err error) {
 	if err := syscall.Pipe(pipe[:]); err != nil {
 		return nil, fmt.Errorf("create a pipe: %w", err)
 	}
-	defer syscall.Close(pipe[0]) //nolint:errcheck // nothing was written to it
+	defer syscall.Close(pipe[0])
 	syscall.CloseOnExec(pipe[1])
 	gate = os.NewFile(uintptr(pipe[1]), "gate")
 
