@@ -113,6 +113,16 @@ func (u *user) run(status int, args ...string) *process {
 	return u.start(args...).exits(status)
 }
 
+// runBriefly is run for a command line with a short -w.
+func (u *user) runBriefly(status int, args ...string) (p *process) {
+	u.t.Helper()
+	testbed.Eventually(u.t, patience, "a first answer in time", func() bool {
+		p = u.start(args...)
+		return !p.starved()
+	})
+	return p.exits(status)
+}
+
 // hold starts a run with these arguments, and returns once its command is at work.
 func (u *user) hold(args ...string) *process {
 	u.t.Helper()
@@ -205,13 +215,26 @@ func (p *process) signal(sig syscall.Signal) {
 	}
 }
 
-func (p *process) exits(status int) *process {
+func (p *process) wait() {
 	p.t.Helper()
 	select {
 	case <-p.done:
 	case <-time.After(patience):
 		p.t.Fatalf("%q has not exited", p.Args)
 	}
+}
+
+// starved reports whether a run never began its wait. A short -w leaves a second
+// for the first answer, which a loaded machine can miss.
+func (p *process) starved() bool {
+	p.t.Helper()
+	p.wait()
+	return strings.Contains(p.stderr.String(), "no answer to the first attempt")
+}
+
+func (p *process) exits(status int) *process {
+	p.t.Helper()
+	p.wait()
 	if got := p.ProcessState.ExitCode(); got != status {
 		p.t.Fatalf("%q: status %d, want %d", p.Args, got, status)
 	}

@@ -108,7 +108,7 @@ func TestNamesAndOwnersCannotDriveTheTerminal(t *testing.T) {
 	must(t, server.Admin().Expire(t.Context(), name, time.Hour).Err())
 	for _, p := range []*process{
 		u.run(0, "ls"), u.run(0, "show", name), u.run(0, "top", "--count", "1"),
-		u.run(1, "run", "-w", "0.5", "--verbose", name, "true"), u.run(0, "unlock", "--force", name),
+		u.runBriefly(1, "run", "-w", "0.5", "--verbose", name, "true"), u.run(0, "unlock", "--force", name),
 	} {
 		if out := p.stdout.String() + p.stderr.String(); strings.Contains(out, "\x1b") || !strings.Contains(out, `"a\x1b[2J\n\tb"`) {
 			t.Errorf("%q printed %q", p.Args, out)

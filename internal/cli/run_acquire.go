@@ -69,7 +69,7 @@ func (r *runner) take(ctx context.Context, lock redlatch.Locker, opts ...redlatc
 	hold, err := lock.TryLock(first, opts...)
 	cancel()
 	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, redlatch.ErrUnavailable) {
-		return nil, fmt.Errorf("lock %q: %w: no answer in time", r.name, redlatch.ErrUnavailable)
+		return nil, &exitError{exitUnavailable, fmt.Errorf("lock %q: Redis is unavailable: no answer to the first attempt", r.name)}
 	}
 
 	left := r.wait - time.Since(r.began)

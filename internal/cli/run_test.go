@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -151,16 +152,32 @@ func TestAnUnreachableServerIsNeverBusyAndNeverBypassed(t *testing.T) {
 	}
 }
 
+func TestAWaitThatRunsOutIsSilentlyBusy(t *testing.T) {
+	t.Parallel()
+	u := onEmbedded(t)
+	u.run(0, "run", "--min-hold", "10m", "job", "--", "true")
+	for _, p := range []*process{
+		u.runBriefly(1, "run", "-w", "0.1", "job", "--", "echo", "ran"),
+		u.runBriefly(9, "run", "-w", "100ms", "-E", "9", "job", "--", "echo", "ran"),
+	} {
+		p.stdout.has("^$")
+		p.stderr.has("^$")
+	}
+}
+
 func TestAShortWaitThatEndsBetweenAnswersIsBusy(t *testing.T) {
 	t.Parallel()
 	u, server, _ := onRedis(t)
 	u.run(0, "run", "--min-hold", "10m", "job", "--", "true")
-	slow, asks := server.Proxy(), 0
-	slow.HoldRequest(testbed.And(testbed.Command("evalsha"), func(testbed.Request) bool {
-		asks++
-		return asks == 2
-	}))
-	u.run(1, "run", "--redis", slow.URL(), "-w", "0.9", "job", "--", "true")
+	var p *process
+	testbed.Eventually(t, patience, "a run that asks twice", func() bool {
+		var asks atomic.Int32
+		slow := server.Proxy()
+		slow.HoldRequest(testbed.And(testbed.Command("evalsha"), func(testbed.Request) bool { return asks.Add(1) == 2 }))
+		p = u.start("run", "--redis", slow.URL(), "-w", "0.9", "job", "--", "true")
+		return !p.starved() && asks.Load() >= 2
+	})
+	p.exits(1)
 }
 
 func TestAWaitRidesOutARestart(t *testing.T) {
@@ -223,7 +240,7 @@ func TestTheLockOutlastsANestedRunLeftInTheBackground(t *testing.T) {
 	p := u.with("WORK="+work).start("run", "job", "-c",
 		`redlatch run job -c "$WORK" & until [ -e started ]; do sleep 0.05; done; echo $$ > outer; exit 3`)
 	awaitState(t, u.number("outer"), "")
-	u.run(1, "run", "-w", "1", "job", "--", "true")
+	u.runBriefly(1, "run", "-w", "1", "job", "--", "true")
 	u.touch("finish")
 	p.exits(3)
 	u.run(0, "ls", "--json").stdout.has(`^\[\]\n$`)

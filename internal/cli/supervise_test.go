@@ -45,7 +45,7 @@ func TestAfterASignalTheLockOutlastsTheWholeGroup(t *testing.T) {
 	u.read("started")
 	p.signal(syscall.SIGTERM)
 	u.read("termed")
-	u.run(1, "run", "-w", "1", "job", "--", "true")
+	u.runBriefly(1, "run", "-w", "1", "job", "--", "true")
 	u.touch("finish")
 	p.exits(143)
 	u.run(0, "run", "-n", "job", "--", "true")
