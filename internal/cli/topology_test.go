@@ -3,8 +3,14 @@
 package cli_test
 
 import (
+	"crypto/tls"
+	"io"
+	"log"
+	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/redlatch/redlatch/internal/testbed"
@@ -110,9 +116,35 @@ func TestReplicasMustAcknowledge(t *testing.T) {
 func TestARefusedCertificateIsNamed(t *testing.T) {
 	t.Parallel()
 	server := testbed.StartTLS(t)
-	u := newUser(t, "rediss://"+server.Addr)
+	u := newUser(t, "rediss://"+server.Addr).trustingNobody()
 	u.run(69, "run", "job", "--", "true").stderr.has("certificate")
 	u.run(0, "run", "--tls-ca", server.CAFile, "job", "--", "true")
+}
+
+func TestARefusedCertificateIsNotTriedOverAndOver(t *testing.T) {
+	t.Parallel()
+	handshakes := func(query string) int32 {
+		var n atomic.Int32
+		server := httptest.NewUnstartedServer(nil)
+		server.Config.ErrorLog = log.New(io.Discard, "", 0)
+		server.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			n.Add(1)
+			return nil, nil
+		}}
+		server.StartTLS()
+		defer server.Close()
+		newUser(t, "rediss://"+server.Listener.Addr().String()+query).trustingNobody().run(69, "run", "job", "--", "true")
+		return n.Load()
+	}
+	if usual, once := handshakes(""), handshakes("?dialer_retries=1"); usual == 0 || usual > once {
+		t.Errorf("%d handshakes, and %d with one dial for each connection", usual, once)
+	}
+}
+
+// trustingNobody spares a command the reading of the system's authorities,
+// which counts against its first answer and is slow under the race detector.
+func (u *user) trustingNobody() *user {
+	return u.with("SSL_CERT_FILE="+os.DevNull, "SSL_CERT_DIR="+u.t.TempDir())
 }
 
 func TestARefusedPasswordIsNamedAndNotPrinted(t *testing.T) {

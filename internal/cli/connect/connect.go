@@ -2,6 +2,7 @@
 package connect
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -90,14 +91,17 @@ func (c *Conn) Close() {
 	}
 }
 
-// addCertificates loads the configured files into config, which is nil for a URL without TLS.
-func (c Config) addCertificates(config *tls.Config) error {
-	if c.CAFile == "" && c.CertFile == "" && c.KeyFile == "" {
+// setUpTLS loads the configured files into config, which is nil for a URL without TLS.
+func (c Config) setUpTLS(config *tls.Config, dials *int) error {
+	if config == nil {
+		if c.CAFile != "" || c.CertFile != "" || c.KeyFile != "" {
+			return errors.New("certificates are given, but the URL does not ask for TLS: begin it with rediss")
+		}
 		return nil
 	}
-	if config == nil {
-		return errors.New("certificates are given, but the URL does not ask for TLS: begin it with rediss")
-	}
+	// go-redis dials five times for each try of a command, even after a refused
+	// certificate. A call's time could be up before the cause came back.
+	*dials = cmp.Or(*dials, 1)
 	if c.CAFile != "" {
 		pem, err := os.ReadFile(c.CAFile)
 		if err != nil {
