@@ -6,6 +6,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/locktest"
+	"github.com/redlatch/redlatch/internal/testbed"
 )
 
 // staysHeld checks that h lasts for d, while a rival waits in vain.
@@ -85,11 +86,19 @@ func maxHoldEndsAStuckHold(w *world) {
 func deletedKeyIsReportedAsLoss(w *world) {
 	subject, rival := w.pair(redlatch.WithWatchdogLease(lease))
 	err := subject.Do(w.Context(), func(ctx context.Context) error {
-		for _, s := range w.deployment.primaries {
-			// On a cluster only one of them takes it.
-			s.Admin().Del(ctx, w.prefix+name)
-		}
-		locktest.Receive(w, ctx.Done())
+		// On a quorum, a renewal between two deletions restores the first node.
+		testbed.Eventually(w, locktest.Promptly, "the loss to be reported", func() bool {
+			for _, s := range w.deployment.primaries {
+				// On a cluster only one of them takes it.
+				s.Admin().Del(ctx, w.prefix+name)
+			}
+			select {
+			case <-ctx.Done():
+				return true
+			case <-time.After(lease / 2):
+				return false
+			}
+		})
 		locktest.Is(w, context.Cause(ctx), redlatch.ErrLost)
 		_, err := subject.TryLock(context.WithoutCancel(ctx))
 		locktest.Is(w, err, redlatch.ErrLost)
