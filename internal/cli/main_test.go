@@ -5,6 +5,7 @@ package cli_test
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -48,9 +49,17 @@ func TestMain(m *testing.M) {
 // A suite is this binary when it runs as the tests, and not as redlatch.
 type suite struct{ *testing.M }
 
-// Run keeps the signals that nohup or a background job ignores from being
-// ignored by the tests' children too: exec resets a signal that is caught.
 func (s suite) Run() int {
+	// Linux shares the CPU between sessions, and each command has its own. With
+	// more tests at once, the commands starve the servers, which share ours.
+	const most = 4
+	flag.Parse()
+	if parallel := flag.Lookup("test.parallel").Value.(flag.Getter); parallel.Get().(int) > most {
+		_ = parallel.Set(strconv.Itoa(most))
+	}
+
+	// Signals that nohup or a background job ignores must not be ignored by the
+	// tests' children too: exec resets a signal that is caught.
 	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
 		if signal.Ignored(sig) {
 			signal.Notify(make(chan os.Signal, 1), sig)
