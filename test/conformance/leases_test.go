@@ -15,8 +15,11 @@ func (w *world) staysHeld(h *redlatch.Hold, rival redlatch.Locker, d time.Durati
 	ctx, cancel := context.WithTimeout(w.Context(), d)
 	defer cancel()
 	_, err := rival.Lock(ctx)
-	locktest.Is(w, err, context.DeadlineExceeded)
 	locktest.Must(w, h.Err())
+	if err == nil {
+		w.Fatal("the rival got in beside a live hold")
+	}
+	locktest.Is(w, err, context.DeadlineExceeded)
 }
 
 // endsFirst checks that h is lost, no sooner than earliest, before a rival gets in.

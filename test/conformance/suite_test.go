@@ -58,7 +58,7 @@ func conform(t *testing.T, start func(*testing.T) deployment) {
 				}
 				wg.Go(func() {
 					t.Run(k.name, func(t *testing.T) {
-						awaitCalm()
+						awaitTurn(t, d)
 						behaviour(&world{T: t, deployment: d, kind: k, prefix: "app:" + rand.Text() + ":"})
 					})
 				})
@@ -68,16 +68,23 @@ func conform(t *testing.T, start func(*testing.T) deployment) {
 	}
 }
 
-var starting sync.Mutex
+var (
+	starting sync.Mutex
+	running  = make(chan struct{}, 32)
+)
 
-// awaitCalm starts tests one by one, and holds them back while timers fire late.
-// Hundreds at once would starve each other's renewals on a loaded machine.
-func awaitCalm() {
+// awaitTurn limits the tests under way, starts them one by one, and holds them
+// back while a server is slow to answer. A crowd would starve its own renewals
+// on a loaded machine.
+func awaitTurn(t *testing.T, d deployment) {
+	running <- struct{}{}
+	t.Cleanup(func() { <-running })
 	starting.Lock()
 	defer starting.Unlock()
 	for range 10 {
 		began := time.Now()
-		if time.Sleep(10 * time.Millisecond); time.Since(began) < 50*time.Millisecond {
+		time.Sleep(20 * time.Millisecond)
+		if d.nodes[0].Ping(t.Context()); time.Since(began) < 50*time.Millisecond {
 			return
 		}
 	}
