@@ -68,8 +68,13 @@ func waitBoundsOnlyTheWait(w *world) {
 	w.unlock(h)
 
 	testbed.Eventually(w, 2*locktest.Promptly, "a wait to end with the lock", func() bool {
-		h, _ = subject.Lock(w.Context(), redlatch.Wait(wait))
-		return h != nil
+		var err error
+		h, err = subject.Lock(w.Context(), redlatch.Wait(wait))
+		if errors.Is(err, redlatch.ErrBusy) || errors.Is(err, redlatch.ErrUnavailable) {
+			return false
+		}
+		locktest.Must(w, err)
+		return true
 	})
 	select {
 	case <-h.Context().Done():
