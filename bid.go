@@ -37,6 +37,8 @@ type bid struct {
 	// Only the stepping goroutine uses these.
 	claim    *protocol.Claim
 	ears     ears
+	heardKey string // the key that ears listen for, as Redis sees it
+	damper   damper
 	timer    *time.Timer
 	next     time.Time // when to ask again
 	misses   int       // polls, failures or split votes in a row
@@ -123,8 +125,10 @@ func (b *bid) step() (*tenure, error) {
 			return t, nil
 		}
 	}
-	if nudged {
-		b.hurry()
+	if grant != (protocol.Grant{}) {
+		b.hurry(time.Time{})
+	} else if nudged {
+		b.hurry(b.damper.woken())
 	}
 	if pause := time.Until(b.next); pause <= 0 {
 		b.ask()
@@ -143,7 +147,7 @@ func (b *bid) ask() {
 		}
 		b.claim, b.owner = protocol.NewClaim(b.key.Lock, b.owner), ""
 		if !b.once && b.ears == nil && b.client.listensTo(b.key.Lock) {
-			b.listen()
+			b.listen(b.key.Key)
 		}
 	}
 	op := b.op
@@ -159,12 +163,15 @@ func (b *bid) ask() {
 	b.client.store.Do(op, b.onReply)
 }
 
-func (b *bid) listen() {
-	direct := ""
+// listen subscribes to the channels of key, which is the lock's own unless a hook
+// has changed it on the way to Redis.
+func (b *bid) listen(key string) {
+	l, direct := protocol.Lock{Key: key, Mode: b.key.Mode}, ""
 	if !b.client.quorum {
-		direct = b.claim.GrantChannel()
+		direct = l.GrantChannel(b.claim.Owner)
 	}
-	b.ears = b.client.listen(b.key.Key, b.claim.Owner, b.key.Channels(), direct, b.onMessage)
+	b.ears.close(false)
+	b.ears, b.heardKey = b.client.listen(b.key.Key, b.claim.Owner, l.Channels(), direct, b.onMessage), key
 }
 
 // hear takes in the reply to an ask, and decides when to ask again.
@@ -193,6 +200,7 @@ func (b *bid) hear(r protocol.Reply) (*tenure, error) {
 		pause = b.wait(r)
 	} else {
 		b.misses++
+		b.client.noteTrouble(refusal(b.name, r))
 	}
 	if b.client.quorum && b.claim != nil {
 		b.client.abandon(b.claim, b.giveBack(), b.op.Lease)
@@ -206,8 +214,9 @@ func (b *bid) hear(r protocol.Reply) (*tenure, error) {
 func (b *bid) wait(r protocol.Reply) time.Duration {
 	b.deaf = b.deaf || r.Joined && b.queued
 	b.queued, b.outright = true, !r.Hinted && !b.key.confirmed()
-	if b.ears == nil {
-		if b.listen(); b.ears.live() {
+	b.damper.refused(r, b.sentAt, b.took)
+	if b.ears == nil || b.heardKey != r.Key && !b.client.quorum {
+		if b.listen(r.Key); b.ears.live() {
 			b.onMessage("") // one may have passed just before
 		}
 	}
@@ -254,7 +263,7 @@ func (b *bid) withdraw(flags protocol.Flags) {
 func (b *bid) reset(won bool) {
 	b.ears.close(won && b.queued)
 	b.claim, b.ears, b.next = nil, nil, time.Time{}
-	b.queued, b.outright, b.deaf = false, false, false
+	b.queued, b.outright, b.deaf, b.damper = false, false, false, damper{}
 	if won {
 		b.misses = 0
 	}
@@ -294,8 +303,8 @@ func (b *bid) standing() protocol.Reply {
 	switch {
 	case unanswered && account != nil:
 		return protocol.Reply{Outcome: protocol.Failed, Err: account()}
-	case unanswered && r.Outcome != protocol.Failed:
-		return noAnswer
+	case unanswered && (r.Outcome != protocol.Failed || errors.Is(r.Err, transport.ErrNoAnswer)):
+		return b.client.unanswered()
 	case r.Outcome == protocol.OK: // granted at the last moment, or to the one in front
 		return taken
 	}

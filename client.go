@@ -21,6 +21,8 @@ const (
 	// patience is how long a single attempt on a quorum waits for a slow node
 	// whose answer matters.
 	patience = 250 * time.Millisecond
+	// troubleEvery is the least time between two log lines about an outage.
+	troubleEvery = 30 * time.Second
 )
 
 // A Client makes locks on one Redis deployment, or on a quorum of them. It is
@@ -41,6 +43,8 @@ type Client struct {
 	lines    turnstile.Lines[lineKey, bid, gift]
 	asking   atomic.Int64 // acquisitions under way
 	yielded  atomic.Pointer[yield]
+
+	troubledAt atomic.Pointer[time.Time] // when an outage was last logged
 }
 
 // New returns a Client on a server, a Sentinel group or a cluster. It does no
@@ -149,12 +153,16 @@ func (c *Client) call(ctx context.Context, name string, op protocol.Op) (protoco
 	return c.receive(ctx, name, c.start(op))
 }
 
-func (c *Client) usable(ctx context.Context, name string) error {
+func (c *Client) usable(ctx context.Context, name string) error { return c.stopped(ctx, name, nil) }
+
+// stopped returns the error for a call that Close or ctx has ended, if one has.
+// last is what was in the call's way, if that is known.
+func (c *Client) stopped(ctx context.Context, name string, last error) error {
 	switch {
 	case c.isClosed():
 		return closed(name)
 	case ctx.Err() != nil:
-		return interrupted(ctx, name)
+		return interrupted(ctx, name, last)
 	}
 	return nil
 }
@@ -169,5 +177,24 @@ func (c *Client) receive(ctx context.Context, name string, replies <-chan protoc
 	case <-ctx.Done():
 	case <-c.life.Done():
 	}
-	return protocol.Reply{}, c.usable(ctx, name)
+	return protocol.Reply{}, c.stopped(ctx, name, refusal(name, c.unanswered()))
+}
+
+// unanswered stands in for a reply that has not come.
+func (c *Client) unanswered() protocol.Reply {
+	if c.quorum {
+		return noAnswer
+	}
+	return protocol.Reply{Outcome: protocol.Failed, Err: c.senders[0].Silence()}
+}
+
+// noteTrouble logs an outage that a call is waiting out.
+func (c *Client) noteTrouble(err error) {
+	if !outage(err) {
+		return
+	}
+	now := time.Now()
+	if last := c.troubledAt.Load(); (last == nil || now.Sub(*last) >= troubleEvery) && c.troubledAt.CompareAndSwap(last, &now) {
+		c.transport.Logger.Warn("redlatch: waiting through an outage", "cause", err)
+	}
 }

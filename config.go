@@ -36,7 +36,8 @@ func WithPrefix(s string) ClientOption {
 // WithReplicas requires n replicas to acknowledge each grant and renewal within
 // timeout, which must be below the Redis client's ReadTimeout. Zero turns
 // acknowledgement off. By default one replica must acknowledge within a second,
-// once the primary has been seen with any.
+// on a primary that has had any. Where a server does not describe its replicas,
+// this option is the only way to have them waited for.
 func WithReplicas(n int, timeout time.Duration) ClientOption {
 	return func(c *config) {
 		if n < 0 || n > 0 && timeout < time.Millisecond {

@@ -103,12 +103,16 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 // Leader returns who leads now.
 func (e *Election) Leader(ctx context.Context) (Leader, error) {
 	status, err := e.lock.client.Inspect(ctx, e.lock.name)
+	return leaderOf(status), err
+}
+
+func leaderOf(status Status) Leader {
 	for _, h := range status.Holders {
 		if info := protocol.ParseOwner(h.Owner); info.Token > 0 {
-			return Leader{Elected: true, Value: info.Value, Token: info.Token, Holder: h}, nil
+			return Leader{Elected: true, Value: info.Value, Token: info.Token, Holder: h}
 		}
 	}
-	return Leader{}, err
+	return Leader{}
 }
 
 // Follow yields who leads now, and then each change; a very short term may be
@@ -117,13 +121,18 @@ func (e *Election) Leader(ctx context.Context) (Leader, error) {
 func (e *Election) Follow(ctx context.Context) iter.Seq2[Leader, error] {
 	return func(yield func(Leader, error) bool) {
 		l, last := &e.lock, int64(-1)
-		err := l.client.watch(ctx, l.name, l.target.Key, l.target.Channels(), func() bool {
-			leader, err := e.Leader(ctx)
-			if outage(err) || err == nil && leader.Token == last {
-				return true
+		err := l.client.watch(ctx, l.name, l.target.Key, func() (s sighting, done bool) {
+			status, key, err := l.client.inspect(ctx, l.name)
+			if outage(err) || err != nil && ctx.Err() != nil {
+				return sighting{trouble: err}, false
+			}
+			leader := leaderOf(status)
+			s.channels = protocol.Lock{Key: key, Mode: protocol.Mutex}.Channels()
+			if s.changed = err != nil || leader.Token != last; !s.changed {
+				return s, false
 			}
 			last = leader.Token
-			return yield(leader, err) && err == nil
+			return s, !yield(leader, err) || err != nil
 		})
 		if err != nil {
 			yield(Leader{}, err)

@@ -56,12 +56,20 @@ func invalid(format string, args ...any) error {
 
 func closed(name string) error { return failure(name, ErrClosed, "the client is closed") }
 
-func interrupted(ctx context.Context, name string) error {
+// interrupted is the error of a call that ctx has ended. It tells of last, the
+// latest obstacle if there was one, but matches only the context's error.
+func interrupted(ctx context.Context, name string, last error) error {
+	if obstacle, ok := errors.AsType[*lockError](last); ok {
+		return failure(name, ctx.Err(), "gave up: %w (%v)", context.Cause(ctx), obstacle.detail) //nolint:errorlint // See above.
+	}
 	return failure(name, ctx.Err(), "gave up: %w", context.Cause(ctx))
 }
 
 // refusal is the error for a reply that is not OK.
 func refusal(name string, r protocol.Reply) error {
+	if errors.Is(r.Err, protocol.ErrInvalid) {
+		return failure(name, ErrInvalid, "%w", r.Err)
+	}
 	switch r.Outcome {
 	case protocol.Busy:
 		return failure(name, ErrBusy, "%s", describeBusy(r))

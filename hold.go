@@ -146,15 +146,15 @@ func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
 	if err := checkLease("Extend", d); err != nil {
 		return failure(h.tenure.name, ErrInvalid, "%w", err)
 	}
-	return h.confirm(ctx, d)
+	return h.confirm(ctx, d, 0)
 }
 
 // confirm renews the hold now.
-func (h *Hold) confirm(ctx context.Context, d time.Duration) error {
+func (h *Hold) confirm(ctx context.Context, d time.Duration, flags protocol.Flags) error {
 	t := h.tenure
 	err := t.client.usable(ctx, t.name)
 	if err == nil {
-		_, err = t.client.receive(ctx, t.name, t.alter(d, 0))
+		_, err = t.client.receive(ctx, t.name, t.alter(d, 0, flags))
 	}
 	if ended := h.Err(); ended != nil {
 		return ended
@@ -217,7 +217,7 @@ func (h *Hold) leave(wait bool) error {
 	if lost != nil {
 		return lost
 	}
-	replies := t.alter(0, 0)
+	replies := t.alter(0, 0, 0)
 	if !wait {
 		return nil
 	}

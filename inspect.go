@@ -60,15 +60,21 @@ func (h Holder) String() string {
 
 // Inspect reads the state of a lock of any kind, Redisson's too. It changes nothing.
 func (c *Client) Inspect(ctx context.Context, name string) (Status, error) {
+	status, _, err := c.inspect(ctx, name)
+	return status, err
+}
+
+// inspect also returns the lock's key as Redis sees it.
+func (c *Client) inspect(ctx context.Context, name string) (Status, string, error) {
 	key, err := c.key(name)
 	if err != nil {
-		return Status{}, err
+		return Status{}, "", err
 	}
 	r, err := c.call(ctx, name, outsideOp(protocol.Inspect, key, ""))
 	if err != nil {
-		return Status{}, err
+		return Status{}, "", err
 	}
-	return newStatus(name, r.Status), nil
+	return newStatus(name, r.Status), r.Key, nil
 }
 
 // outsideOp is a call by somebody who does not hold the lock.

@@ -3,6 +3,7 @@ package redlatch
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/redlatch/redlatch/internal/protocol"
 )
@@ -48,14 +49,39 @@ func (l *Latch) Count(ctx context.Context) (int64, error) {
 	return l.call(ctx, protocol.LatchCount, 0)
 }
 
-// Wait returns when the count is zero or ctx ends. It waits through an outage.
+// Wait returns when the count is zero or ctx ends. It waits through an outage. If
+// Redis loses a count that Wait has seen, it returns [ErrLost].
 func (l *Latch) Wait(ctx context.Context) error {
+	if l.err != nil {
+		return l.err
+	}
+	c := l.client
+	c.asking.Add(1)
+	defer c.asking.Add(-1)
+
+	op := outsideOp(protocol.LatchCount, l.key, c.owners.Next())
+	op.Mark = protocol.ToMark
+	var count int64
 	var failed error
-	ended := l.client.watch(ctx, l.name, l.key, protocol.LatchChannels(l.key), func() bool {
-		var count int64
-		count, failed = l.Count(ctx)
-		return count > 0 || outage(failed)
+	ended := c.watch(ctx, l.name, l.key, func() (s sighting, done bool) {
+		var r protocol.Reply
+		if r, failed = c.call(ctx, l.name, op); failed != nil {
+			return sighting{trouble: failed}, !outage(failed) && ctx.Err() == nil
+		}
+		if r.Marked {
+			op.Mark = protocol.Marked
+		}
+		s.changed, count = r.Number != count, r.Number
+		s.channels, s.trouble = []string{r.Channel}, failure(l.name, ErrBusy, "the count is %d", count)
+		return s, count == 0
 	})
+	if op.Mark == protocol.Marked || ended != nil || errors.Is(failed, ErrClosed) {
+		op.Verb = protocol.LatchLeave
+		c.store.Do(op, nil)
+	}
+	if errors.Is(failed, ErrNotHeld) {
+		return failure(l.name, ErrLost, "lost: Redis lost the latch at a count of %d or less", count)
+	}
 	return cmp.Or(ended, failed)
 }
 

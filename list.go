@@ -99,8 +99,8 @@ func (l *listing) inspect(ctx context.Context, keys []string) ([]Status, error) 
 	var found []Status
 	for name, reply := range replies {
 		r, err := c.receive(ctx, name, reply)
-		// SCAN also shows keys that an ACL keeps from this user.
-		if errors.Is(err, ErrWrongKind) || transport.Forbidden(err) {
+		// SCAN also shows keys that an ACL keeps from this user, and names that no lock can have.
+		if errors.Is(err, ErrWrongKind) || errors.Is(err, ErrInvalid) || transport.Forbidden(err) {
 			continue
 		} else if err != nil {
 			return found, err

@@ -35,12 +35,16 @@ func (e ears) close(stay bool) {
 	}
 }
 
-// watch calls check now, after every message on the channels, and about once a
-// second, until it returns false. It is for waits that take no lock.
-func (c *Client) watch(ctx context.Context, name, key string, channels []string, check func() (again bool)) error {
-	if !check() {
-		return nil
-	}
+// A sighting is what one look of a watch has found.
+type sighting struct {
+	channels []string // where changes are announced; nil if the look failed
+	changed  bool
+	trouble  error // why it failed, or else why the watch goes on
+}
+
+// watch calls look now, after every message, and about once a second, until it
+// reports that it is done. It is for waits that take no lock.
+func (c *Client) watch(ctx context.Context, name, key string, look func() (s sighting, done bool)) error {
 	news := make(chan struct{}, 1)
 	notify := func(string) {
 		select {
@@ -48,20 +52,53 @@ func (c *Client) watch(ctx context.Context, name, key string, channels []string,
 		default:
 		}
 	}
-	e := c.listen(key, c.owners.Next(), channels, "", notify)
-	defer e.close(false)
-	if e.live() {
-		notify("")
-	}
+	var (
+		e        ears
+		channels []string
+		damper   wakeup.Damper
+		last     error
+		woken    bool
+	)
+	defer func() { e.close(false) }()
 	for polls := 0; ; polls++ {
-		select {
-		case <-news:
-		case <-time.After(pollPause(e.live(), polls)):
-		case <-ctx.Done():
-		case <-c.life.Done():
+		s, done := look()
+		if done {
+			return nil
 		}
-		if err := c.usable(ctx, name); err != nil || !check() {
+		if ctx.Err() == nil {
+			last = s.trouble
+			c.noteTrouble(last)
+		}
+		if s.channels != nil && !slices.Equal(s.channels, channels) {
+			e.close(false)
+			if channels, e = s.channels, c.listen(key, c.owners.Next(), s.channels, "", notify); e.live() {
+				notify("") // A message may have passed just before.
+			}
+		}
+		if s.changed {
+			damper.Changed()
+		} else if woken {
+			damper.Unchanged(time.Now())
+		}
+
+		woken = c.pause(ctx, pollPause(e.live(), polls), news)
+		if woken {
+			c.pause(ctx, time.Until(damper.Until()), nil)
+		}
+		if err := c.stopped(ctx, name, last); err != nil {
 			return err
 		}
 	}
+}
+
+// pause sleeps for d unless ctx or the Client ends, and reports whether news cut it short.
+func (c *Client) pause(ctx context.Context, d time.Duration, news <-chan struct{}) bool {
+	select {
+	case <-news:
+		return true
+	case <-time.After(d):
+	case <-ctx.Done():
+	case <-c.life.Done():
+	}
+	return false
 }

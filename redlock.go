@@ -39,13 +39,13 @@ func (b *bid) joinQuorum(wait time.Duration) {
 	}
 }
 
-// hurry brings the next ask forward after a message.
-func (b *bid) hurry() {
-	if !b.client.quorum {
-		b.next = time.Time{}
-		return
+// hurry brings the next ask forward after a message, but not to before earliest.
+func (b *bid) hurry(earliest time.Time) {
+	soon := earliest
+	if b.client.quorum {
+		soon = latest(soon, time.Now().Add(jitter(min(spread*b.took, longestJitter))))
 	}
-	if soon := time.Now().Add(jitter(min(spread*b.took, longestJitter))); soon.Before(b.next) {
+	if soon.Before(b.next) {
 		b.next = soon
 	}
 }

@@ -127,10 +127,14 @@ func (r *request) awaitTurn(ctx context.Context, parent *Hold, turn *turnstile.T
 		case <-parent.done:
 			return nil
 		case <-ctx.Done():
-			return r.client.usable(ctx, r.name)
+			return r.client.stopped(ctx, r.name, r.siblingInside())
 		case <-limit:
 		}
 	}
+	return r.siblingInside()
+}
+
+func (r *request) siblingInside() error {
 	return failure(r.name, ErrBusy, "another goroutine under the same hold is inside")
 }
 
@@ -164,7 +168,7 @@ func (r *request) record(ctx context.Context, h *Hold, limit <-chan time.Time) e
 	var retry <-chan time.Time
 	for failures := 0; ; {
 		if replies == nil && retry == nil {
-			replies = t.alter(r.nestedSpan(t), r.minHold)
+			replies = t.alter(r.nestedSpan(t), r.minHold, 0)
 		}
 		var err error
 		select {
@@ -178,7 +182,7 @@ func (r *request) record(ctx context.Context, h *Hold, limit <-chan time.Time) e
 		case <-limit:
 			err = refusal(r.name, reply)
 		case <-ctx.Done():
-			err = r.client.usable(ctx, r.name)
+			err = r.client.stopped(ctx, r.name, refusal(r.name, reply))
 		case <-h.done:
 		}
 		if lost := h.Err(); lost != nil {
@@ -187,6 +191,7 @@ func (r *request) record(ctx context.Context, h *Hold, limit <-chan time.Time) e
 		if !r.goesOn(err) {
 			return err
 		}
+		r.client.noteTrouble(err)
 		replies, retry = nil, time.After(pollPause(false, failures))
 		failures++
 	}

@@ -33,10 +33,11 @@ type tenure struct {
 	mu        sync.Mutex
 	holds     []*Hold // not yet unlocked
 	keepUntil time.Time
-	altered   bool  // it is no longer as it was granted, so it cannot be passed on
-	ended     bool  // released or transferred
-	lost      error // matches ErrLost
-	trouble   error // why the last renewal failed
+	heir      string // the owner that a transfer has, or may have, passed the lock to
+	altered   bool   // it is no longer as it was granted, so it cannot be passed on
+	ended     bool   // released or transferred
+	lost      error  // matches ErrLost
+	trouble   error  // why the last renewal failed
 }
 
 // newTenure returns nil if the lease, asked for at sentAt, is already over.
@@ -79,7 +80,7 @@ func (t *tenure) pass(wait bool) error {
 
 	t.mu.Lock()
 	t.ended = true
-	op := protocol.Op{Verb: protocol.Release, Claim: t.claim, Patience: patience}
+	op := protocol.Op{Verb: protocol.Release, Claim: t.claim, From: t.heir, Patience: patience}
 	if t.keepUntil.After(now) {
 		op.Lease = t.keepUntil.Sub(now)
 	}
@@ -124,13 +125,18 @@ func gone(r protocol.Reply) error {
 
 // renew tells Redis the hold counts, makes the lease at least d and the key's
 // life at least keep, and then calls done.
-func (t *tenure) renew(d, keep time.Duration, done func(protocol.Reply)) {
+func (t *tenure) renew(d, keep time.Duration, flags protocol.Flags, done func(protocol.Reply)) {
 	sentAt := time.Now()
-	op := protocol.Op{Verb: protocol.Renew, Claim: t.claim, Lease: max(d, keep)}
+	op := protocol.Op{Verb: protocol.Renew, Claim: t.claim, Flags: flags, Lease: max(d, keep)}
 	t.mu.Lock()
 	op.Count, op.Reads = t.counts(sentAt)
+	op.From = t.heir
 	t.mu.Unlock()
 	t.client.store.Do(op, func(r protocol.Reply) {
+		if r.Outcome == protocol.NotHeld && op.From == "" && t.transferring() {
+			t.renew(d, keep, flags, done) // A transfer may have overtaken it.
+			return
+		}
 		if r.Outcome == protocol.NotHeld {
 			t.lose(gone(r))
 		} else {
@@ -145,13 +151,19 @@ func (t *tenure) renew(d, keep time.Duration, done func(protocol.Reply)) {
 	})
 }
 
+func (t *tenure) transferring() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.heir != "" && !t.ended
+}
+
 // alter is renew on a hold's behalf.
-func (t *tenure) alter(d, keep time.Duration) <-chan protocol.Reply {
+func (t *tenure) alter(d, keep time.Duration, flags protocol.Flags) <-chan protocol.Reply {
 	t.mu.Lock()
 	t.altered = true
 	t.mu.Unlock()
 	replies := make(chan protocol.Reply, 1)
-	t.renew(d, keep, func(r protocol.Reply) {
+	t.renew(d, keep, flags, func(r protocol.Reply) {
 		if replies <- r; d == 0 && r.Outcome == protocol.Failed && !transport.Permanent(r.Err) {
 			time.AfterFunc(time.Second, t.recount)
 		}
@@ -166,7 +178,7 @@ func (t *tenure) recount() {
 	live := !t.ended && t.lost == nil
 	t.mu.Unlock()
 	if live {
-		t.alter(0, 0)
+		t.alter(0, 0, 0)
 	}
 }
 
@@ -218,7 +230,7 @@ func (t *tenure) Renew() {
 		return
 	}
 	began := time.Now()
-	t.renew(t.watchdogSpan(until), 0, func(r protocol.Reply) { t.reportRenewal(r, began) })
+	t.renew(t.watchdogSpan(until), 0, 0, func(r protocol.Reply) { t.reportRenewal(r, began) })
 }
 
 // Expire implements watchdog.Ward.
@@ -237,7 +249,7 @@ func (t *tenure) Expire() {
 	case trouble != nil:
 		t.lose(fmt.Errorf("its lease ran out while renewals failed: %v", trouble)) //nolint:errorlint // Only the loss is to match.
 	default:
-		t.lose(errors.New("its lease ran out before a renewal was confirmed"))
+		t.lose(fmt.Errorf("its lease ran out before a renewal was confirmed: %v", t.client.unanswered().Err)) //nolint:errorlint // Likewise.
 	}
 }
 

@@ -2,29 +2,11 @@ package redlatch
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/protocol"
 )
-
-const ticketPrefix = "redlatch1."
-
-// A ticket is what Resume needs to take a holder's place.
-type ticket struct {
-	Key     []byte        `json:"key"` // bytes, since a name need not be UTF-8
-	Mode    protocol.Mode `json:"mode"`
-	Permits int           `json:"permits,omitempty"`
-	Limit   int           `json:"limit,omitempty"`
-	Owner   []byte        `json:"owner"`
-	Token   int64         `json:"token,omitempty"`
-	KeepMS  int64         `json:"keep_ms,omitempty"` // what is left of MinHold
-}
 
 // Transfer ends the hold without freeing the lock, and returns a ticket with
 // which [Client.Resume] can take it over, in any process. Nothing renews the lock
@@ -40,9 +22,15 @@ func (h *Hold) Transfer(ctx context.Context) (string, error) {
 	}
 	t.mu.Lock()
 	lease, err := t.watchdogSpan(t.renewUntil()), h.transferable()
+	if err == nil && t.heir == "" {
+		// A late copy of an ask could bring the present owner back after the ticket is
+		// spent, so the ticket gets an owner that no ask has named. If the swap's
+		// answer is lost, the hold goes on under whichever of the two Redis has.
+		t.heir, t.altered = t.client.owners.Next(), true
+	}
 	t.mu.Unlock()
 	if err == nil {
-		err = h.confirm(ctx, lease)
+		err = h.confirm(ctx, lease, protocol.Transfers)
 	}
 	if err == nil {
 		err = h.vacate()
@@ -52,11 +40,10 @@ func (h *Hold) Transfer(ctx context.Context) (string, error) {
 	}
 	h.reportEnd(nil)
 	c := t.claim
-	text, err := json.Marshal(ticket{
-		Key: []byte(c.Key), Mode: c.Mode, Permits: c.Permits, Limit: c.Limit, Owner: []byte(c.Owner),
+	return ticket{
+		Key: []byte(c.Key), Mode: c.Mode, Permits: c.Permits, Limit: c.Limit, Owner: []byte(t.heir), Was: []byte(c.Owner),
 		Token: t.token, KeepMS: max(time.Until(t.keepUntil).Milliseconds(), 0),
-	})
-	return ticketPrefix + base64.RawURLEncoding.EncodeToString(text), err
+	}.String(), nil
 }
 
 // transferable is called with the tenure locked.
@@ -97,8 +84,8 @@ func (h *Hold) vacate() error {
 
 // Resume takes over the lock that a ticket from [Hold.Transfer] stands for, with
 // its fencing token. It makes one attempt. A ticket works once: after that, or
-// after its lease, it is [ErrNotHeld]. If Redis's answer is lost, the ticket
-// either still works or the lock is freed.
+// after its lease, it is [ErrNotHeld]. A damaged one is [ErrInvalid]. If Redis's
+// answer is lost, the ticket either still works or the lock is freed.
 func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Hold, error) {
 	tk, err := parseTicket(ticket)
 	if err != nil {
@@ -119,24 +106,11 @@ func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Ho
 	}
 	r.minHold = max(r.minHold, min(time.Duration(tk.KeepMS)*time.Millisecond, maxLease))
 	h, err := r.succeed(ctx, protocol.NewClaim(l.target, string(tk.Owner)), c.owners.Next(), tk.Token)
+	if err == nil && c.quorum && len(tk.Was) > 0 {
+		// A node that missed the transfer still has the owner from before it.
+		c.abandon(protocol.NewClaim(l.target, string(tk.Was)), protocol.Silent, c.watchdogLease)
+	}
 	return r.conclude(ctx, h, err)
-}
-
-func parseTicket(text string) (ticket, error) {
-	var tk ticket
-	encoded, ok := strings.CutPrefix(text, ticketPrefix)
-	if !ok {
-		return tk, fmt.Errorf("it does not start with %q", ticketPrefix)
-	}
-	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
-	if err == nil {
-		err = json.Unmarshal(decoded, &tk)
-	}
-	modes := []protocol.Mode{protocol.Mutex, protocol.Read, protocol.Write, protocol.Semaphore}
-	if err == nil && (!slices.Contains(modes, tk.Mode) || protocol.ParseOwner(string(tk.Owner)).PID == 0 || tk.Permits < 0 || tk.Limit < 0) {
-		err = errors.New("it names no hold")
-	}
-	return tk, err
 }
 
 // succeed puts a new owner in the place of a holder that has vacated the lock.

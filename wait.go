@@ -113,7 +113,7 @@ func (r *request) await(ctx context.Context, w *place) (*tenure, error) {
 		case <-limit:
 			return nil, r.remember(b, refusal(r.name, b.standing()))
 		case <-ctx.Done():
-			return nil, r.client.usable(ctx, r.name)
+			return nil, r.client.stopped(ctx, r.name, refusal(r.name, b.standing()))
 		case <-r.client.life.Done():
 			return nil, closed(r.name)
 		}

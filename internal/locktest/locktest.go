@@ -4,6 +4,7 @@ package locktest
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -117,4 +118,26 @@ func Empty(t testing.TB, s *testbed.Server) {
 		n, err := s.Admin().DBSize(t.Context()).Result()
 		return err == nil && n == 0
 	})
+}
+
+// Merged matches a script that serves more than one call. Each call has one stem
+// among its keys.
+func Merged(r testbed.Request) bool {
+	stems := 0
+	for _, arg := range r {
+		if strings.HasSuffix(arg, "}:redlatch:") {
+			stems++
+		}
+	}
+	return stems > 1
+}
+
+// Mentions ends the test unless err has all the phrases in its text.
+func Mentions(t testing.TB, err error, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if err == nil || !strings.Contains(err.Error(), phrase) {
+			t.Fatalf("error %q does not mention %q", err, phrase)
+		}
+	}
 }

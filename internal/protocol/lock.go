@@ -4,6 +4,7 @@ package protocol
 
 import (
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -21,6 +22,8 @@ const (
 // Exclusive reports whether a holder in this mode is the only one.
 func (m Mode) Exclusive() bool { return m == Mutex || m == Write }
 
+func (m Mode) bit() uint32 { return 1 << slices.Index([]Mode{Mutex, Read, Write, Semaphore}, m) }
+
 // A Lock is a key and a way of holding it.
 type Lock struct {
 	Key            string
@@ -30,28 +33,26 @@ type Lock struct {
 
 const sideMark = "}:redlatch:"
 
-// CheckKey refuses a key whose side keys could not share its hash slot, or
-// that could be another lock's side key.
-func CheckKey(key string) error {
-	if !strings.ContainsAny(key, "{}") {
-		return nil
-	}
+// ErrInvalid is in the error of a call that only Redis could show to be wrong.
+var ErrInvalid = errors.New("invalid")
+
+// sharesSlot reports whether a cluster keeps key's side keys in its hash slot.
+// With braces that form no hash tag it does not.
+func sharesSlot(key string) bool {
 	_, rest, _ := strings.Cut(key, "{")
-	if strings.IndexByte(rest, '}') < 1 {
-		return errors.New("braces in a name must form a hash tag, as in {user:7}:cart")
-	}
-	if IsSideKey(key) {
+	return !strings.ContainsAny(key, "{}") || strings.IndexByte(rest, '}') > 0
+}
+
+// CheckKey refuses a key that could be another lock's side key.
+func CheckKey(key string) error {
+	if strings.Contains(key, sideMark) {
 		return errors.New(`a name must not contain "` + sideMark + `"`)
 	}
 	return nil
 }
 
-// IsSideKey reports whether key has the form of one that is kept beside a lock.
-func IsSideKey(key string) bool { return strings.Contains(key, sideMark) }
-
-// stem begins the names of a lock's side keys and channels. It is in the key's
-// hash slot, starts with the key so that an ACL pattern covers both, and is
-// different for every key.
+// stem begins the names of a lock's side keys and channels. It starts with the key
+// so that an ACL pattern covers both, and is different for every key.
 func stem(key string) string {
 	if strings.Contains(key, "{") {
 		return key + "{" + sideMark
@@ -78,7 +79,5 @@ func (l Lock) openChannel() string {
 // on the second tells a release that the listener on the first is not Redisson.
 func (l Lock) Channels() []string { return []string{l.openChannel(), stem(l.Key) + "news"} }
 
-// LatchChannels returns those on which a change to a latch is announced.
-func LatchChannels(key string) []string {
-	return []string{"redisson_countdownlatch__channel__{" + key + "}"}
-}
+// GrantChannel is where owner's client is told that it has been granted the lock.
+func (l Lock) GrantChannel(owner string) string { return stem(l.Key) + "grant:" + owner[:uuidLen] }

@@ -27,6 +27,8 @@ type Node struct {
 	life   context.Context
 	bit    uint64
 	sweeps atomic.Int64
+	// vetted has a bit for each mode whose commands the server has been seen to run.
+	vetted atomic.Uint32
 }
 
 // NewNode returns the Store on sender. Each node of a quorum has its own index,
@@ -38,7 +40,10 @@ func NewNode(life context.Context, sender *transport.Sender, index int) *Node {
 // Name is the node's address.
 func (n *Node) Name() string { return n.sender.Name() }
 
-// Settled reports whether no release is on its way.
+// Warn logs a fault in the node's set-up, once for each message.
+func (n *Node) Warn(message string, cause error) { n.sender.Warn(message, cause) }
+
+// Settled reports whether nothing that tidies up is on its way.
 func (n *Node) Settled() bool { return n.sweeps.Load() == 0 }
 
 // Do implements Store.
@@ -50,11 +55,26 @@ func (n *Node) send(e *errand) {
 	if e.op.Verb == Release {
 		e.op.Claim.silent.Store(e.op.Flags&Silent != 0)
 		e.op.Claim.retired.Store(true)
+	}
+	if e.op.tidies() {
 		n.sweeps.Add(1)
+	}
+	if e.op.grants() && n.vetted.Load()&e.op.Claim.Mode.bit() == 0 {
+		e.op.Flags |= Vets
 	}
 	e.call = e.op.call()
 	e.call.Handler = e
 	n.sender.Send(&e.call)
+}
+
+// learn takes from a reply what it shows about the server.
+func (n *Node) learn(op *Op, r Reply) {
+	switch {
+	case r.Outcome == Failed && transport.Refused(r.Err):
+		n.vetted.Store(0) // The ACL or the server may have changed.
+	case op.Flags&Vets != 0 && (r.Outcome == OK || r.Outcome == Busy):
+		n.vetted.Or(op.Claim.Mode.bit())
+	}
 }
 
 // An errand is an Op on its way to one node.
@@ -69,14 +89,18 @@ type errand struct {
 func (e *errand) Withdrawn() bool { return e.op.Verb != Release && e.op.Claim.retired.Load() }
 
 func (e *errand) Finish(r transport.Result) {
+	if r.Err == transport.ErrNoAnswer { //nolint:errorlint // Only the bare error lacks its reason.
+		r.Err = e.node.sender.Silence()
+	}
 	reply := decode(&e.op, r)
+	e.node.learn(&e.op, reply)
 	if turnedAway := reply.Outcome == Busy && e.op.Flags&Queues == 0; r.Copies > 1 || r.Copies == 1 && !turnedAway {
 		e.Late()
 	}
-	if e.op.Verb == Release {
-		if reply.Outcome == Failed && !transport.Permanent(reply.Err) {
-			e.repeat()
-		}
+	if e.op.Verb == Release && reply.Outcome == Failed && !transport.Permanent(reply.Err) {
+		e.repeat()
+	}
+	if e.op.tidies() {
 		e.node.sweeps.Add(-1)
 	}
 	if e.done != nil {

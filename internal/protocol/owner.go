@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync/atomic"
 )
 
@@ -54,6 +55,9 @@ type OwnerInfo struct {
 	Value string
 }
 
+// IsOurs reports whether an owner is this library's and not Redisson's.
+func IsOurs(owner string) bool { return strings.Contains(owner, "@") }
+
 // ParseOwner reads an owner string.
 func ParseOwner(owner string) OwnerInfo {
 	m := ownerForm.FindStringSubmatch(owner)
@@ -82,6 +86,3 @@ type Claim struct {
 func NewClaim(l Lock, owner string) *Claim {
 	return &Claim{Lock: l, Owner: owner, stem: stem(l.Key)}
 }
-
-// GrantChannel is where the claim's client is told that it has been granted the lock.
-func (c *Claim) GrantChannel() string { return c.stem + "grant:" + c.Owner[:uuidLen] }

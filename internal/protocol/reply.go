@@ -35,6 +35,18 @@ type Reply struct {
 	Repeated bool
 	// Heard is true if a release left the lock free and woke somebody.
 	Heard bool
+	// Again is true if an ask found its owner holding the lock already.
+	Again bool
+	// Server names the process that granted or renewed, if it gives a name.
+	Server string
+	// Key is the lock's key as Redis sees it, after any hook. It comes with Busy
+	// and with Status, and the lock's channels are named after it.
+	Key string
+
+	// Channel is where a latch's changes are announced, and Marked is true if its
+	// waiter has a mark.
+	Channel string
+	Marked  bool
 
 	// The rest describes Busy.
 	Left   time.Duration // when it is worth asking again at the latest
@@ -63,11 +75,15 @@ type Holder struct {
 var errYoung = errors.New("restarted too recently to vote")
 
 func decode(op *Op, r transport.Result) Reply {
-	reply := Reply{Outcome: Failed, Err: r.Err}
-	if r.Err == nil {
+	var reply Reply
+	if r.Err != nil {
+		reply = failed(op, r.Err)
+	} else {
 		reply = decodeValue(op, r.Value)
 	}
-	reply.Repeated, reply.Hinted = r.Copies > 1, r.Acking
+	// Copies of one ask can be queued on two servers, and only the one that replied
+	// is known to need no acknowledgement.
+	reply.Repeated, reply.Hinted, reply.Server = r.Copies > 1, r.Acking || r.Copies > 1, r.Server
 	if reply.Outcome == OK && r.Unacked != nil {
 		reply.Outcome, reply.Err = Unacked, r.Unacked
 	}
@@ -89,15 +105,25 @@ func decodeValue(op *Op, value any) Reply {
 	switch a.text(0) {
 	case "token":
 		return Reply{Number: a.number(1)}
+	case "again":
+		return Reply{Number: a.number(1), Again: true}
+	case "count":
+		return Reply{Number: a.number(1), Channel: a.text(2), Marked: a.number(3) == 1}
+	case "lost":
+		return Reply{Outcome: NotHeld}
+	case "damaged":
+		return Reply{Outcome: WrongKind, Err: fmt.Errorf("%w ticket: it is for other permits than its owner holds", ErrInvalid)}
+	case "lacks":
+		return lacking(op, a.text(1), scriptError(a.text(2)))
 	case "busy":
 		holder := strings.TrimSuffix(a.text(2), ":write")
-		return Reply{Outcome: Busy, Left: a.duration(1), Holder: holder, Joined: a.number(3) == 1}
+		return Reply{Outcome: Busy, Left: a.duration(1), Holder: holder, Joined: a.number(3) == 1, Key: a.text(4)}
 	case "limit":
 		return Reply{Outcome: WrongKind, Err: fmt.Errorf("it is in use with a limit of %d, not %d", a.number(1), op.Claim.Limit)}
 	case "young":
 		return Reply{Outcome: Failed, Err: errYoung}
 	case "status":
-		return Reply{Status: a.status()}
+		return Reply{Status: a.status(), Key: a.text(5)}
 	case "error":
 		return decodeError(op, a.text(1))
 	}
@@ -105,14 +131,38 @@ func decodeValue(op *Op, value any) Reply {
 }
 
 func decodeError(op *Op, text string) Reply {
-	_, why, wrongType := strings.Cut(text, "WRONGTYPE ")
 	switch {
-	case !wrongType:
-		return Reply{Outcome: Failed, Err: scriptError(text)}
+	case !transport.WrongType(scriptError(text)):
+		return failed(op, scriptError(text))
 	case op.Verb == Renew || op.Verb == Release || op.Verb == Force:
 		return Reply{Outcome: NotHeld}
 	}
+	_, why, _ := strings.Cut(text, "WRONGTYPE ")
 	return Reply{Outcome: WrongKind, Err: errors.New(why)}
+}
+
+// failed is the reply for an error, which it explains in terms of locks.
+func failed(op *Op, err error) Reply {
+	switch {
+	case transport.Full(err):
+		err = fmt.Errorf("the server is full, and grants nothing until it has memory to spare: %w", err)
+	case transport.CrossSlot(err) && !sharesSlot(op.Claim.Key):
+		err = transport.Lasting("%w name: on a cluster, braces in it must form a hash tag, as in {user:7}:cart", ErrInvalid)
+	case transport.CrossSlot(err):
+		err = fmt.Errorf("the server puts the lock and its side keys in different slots: use a name and a prefix without braces, "+
+			"or have it hash only the first hash tag, as Redis Cluster does (%w)", err)
+	}
+	return Reply{Outcome: Failed, Err: err}
+}
+
+// lacking is the reply when a script cannot run a command that a holder needs.
+func lacking(op *Op, command string, err error) Reply {
+	if transport.Passing(err) {
+		return failed(op, err)
+	}
+	return Reply{Outcome: Failed, Err: transport.Lasting(
+		"a script cannot run %s, without which the lock could not be renewed or released: "+
+			"use Redis 6.2 or later, and allow the command in the ACL (%w)", strings.ToUpper(command), err)}
 }
 
 // A scriptError is the server's refusal of a command inside the script.
@@ -147,7 +197,7 @@ func (a array) duration(i int) time.Duration { return time.Duration(a.number(i))
 
 func (a array) status() *Status {
 	s := &Status{State: a.text(1), Left: a.duration(2), Limit: int(a.number(3)), Waiters: int(a.number(4))}
-	for i := 5; i < len(a); i += 3 {
+	for i := 6; i < len(a); i += 3 {
 		s.Holders = append(s.Holders, Holder{Owner: a.text(i), Count: int(a.number(i + 1)), Left: a.duration(i + 2)})
 	}
 	return s

@@ -88,12 +88,13 @@ func (s *server) reset(t *rapid.T) {
 
 // run sends ops as one script run. It also returns the keys that have no TTL afterwards.
 func (s *server) run(t *rapid.T, ops ...Op) (replies []Reply, immortal []string) {
-	var keys []string
+	var keys, sideKeys []string
 	args := []any{"single"}
 	for _, op := range ops {
 		call := op.call()
-		keys, args = append(keys, call.Keys[:]...), append(args, call.Args...)
+		keys, sideKeys, args = append(keys, call.Keys[:]...), append(sideKeys, call.SideKeys...), append(args, call.Args...)
 	}
+	keys = append(keys, sideKeys...)
 	pipe := s.Pipeline()
 	values, audit := scripts[ops[0].call().Script].EvalSha(s.ctx, pipe, keys, args...), immortalScript.EvalSha(s.ctx, pipe, nil)
 	_, err := pipe.Exec(s.ctx)

@@ -69,6 +69,6 @@ func (q *Quorum) fenced(op protocol.Op, done func(protocol.Reply)) func(protocol
 // restore puts a hold back on a node that has lost it. It follows a renewal that
 // a majority confirmed, so it can never be what makes a majority of a lost hold.
 func (q *Quorum) restore(node int, renewal protocol.Op) {
-	renewal.Verb, renewal.Flags = protocol.Acquire, protocol.Cuts
+	renewal.Verb, renewal.Flags, renewal.From = protocol.Acquire, protocol.Cuts, ""
 	q.nodes[node].Do(renewal, nil)
 }

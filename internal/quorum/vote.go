@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync"
@@ -30,12 +31,42 @@ func (v *vote) cast(node int, r protocol.Reply) {
 		r.Outcome = protocol.OK
 	}
 	v.mu.Lock()
+	if err := v.secondVote(r); err != nil {
+		r = protocol.Reply{Outcome: protocol.Failed, Err: err}
+		defer v.quorum.nodes[node].Warn("two nodes of the quorum are one server", err)
+	}
 	v.replies[node] = &r
 	v.counts[r.Outcome]++
 	if v.won {
 		v.restore(node)
 	}
 	v.settle()
+}
+
+// secondVote returns an error if r is a yes from a server that has given one
+// already, under another address.
+func (v *vote) secondVote(r protocol.Reply) error {
+	const advice = "and a server votes once: name each only once"
+	if r.Outcome != protocol.OK {
+		return nil
+	}
+	// Each ask has a new owner, so only another node's can have made it the holder.
+	// That has to do where a server gives no name.
+	preceded := func(r *protocol.Reply) bool { return r.Again && !r.Repeated }
+	suspect := r.Server == "" && preceded(&r)
+	for i, other := range v.replies {
+		switch {
+		case other == nil || other.Outcome != protocol.OK:
+		case r.Server != "" && other.Server == r.Server:
+			return transport.Lasting("it is the same server as %s, %s", v.quorum.nodes[i].Name(), advice)
+		case (r.Server == "") != (other.Server == ""):
+			suspect = suspect || preceded(&r) || preceded(other)
+		}
+	}
+	if suspect {
+		return fmt.Errorf("it seems to be the same server as another node, %s", advice)
+	}
+	return nil
 }
 
 // settle answers the caller if the outcome is known. It unlocks v.mu.
@@ -66,7 +97,8 @@ func (v *vote) settle() {
 }
 
 func (v *vote) restore(node int) {
-	if r := v.replies[node]; r != nil && r.Outcome == protocol.NotHeld && v.op.Verb == protocol.Renew && v.op.Lease > 0 {
+	renews := v.op.Verb == protocol.Renew && v.op.Lease > 0 && v.op.Flags&protocol.Transfers == 0
+	if r := v.replies[node]; renews && r != nil && r.Outcome == protocol.NotHeld {
 		v.quorum.restore(node, v.op)
 	}
 }
@@ -134,7 +166,7 @@ func (v *vote) reply(outcome protocol.Outcome) protocol.Reply {
 		if r == nil {
 			continue
 		}
-		reply.Number = max(reply.Number, r.Number)
+		reply.Number, reply.Key = max(reply.Number, r.Number), cmp.Or(reply.Key, r.Key)
 		reply.Repeated, reply.Heard = reply.Repeated || r.Repeated, reply.Heard || r.Heard
 		if r.Outcome != protocol.Busy {
 			continue

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -38,7 +37,7 @@ func (h *header) MarshalBinary() ([]byte, error) {
 
 // A style is how calls are turned into commands.
 type style struct {
-	cluster bool
+	sharded bool // pub/sub
 	merge   bool // many calls in one script run
 	source  bool // EVAL, since the server does not have the script
 }
@@ -58,15 +57,24 @@ func (st style) commands(ctx context.Context, calls []*Call) []*command {
 
 func (st style) command(ctx context.Context, calls []*Call) *command {
 	cmd := &command{calls: calls}
-	cmd.header.text = headerText[st.cluster]
-	args := make([]any, 0, 4+len(calls)*(2+len(calls[0].Args)))
+	cmd.header.text = headerText[st.sharded]
+	keys := 0
+	for _, c := range calls {
+		keys += len(c.Keys) + len(c.SideKeys)
+	}
+	args := make([]any, 0, 4+keys+len(calls)*len(calls[0].Args))
 	if st.source {
-		args = append(args, "eval", calls[0].Script.source, 2*len(calls))
+		args = append(args, "eval", calls[0].Script.source, keys)
 	} else {
-		args = append(args, "evalsha", calls[0].Script.sha, 2*len(calls))
+		args = append(args, "evalsha", calls[0].Script.sha, keys)
 	}
 	for _, c := range calls {
 		args = append(args, c.Keys[0], c.Keys[1])
+	}
+	for _, c := range calls {
+		for _, key := range c.SideKeys {
+			args = append(args, key)
+		}
 	}
 	args = append(args, &cmd.header)
 	for _, c := range calls {
@@ -80,7 +88,7 @@ func (st style) command(ctx context.Context, calls []*Call) *command {
 // countCopies notes how often the script may have run for the command's calls.
 func (cmd *command) countCopies() {
 	runs := cmd.header.writes.Load()
-	if err := cmd.Err(); err != nil && runs > 0 && fromServer(err) {
+	if err := cmd.Err(); err != nil && runs > 0 && FromServer(err) {
 		runs-- // the last copy was turned away
 	}
 	for _, c := range cmd.calls {
@@ -88,6 +96,10 @@ func (cmd *command) countCopies() {
 	}
 }
 
-func needAck(calls []*Call) bool {
-	return slices.ContainsFunc(calls, func(c *Call) bool { return c.Ack })
+// highestProof is the most that any of the calls requires.
+func highestProof(calls []*Call) (proof Proof) {
+	for _, c := range calls {
+		proof = max(proof, c.Proof)
+	}
+	return proof
 }

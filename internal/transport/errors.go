@@ -3,6 +3,10 @@ package transport
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,50 +16,127 @@ import (
 var (
 	// ErrNoAnswer ends a call whose time is up.
 	ErrNoAnswer = errors.New("no answer in time")
-
-	errWithdrawn = errors.New("withdrawn before it was sent")
+	// ErrWithdrawn ends a call that nobody needed any more.
+	ErrWithdrawn = errors.New("withdrawn before it was sent")
 )
 
-// Refused reports whether the server does not offer a command to this user,
-// as opposed to being unable to run it just now.
-func Refused(err error) bool {
-	return !passing(err) && mentions(err,
-		"noperm", "unknown command", "unknown subcommand", "not supported", "unsupported",
-		"not allowed", "disabled", "acl failure", "user executing the script")
+// A ruling is an error that has been judged with more than its text to go by.
+type ruling struct {
+	error
+	permanent bool
 }
 
-// Forbidden reports whether an ACL keeps the user from a key.
-func Forbidden(err error) bool { return Refused(err) && mentions(err, "key") }
+func (r ruling) Unwrap() error { return r.error }
+
+// Lasting returns an error for which Permanent reports true.
+func Lasting(format string, args ...any) error {
+	return ruling{fmt.Errorf(format, args...), true}
+}
 
 // Permanent reports whether err will recur until a person changes a setting.
 func Permanent(err error) bool {
-	var certificate *tls.CertificateVerificationError
-	if errors.Is(err, redis.ErrClosed) || errors.As(err, &certificate) || redis.IsAuthError(err) {
-		return true
+	if r, ok := errors.AsType[ruling](err); ok {
+		return r.permanent
 	}
 	// A cluster client follows MOVED, so only a plain client is left with it.
-	return Refused(err) || mentions(err, "moved ", "db index", "without any password")
+	return errors.Is(err, redis.ErrClosed) || deniesLogin(err) || Refused(err) ||
+		begins(err, "moved ", "db index", "select is not") || CrossSlot(err) || has(err, "without any password")
 }
 
-// passing reports whether the server turned a command away for a state that
-// it will leave by itself.
-func passing(err error) bool {
-	return mentions(err, "busy ", "loading ", "readonly ", "masterdown ", "clusterdown ", "tryagain ",
-		"oom command", "misconf ", "noreplicas ")
+// Refused reports whether the server does not offer a command or a key to this
+// user, as opposed to being unable to run it just now.
+func Refused(err error) bool {
+	return deniedByACL(err) || !Passing(err) && has(err,
+		"unknown command", "unknown redis command", "unknown subcommand", "not supported", "unsupported", "not allowed", "disabled")
 }
 
-func fromServer(err error) bool {
-	var reply redis.Error
-	return errors.As(err, &reply)
+// Forbidden reports whether an ACL keeps the user from a key.
+func Forbidden(err error) bool { return deniedByACL(err) && deniesKey.MatchString(gist(err)) }
+
+// ForbiddenChannel reports whether an ACL keeps the user from a channel.
+func ForbiddenChannel(err error) bool {
+	return deniedByACL(err) && deniesChannel.MatchString(gist(err))
 }
 
-// mentions reports whether err is the server's, and has one of the phrases.
-func mentions(err error, phrases ...string) bool {
-	// Only the server's own words count: a wrapper's may hold a lock's name.
-	var reply redis.Error
-	if !errors.As(err, &reply) {
-		return false
+// Passing reports whether the server turned a command away for a state that it
+// will leave by itself.
+func Passing(err error) bool {
+	return Full(err) || begins(err,
+		"busy ", "loading ", "readonly ", "masterdown ", "clusterdown ", "tryagain ", "misconf ", "noreplicas ", "max number of clients")
+}
+
+// Full reports whether the server has reached its limit of memory.
+func Full(err error) bool { return begins(err, "oom ") }
+
+// CrossSlot reports whether a command's keys were in different hash slots.
+func CrossSlot(err error) bool { return begins(err, "crossslot") }
+
+// WrongType reports whether a key holds something else than a command expects.
+func WrongType(err error) bool { return begins(err, "wrongtype ") }
+
+// FromServer reports whether err is a reply, and not a failure to get one.
+func FromServer(err error) bool {
+	_, ok := errors.AsType[redis.Error](err)
+	return ok
+}
+
+func deniedByACL(err error) bool {
+	return begins(err, "noperm", "acl failure", "the user executing the script")
+}
+
+// refusesInfo tells a refusal of INFO from one of a command that sets up the
+// connection, which go-redis reports as the error of whatever was to be sent.
+func refusesInfo(err error) bool {
+	if deniedByACL(err) {
+		return has(err, "'info")
+	}
+	return Refused(err) && !has(err, "select")
+}
+
+// deniesLogin reports whether either side has refused the other's credentials.
+func deniesLogin(err error) bool {
+	_, certificate := errors.AsType[*tls.CertificateVerificationError](err)
+	return certificate || redis.IsAuthError(err)
+}
+
+// hungUp reports whether the other side accepted a connection and then closed it.
+func hungUp(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || ok && (op.Op == "read" || op.Op == "write") && !op.Timeout()
+}
+
+func readTimedOut(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "read" && op.Timeout()
+}
+
+var (
+	// framing is what servers put before the error of a command inside a script.
+	framing = regexp.MustCompile(`^(err |error running script \(.*?\): |(@?user_script|<string>): ?\d+: |-)*`)
+
+	deniesKey     = regexp.MustCompile(` access (a |one of the |at least one of the |the '(?s:.*)' )key`)
+	deniesChannel = regexp.MustCompile(` access (a |one of the |the '(?s:.*)' )channel`)
+)
+
+// gist returns the server's own words in lower case, starting at the error's code.
+// It is empty for any other error: a wrapper's text may hold a lock's name.
+func gist(err error) string {
+	reply, ok := errors.AsType[redis.Error](err)
+	if !ok {
+		return ""
 	}
 	text := strings.ToLower(reply.Error())
-	return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(text, p) })
+	return text[len(framing.FindString(text)):]
+}
+
+// begins goes by the start of an error, since the rest may quote a user or a key.
+func begins(err error, codes ...string) bool {
+	text := gist(err)
+	return slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(text, code) })
+}
+
+// has looks for phrases that have no code, in what comes before any quotation.
+func has(err error, phrases ...string) bool {
+	text, _, _ := strings.Cut(gist(err), " with args")
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }

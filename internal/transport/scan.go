@@ -39,12 +39,12 @@ func (s *Sender) Hashes(ctx context.Context, pattern string) iter.Seq2[[]string,
 }
 
 func (s *Sender) primaries(ctx context.Context) ([]redis.UniversalClient, error) {
-	if s.cluster == nil {
+	if s.rdb.cluster == nil {
 		return []redis.UniversalClient{s.rdb}, nil
 	}
 	var mu sync.Mutex
 	var all []redis.UniversalClient
-	err := s.cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
+	err := s.rdb.cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
 		mu.Lock()
 		defer mu.Unlock()
 		all = append(all, node)

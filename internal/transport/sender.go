@@ -1,19 +1,20 @@
 package transport
 
 import (
-	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/redlatch/redlatch/internal/primary"
 )
 
 // CallTimeout bounds every call, on top of the time allowed to replicas.
 const CallTimeout = 5 * time.Second
 
-// AutoReplicas asks for one replica once the primary has been seen with any.
+// AutoReplicas asks for one replica of a primary that has had any.
 const AutoReplicas = -1
 
 // Config is how a Sender treats its servers.
@@ -26,33 +27,30 @@ type Config struct {
 // A Sender sends calls to one server, one Sentinel group or one cluster.
 type Sender struct {
 	cfg     Config
-	rdb     redis.UniversalClient
-	cluster clusterClient // nil unless rdb is one
+	rdb     client
 	front   *lane
-	warned  sync.Map
+	servers primary.Memory
 
-	mu     sync.Mutex
-	shards map[string]*server
+	loggedIn   atomic.Bool // the credentials have worked
+	hooksAgree atomic.Bool // a cluster client and its nodes send the same keys
+	warned     sync.Map
+
+	mu        sync.Mutex
+	endpoints map[string]*endpoint // by address on a cluster; otherwise one, under ""
 }
 
 // New returns a Sender on rdb. It does no I/O.
 func New(rdb redis.UniversalClient, cfg Config) (*Sender, error) {
-	if rdb == nil || rdb == (*redis.Client)(nil) || rdb == (*redis.ClusterClient)(nil) {
-		return nil, errors.New("the Redis client is nil")
+	c, err := newClient(rdb)
+	if err != nil {
+		return nil, err
 	}
-	switch rdb.(type) {
-	case *redis.Ring, *redis.MultiDBClient:
-		return nil, fmt.Errorf("a %T moves keys when a server fails, which would give a lock two holders", rdb)
-	case *redis.AutoPipeliner:
-		return nil, errors.New("an AutoPipeliner cannot wait for replicas: pass the client that it wraps")
-	}
-	s := &Sender{cfg: cfg, rdb: rdb}
-	if cluster, ok := rdb.(clusterClient); ok {
-		s.cluster = cluster
-		s.shards = make(map[string]*server)
+	s := &Sender{cfg: cfg, rdb: c, endpoints: make(map[string]*endpoint)}
+	if s.Clustered() {
 		s.front = &lane{fly: s.route}
 	} else {
-		s.front = &newServer(s, rdb).lane
+		s.endpoints[""] = newEndpoint(s, c)
+		s.front = &s.endpoints[""].lane
 	}
 	return s, nil
 }
@@ -60,22 +58,14 @@ func New(rdb redis.UniversalClient, cfg Config) (*Sender, error) {
 // Send starts c and returns at once.
 func (s *Sender) Send(c *Call) {
 	c.deadline = time.Now().Add(CallTimeout)
-	if c.Ack {
+	if c.Proof == Acknowledged {
 		c.deadline = c.deadline.Add(s.cfg.ReplicaTimeout)
 	}
 	s.front.push(c)
 }
 
 // Name is the server's address, for error messages.
-func (s *Sender) Name() string {
-	switch rdb := s.rdb.(type) {
-	case *redis.Client:
-		return rdb.Options().Addr
-	case *redis.ClusterClient:
-		return fmt.Sprint(rdb.Options().Addrs)
-	}
-	return fmt.Sprintf("%T", s.rdb)
-}
+func (s *Sender) Name() string { return s.rdb.name() }
 
 // Warn logs what the client has to do without, once for each message.
 func (s *Sender) Warn(message string, cause error) {

@@ -36,9 +36,13 @@ type channel struct {
 	name, key string
 	direct    bool // a message names its one listener
 	listeners map[string]*Listener
-	link      *link // nil while it is not subscribed
-	live      bool  // the server has confirmed it
+	link      *link  // nil while it is not subscribed
+	order     *order // the one that subscribed it on that link
+	live      bool   // the server has confirmed it
 	keepUntil time.Time
+
+	suspect bool      // it was in an order that the server refused
+	retryAt time.Time // no subscribing before this, after such a refusal
 }
 
 // A Topic is what a listener listens to.

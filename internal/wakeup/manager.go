@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/redlatch/redlatch/internal/transport"
 )
 
@@ -15,12 +13,14 @@ const (
 	firstPause   = 20 * time.Millisecond
 	longestPause = time.Second
 	refusalPause = 30 * time.Second
+
+	pubSubRefused = "the server refuses pub/sub; waiters poll"
 )
 
 // manage brings the servers' subscriptions into line with the listeners. It
 // runs for as long as there are channels.
 func (h *Hub) manage() {
-	links := make(map[redis.UniversalClient]*link)
+	links := make(map[transport.Publisher]*link)
 	review := time.NewTicker(reviewEvery)
 	defer review.Stop()
 	for {
@@ -40,7 +40,8 @@ func (h *Hub) manage() {
 }
 
 // pending drops the channels that nobody wants, and returns those whose server
-// is to be looked up. A review takes all of them, since slots move.
+// is to be looked up. A review takes all of them, since slots and
+// addresses move.
 func (h *Hub) pending(all bool) []*channel {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -59,16 +60,16 @@ func (h *Hub) pending(all bool) []*channel {
 			h.size.Add(-1)
 			return true
 		}
-		return now.Before(h.resumeAt) || ch.link != nil && !h.sender.Clustered()
+		return now.Before(h.resumeAt) || now.Before(ch.retryAt)
 	})
 }
 
 // place subscribes each channel on the server that holds its key.
-func (h *Hub) place(channels []*channel, links map[redis.UniversalClient]*link) {
-	servers := make([]redis.UniversalClient, len(channels))
+func (h *Hub) place(channels []*channel, links map[transport.Publisher]*link) {
+	servers := make([]transport.Publisher, len(channels))
 	for i, ch := range channels {
 		var err error
-		if servers[i], err = h.sender.Primary(h.life, ch.key); err != nil {
+		if servers[i], err = h.sender.Publisher(h.life, ch.key); err != nil {
 			return // the next review tries again
 		}
 	}
@@ -89,7 +90,7 @@ func (h *Hub) place(channels []*channel, links map[redis.UniversalClient]*link) 
 }
 
 // prune closes the links that carry nothing, and reports whether to go on.
-func (h *Hub) prune(links map[redis.UniversalClient]*link) bool {
+func (h *Hub) prune(links map[transport.Publisher]*link) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for server, l := range links {
@@ -117,13 +118,12 @@ func (h *Hub) broken(l *link, err error) {
 	h.failures++
 	h.resumeAt = time.Now().Add(pause)
 	for _, ch := range l.channels {
-		ch.link, ch.live = nil, false
+		ch.drop()
 	}
-	clear(l.channels)
 	h.mu.Unlock()
 
 	if transport.Refused(err) {
-		h.sender.Warn("the server refuses pub/sub; waiters poll", err)
+		h.sender.Warn(pubSubRefused, err)
 	} else {
 		h.sender.Reload()
 	}

@@ -22,7 +22,8 @@ func TestOddNamesWorkFromQueueToRelease(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	for _, odd := range []string{
-		"{user:7}:cart", "a{b}c{d}", "}{a}", "{{a}}", `it's "quoted" \`, "]] return 1 --", "nul\x00byte", "\xff\xfe",
+		"{user:7}:cart", "a{b}c{d}", "}{a}", "{{a}}", "sync:{}", "sync:{", "sync:}", "{", "}a{", "{}{a}",
+		`it's "quoted" \`, "]] return 1 --", "nul\x00byte", "\xff\xfe",
 		"two words", "line\r\nbreak", "\x1b[2J", "%s%d%", "*?[a]", "注文", "mode", "0", strings.Repeat("n", 1024),
 	} {
 		first := locktest.Lock(t, t.Context(), w.b.Mutex(odd))
@@ -59,7 +60,6 @@ func TestBadNamesAreRefusedUpFront(t *testing.T) {
 	before := len(w.proxy.Commands())
 	for bad, cause := range map[string]string{
 		"": "1 to 1024 bytes", strings.Repeat("n", 1025): "not 1025",
-		"{": "hash tag", "a}": "hash tag", "{}": "hash tag", "}a{": "hash tag", "{}{a}": "hash tag",
 		"x{x}:redlatch:queue": "redlatch:",
 	} {
 		m := w.a.Mutex(bad)
@@ -70,7 +70,7 @@ func TestBadNamesAreRefusedUpFront(t *testing.T) {
 		_, breaking := w.a.Break(t.Context(), redlatch.Status{Name: bad})
 		for _, err := range []error{m.Do(t.Context(), nothing), try, isLocked, inspect, force, breaking} {
 			locktest.Is(t, err, redlatch.ErrInvalid)
-			mentions(t, err, cause)
+			locktest.Mentions(t, err, cause)
 		}
 	}
 	equal(t, "the number of requests", len(w.proxy.Commands()), before)
@@ -95,7 +95,7 @@ func TestBadOptionsAreRefusedUpFront(t *testing.T) {
 		onCall := w.a.Mutex(name).Do(t.Context(), nothing, opts...)
 		for _, err := range []error{onLock, onCall} {
 			locktest.Is(t, err, redlatch.ErrInvalid)
-			mentions(t, err, name, cause)
+			locktest.Mentions(t, err, name, cause)
 		}
 	}
 	locktest.Is(t, w.a.Mutex(name).Do(t.Context(), nil), redlatch.ErrInvalid)
@@ -135,7 +135,7 @@ func TestBadClientOptionsAreRefused(t *testing.T) {
 	} {
 		_, err := redlatch.New(rdb, opt)
 		locktest.Is(t, err, redlatch.ErrInvalid)
-		mentions(t, err, cause)
+		locktest.Mentions(t, err, cause)
 	}
 }
 
@@ -152,7 +152,7 @@ func TestRedisClientsThatCannotKeepALockAreRefused(t *testing.T) {
 	} {
 		_, err := redlatch.New(c.rdb)
 		locktest.Is(t, err, redlatch.ErrInvalid)
-		mentions(t, err, c.cause)
+		locktest.Mentions(t, err, c.cause)
 	}
 }
 
@@ -171,7 +171,7 @@ func TestRefusedLoginEndsABlockingLockAndHidesThePassword(t *testing.T) {
 	c := locktest.New(t, s.Client(func(o *redis.Options) { o.Password = "wrong-secret" }))
 	err := locktest.Receive(t, locktest.Go(t.Context(), c.Mutex(name))).Err
 	locktest.Is(t, err, redlatch.ErrUnavailable)
-	mentions(t, err, name, "WRONGPASS")
+	locktest.Mentions(t, err, name, "WRONGPASS")
 	equal(t, "the error shows a password", strings.Contains(err.Error(), "secret"), false)
 }
 

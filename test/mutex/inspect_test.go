@@ -167,7 +167,7 @@ func TestKeysThatAreNotLocksAreNeverTouched(t *testing.T) {
 		locking := locktest.Receive(t, locktest.Go(t.Context(), w.a.Mutex(key), redlatch.Fenced())).Err
 		for _, err := range []error{locking, w.a.Mutex(key).Do(t.Context(), nothing), inspecting, forcing} {
 			locktest.Is(t, err, redlatch.ErrWrongKind)
-			mentions(t, err, key)
+			locktest.Mentions(t, err, key)
 		}
 		claimed := redlatch.Status{Name: key, Holders: []redlatch.Holder{{Owner: javaOwner}, {Owner: "user"}}}
 		broken, _ := w.a.Break(t.Context(), claimed)

@@ -168,7 +168,7 @@ func TestDeletedKeyIsNoticedAndNeverBroughtBack(t *testing.T) {
 	h := locktest.Lock(t, t.Context(), w.a.Mutex(name))
 	w.do("del", name)
 	isLost(t, h)
-	mentions(t, h.Err(), name, "deleted")
+	locktest.Mentions(t, h.Err(), name, "deleted")
 	w.isFree()
 }
 

@@ -84,7 +84,7 @@ func TestOneAttemptIsOneRequestAndLeavesNothing(t *testing.T) {
 	locktest.Busy(t, w.a.Mutex(name))
 	_, err := w.a.Mutex(name).Lock(t.Context(), redlatch.Wait(0))
 	locktest.Is(t, err, redlatch.ErrBusy)
-	mentions(t, err, strconv.Quote(name), fmt.Sprintf("(pid %d) for another ", os.Getpid()))
+	locktest.Mentions(t, err, strconv.Quote(name), fmt.Sprintf("(pid %d) for another ", os.Getpid()))
 	for _, r := range w.proxy.Commands()[before:] {
 		if !acquires(r) && r.Name() != "info" {
 			t.Fatalf("an attempt sent %q", r)
@@ -119,7 +119,7 @@ func TestWaitEndedByItsContextMatchesErrorAndCause(t *testing.T) {
 	err := locktest.Receive(t, locktest.Go(ctx, w.a.Mutex(name))).Err
 	locktest.Is(t, err, context.DeadlineExceeded)
 	locktest.Is(t, err, why)
-	mentions(t, err, name)
+	locktest.Mentions(t, err, name)
 }
 
 func TestEndedContextSendsNothing(t *testing.T) {
@@ -149,7 +149,7 @@ func TestUnlockEndsTheHoldAndWorksOnce(t *testing.T) {
 
 	next := locktest.Lock(t, t.Context(), w.a.Mutex(name))
 	locktest.Is(t, h.Unlock(), redlatch.ErrNotHeld)
-	mentions(t, h.Unlock(), name)
+	locktest.Mentions(t, h.Unlock(), name)
 	locktest.Is(t, h.Extend(t.Context(), time.Minute), redlatch.ErrNotHeld)
 	w.stores(next, 1)
 }

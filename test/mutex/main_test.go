@@ -4,7 +4,6 @@ package mutex_test
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -105,15 +104,6 @@ func between(t *testing.T, what string, got, least, most time.Duration) {
 	t.Helper()
 	if got < least || got > most {
 		t.Fatalf("%s is %v, want %v to %v", what, got, least, most)
-	}
-}
-
-func mentions(t *testing.T, err error, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if err == nil || !strings.Contains(err.Error(), phrase) {
-			t.Fatalf("error %q does not mention %q", err, phrase)
-		}
 	}
 }
 

@@ -99,7 +99,7 @@ func TestObserverHearsRenewalsFailAndThenTheLoss(t *testing.T) {
 	}
 	equal(t, "the event", e.Type, redlatch.EventRenew)
 	locktest.Is(t, e.Err, redlatch.ErrUnavailable)
-	mentions(t, heard.next(t, redlatch.EventLoss, redlatch.ErrLost).Err, "BUSY")
+	locktest.Mentions(t, heard.next(t, redlatch.EventLoss, redlatch.ErrLost).Err, "BUSY")
 }
 
 func TestObserverGetsTheContextGivenToLock(t *testing.T) {

@@ -53,7 +53,7 @@ func TestNoReentryFailsWithErrDeadlock(t *testing.T) {
 	h := locktest.Lock(t, t.Context(), m)
 	err := m.Do(h.Context(), nothing)
 	locktest.Is(t, err, redlatch.ErrDeadlock)
-	mentions(t, err, name)
+	locktest.Mentions(t, err, name)
 	w.stores(h, 1)
 }
 
@@ -68,7 +68,7 @@ func TestMaxHoldMakesAStuckHolderLetGo(t *testing.T) {
 			h := locktest.Lock(t, t.Context(), w.a.Mutex(name), redlatch.MaxHold(limit))
 			isLost(t, h)
 			between(t, "the time held", time.Since(began), limit, locktest.Promptly)
-			mentions(t, h.Err(), "MaxHold")
+			locktest.Mentions(t, h.Err(), "MaxHold")
 			locktest.Lock(t, t.Context(), w.b.Mutex(name))
 		})
 	}
@@ -176,7 +176,7 @@ func TestRequiredReplicaThatIsMissingMeansNoHold(t *testing.T) {
 	w := newWorld(t, redlatch.WithReplicas(1, 50*time.Millisecond))
 	_, err := w.a.Mutex(name).TryLock(t.Context())
 	locktest.Is(t, err, redlatch.ErrNotReplicated)
-	mentions(t, err, name, "0 of 1")
+	locktest.Mentions(t, err, name, "0 of 1")
 	locktest.Empty(t, w.Server)
 }
 
@@ -198,5 +198,5 @@ func TestRestartGuardKeepsAYoungNodeFromGranting(t *testing.T) {
 	c := locktest.NewQuorum(t, nodes(s.Client()), redlatch.WithRestartGuard(time.Hour))
 	_, err := c.Mutex(name).TryLock(t.Context())
 	locktest.Is(t, err, redlatch.ErrUnavailable)
-	mentions(t, err, "restarted")
+	locktest.Mentions(t, err, "restarted")
 }

@@ -15,8 +15,7 @@ import (
 
 const crowdSize = 256
 
-// merged matches a script that serves more than one call. A call has two keys.
-var merged = testbed.And(scripts, func(r testbed.Request) bool { return r[2] != "2" })
+var merged = locktest.Merged
 
 // stampede tries many names at once, of which every sixteenth starts with "bad:",
 // and checks that just those fail, with want. The latency makes the calls overlap.

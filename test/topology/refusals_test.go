@@ -66,7 +66,6 @@ func TestLockingWorksWithoutWhatAnACLRefuses(t *testing.T) {
 
 func TestLockingWorksWithoutWhatAProxyRefuses(t *testing.T) {
 	t.Parallel()
-	overSeveralLocks := func(r testbed.Request) bool { return scripts(r) && r[2] != "2" }
 	for name, test := range map[string]struct {
 		refused       testbed.Match
 		reply, phrase string
@@ -74,7 +73,7 @@ func TestLockingWorksWithoutWhatAProxyRefuses(t *testing.T) {
 		"PubSub":       {testbed.Command("subscribe"), "ERR unknown command 'subscribe'", "refuses pub/sub"},
 		"INFO":         {testbed.Command("info"), "ERR unknown command 'info'", "refuses INFO"},
 		"WAIT":         {waits, "ERR unknown command 'wait'", "refuses WAIT"},
-		"SeveralSlots": {overSeveralLocks, "CROSSSLOT Keys in request don't hash to the same slot", "refuses one script over several locks"},
+		"SeveralSlots": {locktest.Merged, "CROSSSLOT Keys in request don't hash to the same slot", "refuses one script over several locks"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := replicated(t)

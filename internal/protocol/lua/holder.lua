@@ -1,32 +1,50 @@
 -- The calls other than acquire and release.
 
+-- keep is take for one who holds already. A full server refuses a script whose
+-- first write could use memory, so it begins with one that cannot.
+local function keep(l, c, mode)
+  if l.ttl < c.ms then
+    grow(l, c.ms)
+  else
+    call('hdel', l.key, '')
+  end
+  kinds[mode].take(l, c, c.ms)
+end
+
 -- renew sets a holder's counts, and its lease to at least ms. It never brings
 -- back a holder that has gone. It always writes, so that WAIT has something to
--- wait for.
+-- wait for. With the flag x it then passes the lock, with all of its lease, to
+-- text: no acquire names that owner, so no late copy of one can bring it back.
 function verb.renew(l, c)
   look(l)
-  local mode = holds(l, c.owner)
+  local mode = held(l, c)
   if not mode then
     return 0
   end
-  kinds[mode].take(l, c, c.ms)
+  keep(l, c, mode)
   if l.state ~= mode then
     passOn(l, mode)
+  elseif flagged(c, 'x') and c.owner ~= c.text then
+    local _, left = kinds[mode].describe(l, c.owner)
+    swap(l, mode, c.owner, c.text, left + 1)
   end
   return 1
 end
 
--- resume makes the owner the holder in place of text.
+-- resume makes the owner the holder in place of text. It replies {'damaged'} if
+-- the claim is not for the permits that text holds.
 function verb.resume(l, c)
   look(l)
   local mode = holds(l, c.owner)
   if mode then
-    kinds[mode].take(l, c, c.ms)
+    keep(l, c, mode)
     return 1
   end
   mode = holds(l, c.text)
   if mode ~= c.mode then
     return 0
+  elseif mode == 'semaphore' and (call('hget', l.key, c.text) ~= c.count or l.limit ~= c.extra) then
+    return {'damaged'}
   end
   swap(l, mode, c.text, c.owner, c.ms)
   publish(l.stem .. 'news', '0')
@@ -44,8 +62,8 @@ function verb.fence(l, c)
   return 1
 end
 
--- inspect writes nothing. It replies {'status', state, ms left, limit, waiters},
--- followed by owner, count and ms left for each live holder.
+-- inspect writes nothing. It replies {'status', state, ms left, limit, waiters,
+-- the key}, followed by owner, count and ms left for each live holder.
 function verb.inspect(l)
   l.passive = true
   look(l)
@@ -54,7 +72,7 @@ function verb.inspect(l)
     local asked = string.match(entry, '^(%d+) ')
     waiters = waiters + (asked and now() - asked < LIVENESS and 1 or 0)
   end
-  local reply = {'status', l.state or '', l.state and l.ttl or 0, l.limit or 0, waiters}
+  local reply = {'status', l.state or '', l.state and l.ttl or 0, l.limit or 0, waiters, l.key}
   if kinds[l.state] then
     classify(l, call('hgetall', l.key), true)
     for i = 1, #l.fields, 2 do

@@ -1,9 +1,9 @@
 -- The lock script. One run serves any number of calls, each on its own lock.
 --
--- Keys, two for each call:
---   the lock's hash, and the stem of its side keys. The stem is never written,
---   so a cluster refuses the call while the slot is half moved, and the script
---   never sees a lock without its side keys.
+-- Keys: two for each call, the lock's hash and the stem of its side keys; then the
+--   side keys that the calls may touch. The stem never exists, so a cluster refuses
+--   the call while the slot is half moved, and the script never sees a lock
+--   without its side keys.
 -- Arguments: 'single' or 'cluster', then five for each call:
 --   verb, mode, owner, milliseconds, and '<flags> <count> <extra> <number> <text>'.
 --   verbs.lua and holder.lua say what each verb makes of them.
@@ -14,7 +14,8 @@
 -- Running a call twice is safe: an owner names one acquisition, counts are set
 -- and never added to, a lease only grows, and a release removes only its owner.
 
-local call, pcall_, find = redis.call, redis.pcall, string.find
+--[[ include common.lua ]]
+local calls = (#ARGV - 1) / 5
 local sharded = ARGV[1] == 'cluster'
 local counted = true -- whether a count of subscribers covers all of them
 
@@ -48,9 +49,28 @@ local function load()
   --[[ include token.lua queue.lua verbs.lua ]]
 end
 
+-- A full server lets a script go on once it has written, so a renewal would open
+-- it to the asks that follow in the same run. full is its refusal of a write that
+-- changes nothing, which is tried before anything else.
+local full
+for at = 2, #ARGV, 5 do
+  if ARGV[at] == 'acquire' and (at > 2 or find(ARGV[at + 4], '^%a*v')) then
+    local reply = pcall_('set', KEYS[2], '', 'xx')
+    full = reply and reply.err and find(reply.err, 'OOM ', 1, true) and reply.err
+    break
+  end
+end
+
 local function serve(i)
-  local key, stem, at = KEYS[2 * i - 1], KEYS[2 * i], 5 * i - 3
+  local key, at = KEYS[2 * i - 1], 5 * i - 3
   local verb, mode, owner, ms, detail = ARGV[at], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], ARGV[at + 4]
+  local stem = stemOf(key)
+
+  if full and verb == 'acquire' then
+    return {'error', full}
+  elseif find(detail, '^%a*v') then
+    --[[ include vet.lua ]]
+  end
 
   if mode == 'mutex' and not find(detail, '^%a*[tgs]') then
     if verb == 'acquire' then
@@ -74,16 +94,9 @@ local function serve(i)
   return verbs(verb, i, key, stem, mode, owner, ms, detail)
 end
 
-local replies = {}
-for i = 1, #KEYS / 2 do
-  local ok, reply = pcall(serve, i)
-  if not ok then
-    reply = {'error', type(reply) == 'table' and reply.err or tostring(reply)}
-    if find(reply[2], 'READONLY', 1, true) or find(reply[2], 'non local key', 1, true) then
-      -- As an error of the whole run, this makes go-redis leave a demoted primary.
-      return redis.error_reply("READONLY You can't write against a read only replica.")
-    end
-  end
-  replies[i] = reply
+-- A hook that changes only a script's first key would give a lock one key when its
+-- call leads a run and another when it does not.
+if calls > 1 and string.sub(KEYS[2], 1, #KEYS[1]) ~= KEYS[1] then
+  return redis.error_reply('ERR something on the way changes only some of the keys')
 end
-return replies
+return serveAll(calls, serve)

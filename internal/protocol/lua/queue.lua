@@ -37,9 +37,9 @@ local function join(l, c)
   return added
 end
 
+-- leave reports whether the owner was waiting.
 local function leave(l, owner)
-  call('hdel', l.waiters, owner)
-  return call('zrem', l.queue, owner) == 1
+  return call('hdel', l.waiters, owner) == 1 and call('zrem', l.queue, owner) == 1
 end
 
 -- listeners returns the channels' numbers of subscribers, if those can be trusted.
@@ -84,7 +84,8 @@ local function advance(l, asker)
     if c and not fits(l, c) then
       return false
     end
-    leave(l, owner)
+    call('zrem', l.queue, owner)
+    call('hdel', l.waiters, owner)
     if c then
       grant(l, c, asked, tonumber(lease))
     end

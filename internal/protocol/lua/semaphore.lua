@@ -3,12 +3,24 @@
 --
 -- A claim has count permits, and extra is the limit.
 
+-- Behind a hook that prefixes keys, earlier releases keep the leases under the
+-- stem as it was sent. While their set exists it is used, since a holder that
+-- renewed in another set would be taken for dead.
+local function leasesOf(l)
+  if not l.leases then
+    local sent = l.sentStem .. 'leases'
+    local earlier = l.sentStem ~= l.stem and string.sub(sent, 1, #l.key) == l.key and call('exists', sent) == 1
+    l.leases = earlier and sent or l.stem .. 'leases'
+  end
+  return l.leases
+end
+
 local function setUsed(l, used)
   l.used = used
   if used > 0 then
     call('hset', l.key, 'mode', 'semaphore ' .. used .. '/' .. l.limit)
   else
-    call('del', l.key, l.stem .. 'leases')
+    call('del', l.key, leasesOf(l))
     l.state = nil
   end
 end
@@ -16,17 +28,17 @@ end
 local function dropPermits(l, owner)
   local permits = tonumber(call('hget', l.key, owner)) or 0
   call('hdel', l.key, owner)
-  call('zrem', l.stem .. 'leases', owner)
+  call('zrem', leasesOf(l), owner)
   setUsed(l, l.used - permits)
 end
 
 local function keepLeases(l)
-  call('pexpire', l.stem .. 'leases', int(l.ttl + 1))
+  call('pexpire', leasesOf(l), int(l.ttl + 1))
 end
 
 kinds.semaphore = {
   look = function(l)
-    local leases = l.stem .. 'leases'
+    local leases = leasesOf(l)
     if call('exists', leases) == 0 then
       -- It was evicted. No holder was promised more than the hash's TTL.
       for _, owner in ipairs(call('hkeys', l.key)) do
@@ -36,7 +48,8 @@ kinds.semaphore = {
       end
       keepLeases(l)
     end
-    local dead = call('zrangebyscore', leases, '-inf', '(' .. int(now()), 'limit', '0', '256')
+    -- A time below zero is an earlier release's on a 32-bit server, and says nothing.
+    local dead = call('zrangebyscore', leases, '0', '(' .. int(now()), 'limit', '0', '256')
     for _, owner in ipairs(dead) do
       if l.state then
         dropPermits(l, owner)
@@ -55,7 +68,7 @@ kinds.semaphore = {
 
   take = function(l, c, ms)
     if not l.state then
-      call('del', l.stem .. 'leases')
+      call('del', leasesOf(l))
       l.used, l.limit = 0, c.extra
     end
     local added = call('hset', l.key, c.owner, c.count) == 1
@@ -64,14 +77,14 @@ kinds.semaphore = {
     if added then
       setUsed(l, l.used + c.count)
     end
-    call('zadd', l.stem .. 'leases', 'gt', int(now() + ms), c.owner)
+    call('zadd', leasesOf(l), 'gt', int(now() + ms), c.owner)
     keepLeases(l)
   end,
 
   drop = function(l, owner)
     dropPermits(l, owner)
-    local last = l.state and call('zrange', l.stem .. 'leases', '-1', '-1', 'withscores')[2]
-    if last and last - now() + 2 < l.ttl then
+    local last = l.state and call('zrange', leasesOf(l), '-1', '-1', 'withscores')[2]
+    if last and tonumber(last) > 0 and last - now() + 2 < l.ttl then
       l.ttl = math.max(last - now() + 2, 1)
       call('pexpire', l.key, int(l.ttl))
       keepLeases(l)
@@ -79,7 +92,7 @@ kinds.semaphore = {
   end,
 
   describe = function(l, field)
-    local ends = call('zscore', l.stem .. 'leases', field)
+    local ends = call('zscore', leasesOf(l), field)
     return field, ends and ends - now() or l.ttl
   end,
 }

@@ -21,9 +21,10 @@ local function now()
   return math.floor(micros / 1000)
 end
 
--- Lua's own conversion rounds a long number.
+-- Lua's own conversion rounds a long number, and its integer format overflows on
+-- a 32-bit server.
 local function int(n)
-  return string.format('%d', n)
+  return string.format('%.0f', n)
 end
 
 local function wrong(why)

@@ -5,7 +5,9 @@
 local function mint(l, permanent, floor)
   local key = 'redisson_lock_token:' .. braced(l.key)
   local stored = call('get', key)
-  if stored and not (find(stored, '^%d+$') and tonumber(stored) < 2 ^ 53 - 1) then
+  if stored == '-2147483648' then
+    stored = '0' -- Earlier releases stored this on a 32-bit server.
+  elseif stored and not (find(stored, '^%d+$') and tonumber(stored) < 2 ^ 53 - 1) then
     wrong('the token counter is not a number')
   end
   local last, ms = tonumber(stored) or 0, now()

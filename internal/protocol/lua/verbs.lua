@@ -4,6 +4,7 @@
 --        l it is listening       c it need not wait for its turn
 --        t it wants a token      p the token counter is permanent
 --        g the restart guard     s release without waking anybody
+--        v try the commands first   x pass the lock to text, for a ticket
 local verb = {}
 
 local function flagged(c, flag)
@@ -19,10 +20,10 @@ local function young(c)
   end
 end
 
-local function granted(l, c, mode)
+local function granted(l, c, mode, again)
   local token = flagged(c, 't') and mint(l, flagged(c, 'p'))
   kinds[mode].take(l, c, c.ms)
-  return token and {'token', token} or 1
+  return again and {'again', token or 0} or token and {'token', token} or 1
 end
 
 -- heldOff returns how long a claim that fits must stand back all the same.
@@ -34,8 +35,9 @@ local function heldOff(l, c)
 end
 
 -- acquire: number is the ask's sequence number, text the restart guard in ms.
--- Replies 1 or {'token', n}; {'busy', ms to wait at most, holder, 1 if newly
--- queued}; {'limit', the semaphore's}; {'young'}.
+-- Replies 1 or {'token', n}; {'again', n or 0} to one who held it already;
+-- {'busy', ms to wait at most, holder, 1 if newly queued, the key};
+-- {'limit', the semaphore's}; {'young'}.
 function verb.acquire(l, c)
   if young(c) then
     return {'young'}
@@ -43,7 +45,7 @@ function verb.acquire(l, c)
   look(l)
   local mode = holds(l, c.owner)
   if mode then
-    return granted(l, c, mode)
+    return granted(l, c, mode, true)
   elseif l.state == 'semaphore' and c.mode == 'semaphore' and l.limit ~= c.extra then
     return {'limit', l.limit}
   end
@@ -64,7 +66,7 @@ function verb.acquire(l, c)
   if c.mode == 'write' and l.state == 'read' and flagged(c, 'w') and not flagged(c, 'q') then
     note(l, 'writer', int(now() + LIVENESS))
   end
-  return {'busy', pause or l.state and l.ttl or 0, l.state and l.holder or '', joined and 1 or 0}
+  return {'busy', pause or l.state and l.ttl or 0, l.state and l.holder or '', joined and 1 or 0, l.key}
 end
 
 -- swap puts another owner in a holder's place, for ms.
@@ -75,13 +77,25 @@ local function swap(l, mode, from, to, ms)
   kinds[mode].take(l, heir, ms)
 end
 
+-- held returns the mode in which the claim holds the lock, if it does. A transfer
+-- that was given up may have run all the same. The claim then holds under the
+-- ticket's owner, which is its text, and goes by that name for this call.
+local function held(l, c)
+  local mode = holds(l, c.owner)
+  if not mode and c.text ~= '' then
+    c.owner = c.text
+    return holds(l, c.owner)
+  end
+  return mode
+end
+
 -- release removes an owner, whether it holds or waits. With ms above zero the
 -- lock stays taken for that long, under a name that no renewal knows.
 function verb.release(l, c)
   local waited = leave(l, c.owner)
   local writer = c.mode == 'write' and not flagged(c, 's') and call('hdel', l.waiters, 'writer') == 1
   look(l)
-  local mode = holds(l, c.owner)
+  local mode = held(l, c)
   if not mode then
     if waited then
       advance(l)
@@ -104,13 +118,15 @@ end
 verb.force = verb.release
 
 -- released and announced finish a mutex's release that found waiters, or
--- that found none but was heard.
+-- that found none but was heard. The lock is free by now, so a user who may not
+-- run the queue's commands leaves it to the waiters to ask.
 function verb.released(l)
-  return passOn(l, 'mutex')
+  local served, reply = pcall(passOn, l, 'mutex')
+  return served and reply or announce(l, 'mutex') and 2 or 1
 end
 
 function verb.announced(l)
-  openTurn(l, 'mutex')
+  pcall(openTurn, l, 'mutex')
   return 2
 end
 
@@ -120,7 +136,7 @@ return function(name, index, key, stem, mode, owner, ms, detail)
     --[[ include holder.lua ]]
   end
   return verb[name](
-    {key = key, stem = stem, queue = stem .. 'queue', waiters = stem .. 'waiters'},
+    {key = key, stem = stem, sentStem = KEYS[2 * index], queue = stem .. 'queue', waiters = stem .. 'waiters'},
     {
       index = index, mode = mode, owner = owner, lease = ms, ms = tonumber(ms), detail = detail,
       flags = flags, count = count, extra = tonumber(extra), number = number, text = text,

@@ -1,0 +1,130 @@
+package primary
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// maxReigns bounds the memory. A client meets a few for each failover of a shard.
+const maxReigns = 4096
+
+// Sections is a set of sections of INFO.
+type Sections uint8
+
+// The sections that tell about a server.
+const (
+	Replication Sections = 1 << iota
+	Identity             // the section "server"
+	Commands             // the section "commandstats"
+
+	AllSections = Replication | Identity | Commands
+)
+
+// Facts are what one connection's answer to INFO has established. The zero value
+// has established nothing.
+type Facts struct {
+	Role Role
+	Mode string
+	// Server names the process. It is empty if the server gives no name.
+	Server string
+	// Reign is the replication id, which changes on a restart, on a promotion and
+	// when a first replica attaches. It is empty if the server gives none.
+	Reign string
+	// Online is the number of replicas that are connected and have the data.
+	Online int64
+	// Replicated is true if the server has had a replica since it became a
+	// primary. It may then have been replaced by that replica, even if it lists
+	// none now, so its grants count only once they are acknowledged.
+	Replicated bool
+	// Needs is what the same server must be asked for next time.
+	Needs Sections
+}
+
+// A Memory holds what a client has learnt about each server that it has met. An
+// address says nothing about a server: two connections to it can reach two.
+type Memory struct {
+	mu     sync.Mutex
+	byName map[string]*reign
+	oldest []*reign // in the order in which they were met
+}
+
+// A reign is one server's time under one replication id.
+type reign struct {
+	name, runID, mode string
+	replicated        bool
+	// syncs is the number of replicas that have attached to the process, and
+	// earlierSyncs how many of them are known to predate its promotion.
+	syncs, earlierSyncs int64
+}
+
+// Learn returns the facts that follow from info, which is one connection's answer
+// for the given sections. If those do not suffice, it reports false, and Needs
+// says what to ask for.
+func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
+	f = Facts{Role: info.Role(), Mode: info.Mode(), Needs: AllSections}
+	if f.Role != Primary {
+		return f, true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+
+	f.Reign = info.Field("master_replid")
+	runID := info.Field("run_id")
+	r := m.byName[cmp.Or(f.Reign, runID)]
+	if (r == nil || f.Reign == "") && asked&Identity == 0 {
+		return f, false
+	} else if r == nil {
+		r = m.meet(info, cmp.Or(f.Reign, runID), runID)
+	}
+	if f.Needs = Replication; f.Reign == "" {
+		f.Needs |= Identity
+	}
+	if asked&Commands != 0 {
+		r.syncs = info.syncs()
+	}
+
+	var loading int64
+	f.Online, loading = info.Replicas()
+	r.replicated = r.replicated || f.Online > 0
+	f.Mode, f.Server, f.Replicated = r.mode, cmp.Or(r.runID, f.Reign), r.replicated
+
+	// A primary keeps its backlog for an hour after its last replica has left,
+	// which shows that replica to a client that never saw it. But a promotion, a
+	// backup and a restart from a snapshot leave a backlog too.
+	if !f.Replicated && info.Field("repl_backlog_active") == "1" {
+		f.Needs |= Commands
+		f.Replicated = r.syncs > r.earlierSyncs+loading
+		return f, asked&Commands != 0
+	}
+	return f, true
+}
+
+// meet starts the record of a reign. Only a promotion or a restart makes a server
+// start afresh: it also takes a new replication id when it drops its backlog.
+func (m *Memory) meet(info Info, name, runID string) *reign {
+	r := &reign{name: name, runID: runID, mode: info.Mode()}
+	promoted := strings.Trim(info.Field("master_replid2"), "0") != ""
+	for _, last := range slices.Backward(m.oldest) {
+		if runID == "" || last.runID != runID {
+			continue
+		}
+		if promoted {
+			r.earlierSyncs = last.syncs
+		} else {
+			r.replicated, r.earlierSyncs = last.replicated, last.earlierSyncs
+		}
+		break
+	}
+
+	if m.byName == nil {
+		m.byName = make(map[string]*reign)
+	}
+	if len(m.oldest) == maxReigns {
+		delete(m.byName, m.oldest[0].name)
+		m.oldest = m.oldest[1:]
+	}
+	m.byName[name], m.oldest = r, append(m.oldest, r)
+	return r
+}

@@ -1,0 +1,62 @@
+package redlatch
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+
+	"github.com/redlatch/redlatch/internal/protocol"
+)
+
+const ticketPrefix = "redlatch1."
+
+// A ticket is what Resume needs to take a holder's place. Earlier releases neither
+// write nor read Was and Sum.
+type ticket struct {
+	Key     []byte        `json:"key"` // bytes, since a name need not be UTF-8
+	Mode    protocol.Mode `json:"mode"`
+	Permits int           `json:"permits,omitempty"`
+	Limit   int           `json:"limit,omitempty"`
+	Owner   []byte        `json:"owner"`
+	Was     []byte        `json:"was,omitempty"` // the owner before the transfer
+	Token   int64         `json:"token,omitempty"`
+	KeepMS  int64         `json:"keep_ms,omitempty"` // what is left of MinHold
+	Sum     string        `json:"sum,omitempty"`     // against damage, and not against forgery
+}
+
+func (tk ticket) checksum() string {
+	text := fmt.Appendf(nil, "%x %s %d %d %x %x %d %d", tk.Key, tk.Mode, tk.Permits, tk.Limit, tk.Owner, tk.Was, tk.Token, tk.KeepMS)
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(text))
+}
+
+func (tk ticket) String() string {
+	tk.Sum = tk.checksum()
+	text, _ := json.Marshal(tk) // Nothing in a ticket can fail to be encoded.
+	return ticketPrefix + base64.RawURLEncoding.EncodeToString(text)
+}
+
+func parseTicket(text string) (ticket, error) {
+	var tk ticket
+	encoded, ok := strings.CutPrefix(strings.TrimSpace(text), ticketPrefix)
+	if !ok {
+		return tk, fmt.Errorf("it does not start with %q", ticketPrefix)
+	}
+	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err == nil {
+		err = json.Unmarshal(decoded, &tk)
+	}
+	modes := []protocol.Mode{protocol.Mutex, protocol.Read, protocol.Write, protocol.Semaphore}
+	switch {
+	case err != nil:
+		return tk, err
+	case !slices.Contains(modes, tk.Mode) || protocol.ParseOwner(string(tk.Owner)).PID == 0 || tk.Permits < 0 || tk.Limit < 0:
+		return tk, errors.New("it names no hold")
+	case (tk.Sum != "" || tk.Was != nil) && tk.Sum != tk.checksum():
+		return tk, errors.New("it has been damaged")
+	}
+	return tk, nil
+}
