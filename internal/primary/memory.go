@@ -54,9 +54,9 @@ type Memory struct {
 type reign struct {
 	name, runID, mode string
 	replicated        bool
-	// syncs is the number of replicas that have attached to the process, and
-	// earlierSyncs how many of them are known to predate its promotion.
-	syncs, earlierSyncs int64
+	// earlierSyncs is how many of the replicas that have attached to the process may
+	// have done so before its promotion.
+	earlierSyncs int64
 }
 
 // Learn returns the facts that follow from info, which is one connection's answer
@@ -73,7 +73,7 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 	f.Reign = info.Field("master_replid")
 	runID := info.Field("run_id")
 	r := m.byName[cmp.Or(f.Reign, runID)]
-	if (r == nil || f.Reign == "") && asked&Identity == 0 {
+	if r == nil && asked != AllSections || f.Reign == "" && asked&Identity == 0 {
 		return f, false
 	} else if r == nil {
 		r = m.meet(info, cmp.Or(f.Reign, runID), runID)
@@ -81,23 +81,21 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 	if f.Needs = Replication; f.Reign == "" {
 		f.Needs |= Identity
 	}
-	if asked&Commands != 0 {
-		r.syncs = info.syncs()
-	}
 
 	var loading int64
 	f.Online, loading = info.Replicas()
 	r.replicated = r.replicated || f.Online > 0
-	f.Mode, f.Server, f.Replicated = r.mode, cmp.Or(r.runID, f.Reign), r.replicated
 
 	// A primary keeps its backlog for an hour after its last replica has left,
 	// which shows that replica to a client that never saw it. But a promotion, a
 	// backup and a restart from a snapshot leave a backlog too.
-	if !f.Replicated && info.Field("repl_backlog_active") == "1" {
-		f.Needs |= Commands
-		f.Replicated = r.syncs > r.earlierSyncs+loading
-		return f, asked&Commands != 0
+	if !r.replicated && info.Field("repl_backlog_active") == "1" {
+		if f.Needs |= Commands; asked&Commands == 0 {
+			return f, false
+		}
+		r.replicated = info.syncs() > r.earlierSyncs+loading
 	}
+	f.Mode, f.Server, f.Replicated = r.mode, cmp.Or(r.runID, f.Reign), r.replicated
 	return f, true
 }
 
@@ -105,17 +103,17 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 // start afresh: it also takes a new replication id when it drops its backlog.
 func (m *Memory) meet(info Info, name, runID string) *reign {
 	r := &reign{name: name, runID: runID, mode: info.Mode()}
-	promoted := strings.Trim(info.Field("master_replid2"), "0") != ""
-	for _, last := range slices.Backward(m.oldest) {
-		if runID == "" || last.runID != runID {
-			continue
+	if promoted := strings.Trim(info.Field("master_replid2"), "0") != ""; promoted {
+		// The count covers the life of the process, which may have been a primary before.
+		_, loading := info.Replicas()
+		r.earlierSyncs = max(info.syncs()-loading, 0)
+	} else {
+		for _, last := range slices.Backward(m.oldest) {
+			if runID != "" && last.runID == runID {
+				r.replicated, r.earlierSyncs = last.replicated, last.earlierSyncs
+				break
+			}
 		}
-		if promoted {
-			r.earlierSyncs = last.syncs
-		} else {
-			r.replicated, r.earlierSyncs = last.replicated, last.earlierSyncs
-		}
-		break
 	}
 
 	if m.byName == nil {

@@ -44,14 +44,21 @@ func (m *model) age(by int) {
 
 // apply returns the outcome that op must have.
 func (m *model) apply(op Op) Outcome {
-	h := m.holders[op.Claim.Owner]
+	owner := op.Claim.Owner
+	if m.holders[owner] == nil && op.Verb == Renew && op.From != "" {
+		owner = op.From // Its transfer has run already.
+	}
+	h := m.holders[owner]
 	switch {
 	case op.Verb == Release || op.Verb == Force:
 		return m.release(op)
 	case h != nil && op.Verb == Fence:
 		return OK
 	case h != nil: // a renewal, or an ask that has run before
-		m.renew(op, h)
+		mode := h.Mode
+		if m.renew(op, h); op.Flags&Transfers != 0 && h.Mode == mode && op.From != owner {
+			m.swap(owner, op.From, h.until-m.now)
+		}
 		return OK
 	case op.Verb == Acquire:
 		return m.acquire(op)

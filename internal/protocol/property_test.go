@@ -66,7 +66,7 @@ func TestTokensRise(t *testing.T) {
 	scenario{modes: []Mode{Mutex, Write}, claims: 3, asks: asks, verbs: []Verb{Fence}}.check(t)
 }
 
-func TestResumeFollowsTheModel(t *testing.T) {
+func TestTransferAndResumeFollowTheModel(t *testing.T) {
 	scenario{modes: allModes, claims: 2, asks: queued, verbs: []Verb{Resume, Resume}}.check(t)
 }
 
@@ -176,6 +176,9 @@ func (tr *trial) next() Op {
 			if op.Reads = draw(t, "reads", 0, 1, 2); op.Reads > 0 {
 				op.Count-- // at zero it is a downgrade
 			}
+		}
+		if i := slices.Index(tr.contenders, op.Claim); i >= 0 && len(tr.heirs) > 0 && draw(t, "transfer", false, true) {
+			op.Flags, op.From, op.Count, op.Reads = Transfers, tr.heirs[2*i].Owner, 1, 0
 		}
 	case Release:
 		op.Lease, op.Flags = draw(t, "keep", 0, 0, 0, 0, leases[0]), draw(t, "flags", 0, 0, 0, Silent)

@@ -50,21 +50,20 @@ func (v *vote) secondVote(r protocol.Reply) error {
 	if r.Outcome != protocol.OK {
 		return nil
 	}
-	// Each ask has a new owner, so only another node's can have made it the holder.
-	// That has to do where a server gives no name.
-	preceded := func(r *protocol.Reply) bool { return r.Again && !r.Repeated }
-	suspect := r.Server == "" && preceded(&r)
+	// Each ask has a new owner. If that holds already, another node's ask may have made
+	// it so, and where a server gives no name nothing can show otherwise.
+	suspect := r.Server == "" && r.Again
 	for i, other := range v.replies {
 		switch {
 		case other == nil || other.Outcome != protocol.OK:
 		case r.Server != "" && other.Server == r.Server:
 			return transport.Lasting("it is the same server as %s, %s", v.quorum.nodes[i].Name(), advice)
 		case (r.Server == "") != (other.Server == ""):
-			suspect = suspect || preceded(&r) || preceded(other)
+			suspect = suspect || r.Again || other.Again
 		}
 	}
 	if suspect {
-		return fmt.Errorf("it seems to be the same server as another node, %s", advice)
+		return fmt.Errorf("it may be the same server as another node, %s", advice)
 	}
 	return nil
 }

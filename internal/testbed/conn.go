@@ -73,7 +73,7 @@ func (c *conn) dial() bool {
 	if !c.awaitHeal() {
 		return false
 	}
-	target := c.proxy.server.options
+	target := c.proxy.target.Load().options
 	upstream, err := new(net.Dialer).DialContext(c.ctx, target.Network, target.Addr)
 	if err != nil {
 		return false

@@ -51,6 +51,11 @@ func (c *conn) carryRequests() {
 		e := &exchange{request: leadingStrings(frame)}
 		e.position = p.record(e.request)
 
+		if f := p.claim(hangUp, e.request, e.position); f != nil {
+			f.caught.fire()
+			c.close()
+			return
+		}
 		if e.held = p.claim(holdRequest, e.request, e.position); e.held != nil {
 			_ = out.Flush()
 			c.holding.Store(true)
@@ -107,6 +112,9 @@ func (c *conn) carryReplies() {
 				f.caught.fire()
 				c.close()
 				return
+			}
+			if f := p.claim(rewrite, e.request, e.position); f != nil {
+				frame = editText(frame, f.edit)
 			}
 			if f := p.claim(holdReply, e.request, e.position); f != nil {
 				_ = out.Flush()

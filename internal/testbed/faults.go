@@ -15,6 +15,8 @@ const (
 	holdMessages
 	reject
 	duplicate
+	hangUp
+	rewrite
 )
 
 // A Fault strikes the next matching request that a client sends.
@@ -27,6 +29,7 @@ type Fault struct {
 	match     Match
 	from      int // the first position in the proxy's log that it applies to
 	errorText string
+	edit      func(string) string
 
 	caught, released, answered signal
 
@@ -57,6 +60,20 @@ func (p *Proxy) HoldReply(match Match) *Gate { return &Gate{p.arm(holdReply, mat
 // until undo is called. The server does not run them.
 func (p *Proxy) Reject(match Match, errorText string) (undo func()) {
 	return p.arm(reject, match, math.MaxInt, errorText).Undo
+}
+
+// RejectOnce is Reject for the next matching request alone.
+func (p *Proxy) RejectOnce(match Match, errorText string) *Fault {
+	return p.arm(reject, match, 1, errorText)
+}
+
+// HangUp closes every connection on which a matching request comes, as some
+// proxies do for a command that they lack. The server does not run it.
+func (p *Proxy) HangUp(match Match) *Fault { return p.arm(hangUp, match, math.MaxInt, "") }
+
+// RewriteInfo passes the text of every reply to INFO through edit.
+func (p *Proxy) RewriteInfo(edit func(info string) string) *Fault {
+	return p.add(&Fault{kind: rewrite, match: Command("info"), limit: math.MaxInt, edit: edit})
 }
 
 // Times makes the fault strike n requests in all, instead of one.
@@ -104,13 +121,15 @@ func (g *Gate) Release() { g.Undo() }
 func (g *Gate) Answered() <-chan struct{} { return g.answered.done }
 
 func (p *Proxy) arm(kind faultKind, match Match, limit int, errorText string) *Fault {
+	return p.add(&Fault{kind: kind, match: match, limit: limit, errorText: errorText})
+}
+
+func (p *Proxy) add(f *Fault) *Fault {
 	p.needRESP()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	f := &Fault{
-		proxy: p, kind: kind, match: match, from: p.seen, limit: limit, errorText: errorText,
-		caught: newSignal(), released: newSignal(), answered: newSignal(),
-	}
+	f.proxy, f.from = p, p.seen
+	f.caught, f.released, f.answered = newSignal(), newSignal(), newSignal()
 	p.faults = append(p.faults, f)
 	return f
 }

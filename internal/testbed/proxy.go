@@ -18,7 +18,8 @@ type Proxy struct {
 
 	t          TB
 	server     *Server
-	opaque     bool // relays bytes without reading them as RESP
+	target     atomic.Pointer[Server] // where new connections go
+	opaque     bool                   // relays bytes without reading them as RESP
 	latency    atomic.Int64
 	roundTrips atomic.Int64
 	closed     chan struct{}
@@ -43,8 +44,8 @@ func (s *Server) Proxy() *Proxy {
 
 // Relay starts a proxy that does not read what it carries, so it costs little
 // CPU and keeps nothing, as a benchmark needs. It has SetLatency, Blackhole,
-// Refuse, Heal, Cut, Connections and RoundTrips. Using a method that depends on
-// commands or subscribers fails the test.
+// Refuse, Heal, Cut, MoveTo, Connections and RoundTrips. Using a method that
+// depends on commands or subscribers fails the test.
 func (s *Server) Relay() *Proxy {
 	s.t.Helper()
 	return s.newProxy(true)
@@ -60,6 +61,7 @@ func (s *Server) newProxy(opaque bool) *Proxy {
 		closed: make(chan struct{}),
 		conns:  map[*conn]struct{}{},
 	}
+	p.target.Store(s)
 	s.t.Cleanup(p.close)
 	p.Heal()
 	return p
@@ -87,6 +89,10 @@ func (p *Proxy) URL() string { return urlOf(p.options()) }
 func (p *Proxy) Client(tweak ...func(*redis.Options)) *redis.Client {
 	return newClient(p.t, p.options(), tweak)
 }
+
+// MoveTo sends new connections to another server, as a managed service's address
+// does after a failover. Open ones stay where they are.
+func (p *Proxy) MoveTo(s *Server) { p.target.Store(s) }
 
 // SetLatency adds d to each round trip, by delaying all that the server sends.
 // Replies that are under way together wait together.

@@ -66,3 +66,16 @@ func leadingStrings(frame []byte) []string {
 	}
 	return words
 }
+
+// editText returns a bulk or verbatim string with its text changed, and any other
+// frame as it is.
+func editText(frame []byte, edit func(string) string) []byte {
+	_, text, _ := strings.Cut(string(frame), "\r\n")
+	if frame[0] == '=' {
+		text = strings.TrimPrefix(text, "txt:")
+	} else if frame[0] != '$' {
+		return frame
+	}
+	text = edit(strings.TrimSuffix(text, "\r\n"))
+	return fmt.Appendf(nil, "$%d\r\n%s\r\n", len(text), text)
+}

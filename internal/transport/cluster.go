@@ -130,7 +130,8 @@ func (s *Sender) checkHooks(ctx context.Context, node client, key string) error 
 	}
 	if single.Val() != direct.Val() || piped.Val() != direct.Val() {
 		return Lasting("a hook or wrapper of the cluster client changes keys, and locks would bypass it: " +
-			"give the locks a cluster client without it, and set the prefix with WithPrefix")
+			"give the locks a cluster client without it, and they keep the keys that they have had; " +
+			"WithPrefix renames them, so it must not be added while other clients go without")
 	}
 	s.hooksAgree.Store(true)
 	return nil

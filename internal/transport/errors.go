@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -87,10 +88,7 @@ func deniedByACL(err error) bool {
 // refusesInfo tells a refusal of INFO from one of a command that sets up the
 // connection, which go-redis reports as the error of whatever was to be sent.
 func refusesInfo(err error) bool {
-	if deniedByACL(err) {
-		return has(err, "'info")
-	}
-	return Refused(err) && !has(err, "select")
+	return Refused(err) && (has(err, "'info") || !has(err, "select", "'client", "'readonly"))
 }
 
 // deniesLogin reports whether either side has refused the other's credentials.
@@ -101,9 +99,14 @@ func deniesLogin(err error) bool {
 
 // hungUp reports whether the other side accepted a connection and then closed it.
 func hungUp(err error) bool {
+	// While it sets up a connection, go-redis strips an error's outermost layer.
+	call, bare := errors.AsType[*os.SyscallError](err)
 	op, ok := errors.AsType[*net.OpError](err)
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || ok && (op.Op == "read" || op.Op == "write") && !op.Timeout()
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		ok && carriesData(op.Op) && !op.Timeout() || bare && carriesData(call.Syscall) && !call.Timeout()
 }
+
+func carriesData(operation string) bool { return operation == "read" || operation == "write" }
 
 func readTimedOut(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)

@@ -16,8 +16,9 @@ import (
 const (
 	// routingSamples keys all land on one of two shards once in a million times.
 	routingSamples = 20
-	// routingPatience is how long a flight waits for another one's check.
-	routingPatience = 250 * time.Millisecond
+	// routingPatience is how long after a check began flights still wait for it. One
+	// that hangs must not hold up renewals.
+	routingPatience = time.Second
 )
 
 // ErrSpread means that one address leads to several servers, depending on the key.
@@ -57,6 +58,7 @@ type routing struct {
 	allowed  string          // a key that a script has run on
 	direct   map[string]bool // by reign, whether CheckRouting has passed
 	checking chan struct{}   // closed when the check under way is over
+	began    time.Time       // when that check began
 	never    bool
 }
 
@@ -89,15 +91,15 @@ func (e *endpoint) mayMerge(ctx context.Context, facts primary.Facts) bool {
 		return direct && !r.never
 	}
 	if r.checking == nil {
-		r.checking = make(chan struct{})
+		r.checking, r.began = make(chan struct{}), time.Now()
 		go e.checkRouting(r.allowed)
 	}
-	checked := r.checking
+	checked, patience := r.checking, routingPatience-time.Since(r.began)
 	r.mu.Unlock()
 
 	select {
 	case <-checked:
-	case <-time.After(routingPatience):
+	case <-time.After(patience):
 	case <-ctx.Done():
 	}
 	r.mu.Lock()

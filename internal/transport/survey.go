@@ -90,7 +90,10 @@ func (e *endpoint) learn(q inquiry) (primary.Facts, error) {
 	var text strings.Builder
 	var trouble error
 	for _, cmd := range q.info {
-		if text.WriteString(cmd.Val()); cmd.Err() != nil && !refusesInfo(cmd.Err()) {
+		text.WriteString(cmd.Val())
+		// Not every server has commandstats, and all that it adds is a departed replica.
+		lacking := cmd.Args()[1] == "commandstats" && FromServer(cmd.Err()) && !Passing(cmd.Err())
+		if cmd.Err() != nil && !lacking && !refusesInfo(cmd.Err()) {
 			trouble = cmd.Err()
 		}
 	}

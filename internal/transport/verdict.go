@@ -8,6 +8,8 @@ import (
 	"github.com/redlatch/redlatch/internal/primary"
 )
 
+const replicaGone = "has had a replica, which may have taken its place; if that is gone for good, use WithReplicas(0, 0)"
+
 // A verdict says whether the replies of one exchange count.
 type verdict struct {
 	again  bool  // nothing counts, and the exchange is to be sent again
@@ -65,6 +67,9 @@ func (t *trip) judge(ctx context.Context, x *exchange, proof Proof) verdict {
 	}
 	got, err := x.wait.Result()
 	switch v.acking = true; {
+	case Refused(err) && t.sender.cfg.Replicas == AutoReplicas && facts.Online == 0:
+		v.unacked = fmt.Errorf("the server refuses WAIT (%w), and %s", err, replicaGone)
+		t.leave(ctx, key)
 	case Refused(err) && t.sender.cfg.Replicas == AutoReplicas:
 		t.sender.Warn("the server refuses WAIT; a failover can lose a lock", err)
 		v.acking = false
@@ -85,7 +90,7 @@ func (t *trip) judge(ctx context.Context, x *exchange, proof Proof) verdict {
 func (t *trip) tooFew(got int64, need int, facts primary.Facts) error {
 	text := fmt.Sprintf("%d of %d replicas acknowledged within %v", got, need, t.sender.cfg.ReplicaTimeout)
 	if t.sender.cfg.Replicas == AutoReplicas && facts.Online == 0 {
-		return errors.New(text + ": the server has had a replica, which may have taken its place; if that is gone for good, use WithReplicas(0, 0)")
+		return errors.New(text + ": the server " + replicaGone)
 	}
 	return errors.New(text + ": mend replication, or change what WithReplicas requires")
 }

@@ -2,6 +2,7 @@ package recipes
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -149,4 +150,25 @@ func TestLatchRefusesBadInputAndOtherKeys(t *testing.T) {
 		locktest.Is(t, c.Latch(name).Wait(ctx), redlatch.ErrWrongKind)
 	}
 	equal(t, "keys", s.Admin().DBSize(ctx).Val(), 3)
+}
+
+func TestLatchWaitTellsALossOfDataFromZero(t *testing.T) {
+	t.Parallel()
+	s, ctx := testbed.Start(t), t.Context()
+	p := s.Proxy()
+	l := locktest.New(t, p.Client()).Latch("l")
+	for name, lose := range map[string]func(){
+		"FLUSHALL":  func() { locktest.Must(t, s.Admin().FlushAll(ctx).Err()) },
+		"a restart": s.Restart,
+	} {
+		awaitSubscribers(t, p, 0)
+		set(t, l, 16)
+		waited := wait(ctx, l)
+		awaitSubscribers(t, p, 1)
+		lose()
+		if err := locktest.Receive(t, waited); !errors.Is(err, redlatch.ErrLost) {
+			t.Errorf("after %s, Wait returned %v", name, err)
+		}
+	}
+	locktest.Empty(t, s)
 }

@@ -29,6 +29,13 @@ func (j *journal) option() redlatch.ClientOption {
 	return redlatch.WithLogger(slog.New(slog.NewTextHandler(j, nil)))
 }
 
+// says reports whether any line has the phrase.
+func (j *journal) says(phrase string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return strings.Contains(strings.Join(j.lines, ""), phrase)
+}
+
 // saysOnly checks that the log is one line, which has the phrase.
 func (j *journal) saysOnly(t *testing.T, phrase string) {
 	t.Helper()
@@ -44,7 +51,7 @@ func works(t *testing.T, c, other *redlatch.Client) {
 	t.Helper()
 	contend(t, other, c).finish(t)
 	contend(t, c, other).finish(t)
-	unlock(t, locktest.Lock(t, t.Context(), distinct(c, 200)))
+	cycle(t, distinct(c, 200))
 }
 
 func TestLockingWorksWithoutWhatAnACLRefuses(t *testing.T) {
@@ -100,7 +107,7 @@ func TestServerThatDoesNotSayItIsStandaloneGetsAScriptForEachLock(t *testing.T) 
 	t.Parallel()
 	p := testbed.Start(t).Proxy()
 	p.Reject(testbed.Command("info"), "ERR unknown command 'info'")
-	unlock(t, locktest.Lock(t, t.Context(), distinct(locktest.New(t, p.Client()), 200)))
+	cycle(t, distinct(locktest.New(t, p.Client()), 200))
 	if n := p.Count(scripts); n < 400 {
 		t.Fatalf("%d scripts locked and unlocked 200 names", n)
 	}
@@ -136,7 +143,7 @@ func TestKeyRefusedByACLLeavesNothing(t *testing.T) {
 	s := testbed.StartACL(t, "app", "secret", "~app:* &* +@all")
 	c := locktest.New(t, s.Client())
 	for _, l := range []redlatch.Locker{c.Mutex("other:x"), c.RWMutex("app:x").Reader(), c.Mutex("app:x", redlatch.Fenced())} {
-		locktest.Is(t, locktest.Receive(t, locktest.Go(t.Context(), l)).Err, redlatch.ErrUnavailable)
+		refused(t, l)
 		locktest.Empty(t, s)
 	}
 	for _, l := range []redlatch.Locker{c.Mutex("app:x"), c.RWMutex("app:x").Writer(), c.Semaphore("app:x", 2)} {

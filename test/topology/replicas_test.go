@@ -52,7 +52,7 @@ func TestResentAcquireIsAcknowledgedToo(t *testing.T) {
 	bothWays(t, func(t *testing.T, r *testbed.Replicated, opts ...redlatch.ClientOption) {
 		p := r.Primary.Proxy()
 		m := locktest.New(t, p.Client(), opts...).Mutex("x")
-		unlock(t, locktest.Lock(t, t.Context(), m))
+		cycle(t, m)
 		r.Link.Blackhole()
 		dropped := p.DropReply(scripts)
 		notReplicated(t, m)
@@ -64,7 +64,7 @@ func TestResentAcquireIsAcknowledgedToo(t *testing.T) {
 func TestPrimaryThatListsNoReplicaAnyMoreStillNeedsOne(t *testing.T) {
 	r := replicated(t)
 	m := locktest.New(t, r.Primary.Client()).Mutex("x")
-	unlock(t, locktest.Lock(t, t.Context(), m))
+	cycle(t, m)
 	r.Link.Refuse()
 	r.Link.Cut()
 	for range 3 {
@@ -73,7 +73,7 @@ func TestPrimaryThatListsNoReplicaAnyMoreStillNeedsOne(t *testing.T) {
 	}
 	r.Link.Heal()
 	r.AwaitSync()
-	unlock(t, locktest.Lock(t, t.Context(), m))
+	cycle(t, m)
 }
 
 func TestGrantFromTheQueueIsAcknowledged(t *testing.T) {
@@ -118,30 +118,30 @@ func TestExtendThatNoReplicaAcknowledgedKeepsTheOldDeadline(t *testing.T) {
 
 func TestHoldComesThroughPromotionOfTheOnlyReplica(t *testing.T) {
 	r := replicated(t)
-	e := endpointOf(r.Primary)
-	m := locktest.New(t, e.client(), redlatch.WithWatchdogLease(3*lease)).Mutex("x")
-	other := locktest.New(t, e.client()).Mutex("x")
+	e := r.Primary.Relay()
+	m := locktest.New(t, e.Client(), redlatch.WithWatchdogLease(3*lease)).Mutex("x")
+	other := locktest.New(t, e.Client()).Mutex("x")
 	h := locktest.Lock(t, t.Context(), m)
 	locktest.Busy(t, other)
 
 	r.Primary.Kill()
 	r.Promote()
-	e.server.Store(r.Replica)
+	e.MoveTo(r.Replica)
 	outlast(t, h)
 	locktest.Busy(t, other)
 	unlock(t, h)
-	unlock(t, locktest.Lock(t, t.Context(), other))
+	cycle(t, other)
 }
 
 func TestHoldFollowsAnEndpointAwayFromADemotedPrimary(t *testing.T) {
 	r := replicated(t)
-	e := endpointOf(r.Primary)
-	rdb := e.client()
+	e := r.Primary.Relay()
+	rdb := e.Client()
 	// go-redis has a pool for pipelines and one for the rest: both are to be stale.
 	locktest.Must(t, rdb.Ping(t.Context()).Err())
-	c := contend(t, locktest.New(t, rdb), locktest.New(t, e.client()))
+	c := contend(t, locktest.New(t, rdb), locktest.New(t, e.Client()))
 	r.Promote()
-	e.server.Store(r.Replica)
+	e.MoveTo(r.Replica)
 	follow(t, r.Primary, r.Replica)
 	c.finish(t)
 }
@@ -151,13 +151,13 @@ func TestReplicaThatJoinsLaterIsRequiredFromThenOn(t *testing.T) {
 	primary, replica := testbed.Start(t), testbed.Start(t)
 	p := primary.Proxy()
 	m := locktest.New(t, p.Client()).Mutex("x")
-	unlock(t, locktest.Lock(t, t.Context(), m))
+	cycle(t, m)
 	if n := p.Count(waits); n > 0 {
 		t.Fatalf("%d WAITs went to a server without replicas", n)
 	}
 	follow(t, replica, primary)
 	testbed.Eventually(t, locktest.Promptly, "a WAIT", func() bool {
-		unlock(t, locktest.Lock(t, t.Context(), m))
+		cycle(t, m)
 		return p.Count(waits) > 0
 	})
 	replica.Pause()
@@ -173,7 +173,7 @@ func TestExplicitNumberOfReplicasIsAlwaysRequired(t *testing.T) {
 func TestZeroReplicasTurnsAcknowledgementOff(t *testing.T) {
 	r := replicated(t)
 	r.Link.Blackhole()
-	unlock(t, locktest.Lock(t, t.Context(), locktest.New(t, r.Primary.Client(), redlatch.WithReplicas(0, 0)).Mutex("x")))
+	cycle(t, locktest.New(t, r.Primary.Client(), redlatch.WithReplicas(0, 0)).Mutex("x"))
 }
 
 func TestOneWaitServesAWholeBatch(t *testing.T) {
@@ -181,7 +181,7 @@ func TestOneWaitServesAWholeBatch(t *testing.T) {
 	r := replicated(t)
 	p := r.Primary.Proxy()
 	c := locktest.New(t, p.Client())
-	unlock(t, locktest.Lock(t, t.Context(), c.Mutex("warm")))
+	cycle(t, c.Mutex("warm"))
 	p.SetLatency(20 * time.Millisecond)
 	before := p.Count(waits)
 	h := locktest.Lock(t, t.Context(), distinct(c, names))

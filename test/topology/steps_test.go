@@ -3,14 +3,10 @@
 package topology
 
 import (
-	"context"
 	"errors"
-	"net"
-	"sync/atomic"
+	"strconv"
 	"testing"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/locktest"
@@ -41,24 +37,58 @@ func outlast(t *testing.T, h *redlatch.Hold) {
 	})
 }
 
-// An endpoint is a name that can be pointed at another server, as a managed
-// service does in a failover. Open connections stay where they are.
-type endpoint struct {
-	server atomic.Pointer[testbed.Server]
+// cycle takes l and gives it back.
+func cycle(t *testing.T, l redlatch.Locker) {
+	t.Helper()
+	unlock(t, locktest.Lock(t, t.Context(), l))
 }
 
-func endpointOf(s *testbed.Server) *endpoint {
-	var e endpoint
-	e.server.Store(s)
-	return &e
+// refused checks that a plain Lock ends by itself, as ErrUnavailable, and mentions
+// the phrases.
+func refused(t *testing.T, l redlatch.Locker, phrases ...string) {
+	t.Helper()
+	err := locktest.Receive(t, locktest.Go(t.Context(), l)).Err
+	locktest.Is(t, err, redlatch.ErrUnavailable)
+	locktest.Mentions(t, err, phrases...)
 }
 
-func (e *endpoint) client() *redis.Client {
-	return e.server.Load().Client(func(o *redis.Options) {
-		o.Dialer = func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, e.server.Load().Addr)
-		}
+// unavailable checks that one attempt fails as ErrUnavailable, and mentions the phrases.
+func unavailable(t *testing.T, l redlatch.Locker, phrases ...string) {
+	t.Helper()
+	_, err := l.TryLock(t.Context())
+	locktest.Is(t, err, redlatch.ErrUnavailable)
+	locktest.Mentions(t, err, phrases...)
+}
+
+func configure(t *testing.T, s *testbed.Server, name, value string) {
+	t.Helper()
+	locktest.Must(t, s.Admin().ConfigSet(t.Context(), name, value).Err())
+}
+
+// awaitBlocked waits until n connections are inside a blocking command.
+func awaitBlocked(t *testing.T, s *testbed.Server, n int) {
+	t.Helper()
+	testbed.Eventually(t, locktest.Promptly, "connections to block", func() bool {
+		return s.Admin().InfoMap(t.Context(), "clients").Item("Clients", "blocked_clients") == strconv.Itoa(n)
 	})
+}
+
+// everyKind returns one lock of each kind, under names that begin with prefix.
+func everyKind(c *redlatch.Client, prefix string) map[string]redlatch.Locker {
+	return map[string]redlatch.Locker{
+		"mutex":     c.Mutex(prefix + "mutex"),
+		"fenced":    c.Mutex(prefix+"fenced", redlatch.Fenced(), redlatch.Fair()),
+		"reader":    c.RWMutex(prefix + "reader").Reader(),
+		"writer":    c.RWMutex(prefix + "writer").Writer(),
+		"semaphore": c.Semaphore(prefix+"semaphore", 2).Permits(2),
+	}
+}
+
+// rivals returns a lock that conflicts with each of everyKind.
+func rivals(c *redlatch.Client, prefix string) map[string]redlatch.Locker {
+	locks := everyKind(c, prefix)
+	locks["reader"] = c.RWMutex(prefix + "reader").Writer()
+	return locks
 }
 
 // A contest is one lock of each kind, held on one Client and waited for on another.

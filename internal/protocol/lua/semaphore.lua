@@ -3,13 +3,13 @@
 --
 -- A claim has count permits, and extra is the limit.
 
--- Behind a hook that prefixes keys, earlier releases keep the leases under the
--- stem as it was sent. While their set exists it is used, since a holder that
--- renewed in another set would be taken for dead.
+-- Behind a hook that changes keys, earlier releases keep the leases under the stem
+-- as it was sent. While their set has this lock's holders it is used, since a holder
+-- that renewed in another set would be taken for dead.
 local function leasesOf(l)
   if not l.leases then
     local sent = l.sentStem .. 'leases'
-    local earlier = l.sentStem ~= l.stem and string.sub(sent, 1, #l.key) == l.key and call('exists', sent) == 1
+    local earlier = l.sentStem ~= l.stem and l.state == 'semaphore' and call('zscore', sent, l.holder)
     l.leases = earlier and sent or l.stem .. 'leases'
   end
   return l.leases
@@ -67,11 +67,12 @@ kinds.semaphore = {
   end,
 
   take = function(l, c, ms)
+    -- This is the first write, so that a full server refuses a new holder.
+    local added = call('hset', l.key, c.owner, c.count) == 1
     if not l.state then
       call('del', leasesOf(l))
       l.used, l.limit = 0, c.extra
     end
-    local added = call('hset', l.key, c.owner, c.count) == 1
     grow(l, ms)
     l.state, l.holder = 'semaphore', c.owner
     if added then
