@@ -11,7 +11,14 @@ GO_TEST = REDLATCH_TEST_REQUIRE=1 go test -race -parallel 16 -count 1 $(TESTFLAG
 
 # Servers from conda-forge, as <package>-<version>, and where they are kept.
 SERVERS := redis-server-6.2 redis-server-8 valkey-server-9
+KVROCKS := kvrocks-2.14
 SERVER_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/redlatch
+REDIS_32BIT = $(SERVER_CACHE)/redis-i386/redis-server
+version = $(lastword $(subst -, ,$1))
+package = $(patsubst %-$(call version,$1),%,$1)
+# $(call apt,PACKAGES) installs Debian packages.
+apt = sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+	$$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y $1
 
 # make bench BENCHFLAGS='-workloads 8x8 -links 1ms' runs a part, and leaves the chart alone.
 BENCHFLAGS ?= -svg ../docs/bench.svg
@@ -23,7 +30,7 @@ BENCH_REDISSON = $(firstword $(REDISSON_VERSIONS))
 BENCH_JAVA = $(CURDIR)/interop/target/$(BENCH_REDISSON)
 HAVE_JAVA = $(shell command -v javac >/dev/null && command -v mvn)
 
-.PHONY: test test-servers lint need-redis need-golangci
+.PHONY: test test-servers test-compatible lint need-redis need-twemproxy need-golangci
 .PHONY: bench test-bench interop need-java chaos
 
 test: need-redis
@@ -32,15 +39,24 @@ test: need-redis
 # The system's server first, then each of SERVERS.
 test-servers: test $(addprefix test-on-,$(SERVERS))
 
-test-on-%: version = $(lastword $(subst -, ,$*))
-test-on-%: package = $(patsubst %-$(version),%,$*)
-test-on-%: binary = $(SERVER_CACHE)/$*/bin/$(package)
-test-on-%:
-	@test -x "$(binary)" || { \
-		command -v micromamba >/dev/null || { echo "micromamba is needed to install $(package) $(version)" >&2; exit 1; }; \
-		micromamba create -q -y -p "$(SERVER_CACHE)/$*" -c conda-forge "$(package)=$(version)"; }
+test-on-%: binary = $(SERVER_CACHE)/$*/bin/$(call package,$*)
+test-on-%: fetch-%
 	@"$(binary)" --version
 	REDLATCH_TEST_SERVER="$(binary)" $(GO_TEST)
+
+# The conformance suite on twemproxy, Kvrocks and a 32-bit Redis. It needs Debian on x86.
+test-compatible: PACKAGES = -tags compatible -run Compatible ./test/conformance
+test-compatible: need-redis need-twemproxy fetch-$(KVROCKS) $(REDIS_32BIT)
+	REDLATCH_TEST_TWEMPROXY=/usr/sbin/nutcracker REDLATCH_TEST_KVROCKS="$(SERVER_CACHE)/$(KVROCKS)/bin/kvrocks" \
+		REDLATCH_TEST_32BIT="$(REDIS_32BIT)" $(GO_TEST)
+
+fetch-%:
+	@test -x "$(SERVER_CACHE)/$*/bin/$(call package,$*)" || { \
+		command -v micromamba >/dev/null || { echo "micromamba is needed to install $*" >&2; exit 1; }; \
+		micromamba create -q -y -p "$(SERVER_CACHE)/$*" -c conda-forge "$(call package,$*)=$(call version,$*)"; }
+
+$(REDIS_32BIT):
+	test/conformance/fetch-32-bit-redis "$(@D)"
 
 bench: need-redis $(if $(HAVE_JAVA),redisson-$(BENCH_REDISSON))
 	@cd bench && go run . $(if $(HAVE_JAVA),-redisson '$(BENCH_JAVA)/classes:$(BENCH_JAVA)/dependency/*') $(BENCHFLAGS)
@@ -64,25 +80,24 @@ redisson-%: need-java
 lint: need-golangci
 	@set -e; for module in $(MODULES); do ( \
 		cd $$module; echo "lint $$module"; \
-		go vet -tags interop,chaos ./...; \
-		"$(GOLANGCI)" run --build-tags interop,chaos ./... \
+		go vet -tags interop,chaos,compatible ./...; \
+		"$(GOLANGCI)" run --build-tags interop,chaos,compatible ./... \
 	); done
 	GOOS=darwin go build ./...
 	GOOS=windows go build ./...
 
 need-redis:
 	@if [ -n "$$REDLATCH_TEST_SERVER" ] || command -v redis-server >/dev/null || command -v valkey-server >/dev/null; then :; \
-	elif command -v apt-get >/dev/null; then \
-		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
-		$$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y redis-server; \
+	elif command -v apt-get >/dev/null; then $(call apt,redis-server); \
 	elif command -v brew >/dev/null; then brew install redis; \
 	else echo "install redis-server or valkey-server, or set REDLATCH_TEST_SERVER to one" >&2; exit 1; fi
 
+need-twemproxy:
+	@test -x /usr/sbin/nutcracker || { $(call apt,nutcracker); }
+
 need-java:
 	@if [ -n "$(HAVE_JAVA)" ]; then :; \
-	elif command -v apt-get >/dev/null; then \
-		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
-		$$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y default-jdk-headless maven; \
+	elif command -v apt-get >/dev/null; then $(call apt,default-jdk-headless maven); \
 	else echo "install Maven and a JDK, version 17 or later" >&2; exit 1; fi
 
 need-golangci:

@@ -57,7 +57,7 @@ type process struct {
 	output []byte
 }
 
-var readyLine = regexp.MustCompile(`(?i)ready to accept connections|Sentinel ID is`)
+var readyLine = regexp.MustCompile(`(?i)ready to accept connections|Sentinel ID is|nutcracker-\S+ built for`)
 
 // startProcess returns once the server listens. It learns that from the log,
 // which works whatever TLS or ACL settings the server has.

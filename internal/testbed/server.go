@@ -60,7 +60,7 @@ func newServer(t TB) *Server {
 	return s
 }
 
-var versionLine = regexp.MustCompile(`version=((\d+)[\d.]*)`)
+var versionLine = regexp.MustCompile(`version[= ]((\d+)[\d.]*)`)
 
 func (s *Server) launch() {
 	s.t.Helper()

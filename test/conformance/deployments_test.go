@@ -2,8 +2,11 @@ package conformance
 
 import (
 	"context"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -16,11 +19,16 @@ import (
 type deployment struct {
 	primaries []*testbed.Server
 	nodes     []redis.UniversalClient
+	options   []redlatch.ClientOption // what every Client needs
+	polls     bool                    // it has no messages to wake a waiter with
 }
 
 func (d deployment) isQuorum() bool { return len(d.nodes) > 1 }
 
 func (d deployment) connect(t *testing.T, opts ...redlatch.ClientOption) *redlatch.Client {
+	if opts = append(opts, d.options...); d.polls {
+		opts = append(opts, redlatch.WithPollOnly())
+	}
 	if d.isQuorum() {
 		return locktest.NewQuorum(t, d.nodes, opts...)
 	}
@@ -49,25 +57,23 @@ func quorum(t *testing.T) deployment {
 func sentinel(t *testing.T) deployment {
 	s := testbed.StartSentinel(t)
 	rdb := s.Client(func(o *redis.FailoverOptions) { o.PoolSize = poolSize })
-	return deployment{[]*testbed.Server{s.Primary}, []redis.UniversalClient{rdb}}
+	return deployment{primaries: []*testbed.Server{s.Primary}, nodes: []redis.UniversalClient{rdb}}
 }
 
 func cluster(t *testing.T) deployment {
 	c := testbed.StartCluster(t, 1)
 	rdb := c.Client(func(o *redis.ClusterOptions) { o.PoolSize = poolSize })
-	return deployment{c.Primaries(), []redis.UniversalClient{rdb}}
+	return deployment{primaries: c.Primaries(), nodes: []redis.UniversalClient{rdb}}
 }
 
-// aclUser may do only what locks under the prefix "app:" need on a server
-// without replicas, and must never be refused anything.
-func aclUser(t *testing.T) deployment {
-	s := testbed.StartACL(t, "app", "secret",
-		"~app:* ~{app:* ~redisson_lock_token:{app:*",
-		"&app:* &redisson_lock__channel:{app:* &redisson_rwlock:{app:*",
-		"+eval +evalsha +info +ping +subscribe +unsubscribe +publish +pubsub|numsub",
-		"+time +exists +type +del +pttl +pexpire +get +set",
-		"+hset +hget +hdel +hexists +hlen +hkeys +hvals +hgetall +hrandfield",
-		"+zadd +zrem +zrange +zrangebyscore +zscore")
+var aclBlock = regexp.MustCompile("(?s)## ACL users.*?```text\n(.*?)```")
+
+// startWithTheManualsACL starts a server whose user has the rules that
+// docs/deployment.md gives, and must never be refused anything.
+func startWithTheManualsACL(t *testing.T) *testbed.Server {
+	page, err := os.ReadFile("../../docs/deployment.md")
+	locktest.Must(t, err)
+	s := testbed.StartACL(t, "app", "secret", string(aclBlock.FindSubmatch(page)[1]))
 	t.Cleanup(func() {
 		refusals, err := s.Admin().ACLLog(context.Background(), 128).Result()
 		locktest.Must(t, err)
@@ -78,5 +84,42 @@ func aclUser(t *testing.T) deployment {
 			}
 		}
 	})
-	return direct(s)
+	return s
+}
+
+func aclUser(t *testing.T) deployment { return direct(startWithTheManualsACL(t)) }
+
+func TestManualsACLServesAnotherDatabaseAndAllButLockers(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	rdb := startWithTheManualsACL(t).Client(func(o *redis.Options) { o.DB = 1 })
+	c := locktest.New(t, rdb, redlatch.WithPrefix("app:"))
+	locktest.Must(t, rdb.Wait(ctx, 0, time.Millisecond).Err())
+
+	ticket, err := locktest.Lock(t, ctx, c.Mutex("passed")).Transfer(ctx)
+	locktest.Must(t, err)
+	_, err = c.Resume(ctx, ticket)
+	locktest.Must(t, err)
+	_, err = c.Election("election").Campaign(ctx, "me")
+	locktest.Must(t, err)
+	broken := 0
+	for status, err := range c.List(ctx, "") {
+		locktest.Must(t, err)
+		holders, err := c.Break(ctx, status)
+		locktest.Must(t, err)
+		broken += len(holders)
+	}
+	if broken != 2 {
+		t.Errorf("%d of 2 locks were listed and broken", broken)
+	}
+
+	latch := c.Latch("latch")
+	_, err = latch.Set(ctx, 1)
+	locktest.Must(t, err)
+	impatient, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+	defer cancel()
+	locktest.Is(t, latch.Wait(impatient), context.DeadlineExceeded)
+	_, err = latch.CountDown(ctx)
+	locktest.Must(t, err)
+	locktest.Must(t, latch.Wait(ctx))
 }

@@ -150,6 +150,27 @@ func conflictingHoldsNeverOverlap(w *world) {
 	wg.Wait()
 }
 
+// Where holders share the lock, one leaves beside another. Otherwise they follow
+// each other, with rising tokens if they have any.
+func unlockLeavesOtherHoldersAlone(w *world) {
+	subject, rival := w.pair()
+	first := w.lock(subject)
+	shared := 2*w.kind.weight <= full
+	if !shared {
+		w.unlock(first)
+	}
+	second := w.lock(subject)
+	if shared {
+		w.unlock(first)
+	}
+	if first.Token() > 0 && second.Token() <= first.Token() {
+		w.Errorf("token %d follows %d", second.Token(), first.Token())
+	}
+	locktest.Busy(w, rival)
+	locktest.Must(w, second.Extend(w.Context(), time.Minute))
+	w.unlock(second)
+}
+
 func nestedHoldKeepsTheLock(w *world) {
 	subject, rival := w.pair()
 	depth := 2
@@ -195,6 +216,9 @@ func onlyALiveHoldsContextReenters(w *world) {
 // The release comes some 200 ms after an ask, and a subscribed waiter asks again
 // by itself only after 875 ms or more. A loaded machine may need several rounds.
 func releaseWakesAWaiterByMessage(w *world) {
+	if w.deployment.polls {
+		w.Skip("the deployment has no messages")
+	}
 	subject, rival := w.pair()
 	for _, pair := range [][2]redlatch.Locker{{subject, rival}, {rival, subject}} {
 		testbed.Eventually(w, 2*locktest.Promptly, "a waiter to be woken before its next ask", func() bool {

@@ -26,6 +26,7 @@ var behaviours = map[string]func(*world){
 	"ConflictingHoldsNeverOverlap":      conflictingHoldsNeverOverlap,
 	"NestedHoldKeepsTheLock":            nestedHoldKeepsTheLock,
 	"OnlyALiveHoldsContextReenters":     onlyALiveHoldsContextReenters,
+	"UnlockLeavesOtherHoldersAlone":     unlockLeavesOtherHoldersAlone,
 	"ReleaseWakesAWaiterByMessage":      releaseWakesAWaiterByMessage,
 	"NothingIsLeftBehind":               nothingIsLeftBehind,
 	"WatchdogOutlastsTheLease":          watchdogOutlastsTheLease,
@@ -159,7 +160,7 @@ func (w *world) waiter(l redlatch.Locker, opts ...redlatch.Option) <-chan lockte
 	}
 	testbed.Eventually(w, locktest.Promptly, "the waiter to subscribe", func() bool {
 		waits()
-		return w.subscribed()
+		return w.deployment.polls || w.subscribed()
 	})
 	waits()
 	return attempt
