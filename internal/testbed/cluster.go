@@ -15,7 +15,7 @@ const (
 	slotCount  = 16384
 )
 
-// A Cluster has three shards. Only Failover changes their primaries.
+// A Cluster has three shards. Only Failover and AwaitElection change their primaries.
 type Cluster struct {
 	Addrs   []string // of Servers
 	Servers []*Server
@@ -173,6 +173,24 @@ func (c *Cluster) Failover(primary *Server) *Server {
 	}
 	c.Settle()
 	return promoted
+}
+
+// AwaitElection lets the cluster notice that a primary is killed or paused, and
+// returns once it has elected that one's replica by itself. Call Settle when the
+// old primary is back.
+func (c *Cluster) AwaitElection(primary *Server) {
+	c.t.Helper()
+	candidate := running(c.t, c.Replicas(primary))[0]
+	set := func(timeout time.Duration, noFailover string) {
+		for _, s := range running(c.t, c.Servers) {
+			s.do("config", "set", "cluster-node-timeout", timeout.Milliseconds())
+		}
+		candidate.do("config", "set", "cluster-replica-no-failover", noFailover)
+	}
+	candidate.do("config", "set", "cluster-replica-validity-factor", 0)
+	set(time.Second, "no")
+	Eventually(c.t, patience, candidate.Addr+" to be elected", func() bool { return candidate.replication("role") == "master" })
+	set(15*time.Second, "yes")
 }
 
 // Settle waits until all running nodes agree on roles and slots, and serve requests.

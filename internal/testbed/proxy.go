@@ -149,6 +149,15 @@ func (p *Proxy) Cut() {
 	}
 }
 
+// CutSome is Cut for each connection for which pick reports true.
+func (p *Proxy) CutSome(pick func() bool) {
+	for _, c := range p.connections() {
+		if pick() {
+			c.cut()
+		}
+	}
+}
+
 // Connections returns the number of open connections.
 func (p *Proxy) Connections() int { return len(p.connections()) }
 

@@ -21,9 +21,13 @@ func StartReplicated(t TB, args ...string) *Replicated {
 	t.Helper()
 	r := &Replicated{Primary: Start(t, args...), Replica: Start(t, args...)}
 	r.Link = r.Primary.Relay()
+	r.attach()
+	return r
+}
+
+func (r *Replicated) attach() {
 	r.Replica.follow(int(netip.MustParseAddrPort(r.Link.Addr).Port()))
 	r.AwaitSync()
-	return r
 }
 
 // AwaitSync waits until the replica is connected and has all that was written so far.
@@ -37,6 +41,17 @@ func (r *Replicated) AwaitSync() {
 func (r *Replicated) Promote() {
 	r.Replica.t.Helper()
 	r.Replica.follow(0)
+}
+
+// Rejoin follows Promote. It makes the old primary a replica of the new one, and
+// swaps the fields.
+func (r *Replicated) Rejoin() {
+	r.Primary.t.Helper()
+	r.Primary, r.Replica = r.Replica, r.Primary
+	r.Link.MoveTo(r.Primary)
+	r.Link.Cut()
+	r.Link.Heal()
+	r.attach()
 }
 
 // follow makes s a replica of the server at port, or a primary if port is 0.

@@ -11,7 +11,7 @@ import (
 )
 
 // Sentinel is a primary and a replica, watched by three sentinels. These wait
-// an hour before they call a server dead, so only Failover changes the roles.
+// an hour before they call a server dead, so only these methods change the roles.
 type Sentinel struct {
 	Name             string   // the primary's name to the sentinels
 	Addrs            []string // of the sentinels
@@ -91,21 +91,45 @@ func (s *Sentinel) FailoverBehind(lag time.Duration) {
 	replica.do("config", "set", "masterauth", "")
 }
 
+// AwaitElection lets the sentinels notice that the primary is killed or paused,
+// and returns once they have promoted the replica by themselves. The old primary
+// goes on as a primary when it is back, until demote is called.
+func (s *Sentinel) AwaitElection() (demote func()) {
+	s.t.Helper()
+	set := func(downAfter, timeout time.Duration) {
+		for _, node := range running(s.t, s.Sentinels) {
+			node.do("sentinel", "set", s.Name, "down-after-milliseconds", downAfter.Milliseconds(), "failover-timeout", timeout.Milliseconds())
+		}
+	}
+	set(time.Second, 3*time.Second)
+	s.awaitPromotion()
+	set(time.Hour, 3*time.Minute)
+	return s.swapRoles
+}
+
 func (s *Sentinel) promote() {
 	s.t.Helper()
-	ctx := context.Background()
-	old, promoted := s.Primary, s.Replica
-	sentinels := running(s.t, s.Sentinels)
 	// Refused until the sentinel has heard from the replica.
 	Eventually(s.t, patience, "a sentinel to begin the failover", func() bool {
-		return sentinels[0].admin.Do(ctx, "sentinel", "failover", s.Name).Err() == nil
+		return running(s.t, s.Sentinels)[0].admin.Do(context.Background(), "sentinel", "failover", s.Name).Err() == nil
 	})
-	for _, node := range sentinels {
+	s.awaitPromotion()
+	s.swapRoles()
+}
+
+func (s *Sentinel) awaitPromotion() {
+	s.t.Helper()
+	for _, node := range running(s.t, s.Sentinels) {
 		Eventually(s.t, patience, "sentinel "+node.Addr+" to name the new primary", func() bool {
-			addr, _ := node.admin.Do(ctx, "sentinel", "get-master-addr-by-name", s.Name).StringSlice()
-			return slices.Equal(addr, []string{loopback, strconv.Itoa(promoted.port)})
+			addr, _ := node.admin.Do(context.Background(), "sentinel", "get-master-addr-by-name", s.Name).StringSlice()
+			return slices.Equal(addr, []string{loopback, strconv.Itoa(s.Replica.port)})
 		})
 	}
+}
+
+func (s *Sentinel) swapRoles() {
+	s.t.Helper()
+	old, promoted := s.Primary, s.Replica
 	promoted.follow(0)
 
 	// The sentinels would do the same to the old primary, some ten seconds later.

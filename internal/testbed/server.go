@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -76,11 +77,11 @@ func (s *Server) launch() {
 	s.admin = s.Client(func(o *redis.Options) { o.ReadTimeout = patience })
 }
 
-func (s *Server) run() {
+func (s *Server) run(once ...string) {
 	s.t.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	args := s.args
+	args := slices.Concat(s.args, once)
 	if s.replicaOf != 0 {
 		args = slices.Concat(args, []string{"--replicaof", loopback, strconv.Itoa(s.replicaOf)})
 	}
@@ -144,6 +145,32 @@ func (s *Server) Restart() {
 	s.Kill()
 	must(s.t, "remove replication's snapshot", os.RemoveAll(filepath.Join(s.dir, "dump.rdb")))
 	s.run()
+}
+
+// RestartFromSnapshot has the server save an RDB file, kills it after age, and
+// starts it from that file. All that it took in between is lost.
+func (s *Server) RestartFromSnapshot(age time.Duration) {
+	s.t.Helper()
+	s.do("save")
+	time.Sleep(age)
+	s.Kill()
+	s.run()
+}
+
+// RestartFromLog has the server sync each write to an append-only file, kills it
+// after age, and starts it from that file. Nothing that it has answered is lost.
+func (s *Server) RestartFromLog(age time.Duration) {
+	s.t.Helper()
+	s.do("config", "set", "appendfsync", "always")
+	s.do("config", "set", "appendonly", "yes")
+	Eventually(s.t, patience, "the append-only file of "+s.Addr, func() bool {
+		state := s.admin.InfoMap(context.Background(), "persistence").Val()["Persistence"]
+		return state["aof_rewrite_in_progress"] == "0" && state["aof_rewrite_scheduled"] == "0"
+	})
+	time.Sleep(age)
+	s.Kill()
+	s.run("--appendonly", "yes")
+	s.do("config", "set", "appendonly", "no")
 }
 
 // Pause freezes the process. Its sockets stay open and its keys go on ageing.

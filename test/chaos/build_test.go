@@ -23,21 +23,27 @@ func buildWorker(t *testing.T, flags ...string) string {
 	return binary
 }
 
-// overlay returns a build flag that replaces one piece of one of the library's files.
-func overlay(t *testing.T, file, piece, replacement string) string {
+// A patch replaces one piece of one of the library's files.
+type patch struct{ file, piece, replacement string }
+
+// overlay returns a build flag that applies patches, each to another file.
+func overlay(t *testing.T, patches ...patch) string {
 	t.Helper()
-	path, err := filepath.Abs(filepath.Join("..", "..", file))
-	must(t, err)
-	source, err := os.ReadFile(path)
-	must(t, err)
-	if n := strings.Count(string(source), piece); n != 1 {
-		t.Fatalf("the patch no longer applies: %s has %q %d times", file, piece, n)
+	dir, replace := t.TempDir(), make(map[string]string)
+	for _, p := range patches {
+		path, err := filepath.Abs(filepath.Join("..", "..", p.file))
+		must(t, err)
+		source, err := os.ReadFile(path)
+		must(t, err)
+		if n := strings.Count(string(source), p.piece); n != 1 {
+			t.Fatalf("the patch no longer applies: %s has %q %d times", p.file, p.piece, n)
+		}
+		replace[path] = filepath.Join(dir, filepath.Base(path))
+		must(t, os.WriteFile(replace[path], []byte(strings.Replace(string(source), p.piece, p.replacement, 1)), 0o600))
 	}
-	dir := t.TempDir()
-	patched, config := filepath.Join(dir, "patched.go"), filepath.Join(dir, "overlay.json")
-	must(t, os.WriteFile(patched, []byte(strings.Replace(string(source), piece, replacement, 1)), 0o600))
-	text, err := json.Marshal(map[string]any{"Replace": map[string]string{path: patched}})
+	text, err := json.Marshal(map[string]any{"Replace": replace})
 	must(t, err)
+	config := filepath.Join(dir, "overlay.json")
 	must(t, os.WriteFile(config, text, 0o600))
 	return "-overlay=" + config
 }

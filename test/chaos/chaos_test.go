@@ -18,7 +18,6 @@ var (
 	seed         = flag.Uint64("seed", 1, "decides the faults and the workers' choices, but not their timing")
 	minFaults    = flag.Int("faults", 0, "go on until this many faults have struck, and each kind at least once")
 	acquisitions = flag.Int("acquisitions", 0, "go on until this many acquisitions have been made")
-	scatter      = flag.Int("scatter", 2, "how many of a worker's goroutines spread over many names")
 	busy         = flag.Float64("busy", 0.1, "the share of the time in which workers lock as fast as they can")
 	raceWorkers  = flag.Bool("race-workers", true, "build the workers with the race detector")
 )
@@ -28,7 +27,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	t.Parallel()
 	var total tally
 	t.Cleanup(func() { t.Log("in all: ", &total) })
-	for _, topology := range []plan.Topology{plan.Standalone, plan.Sentinel, plan.Cluster, plan.Quorum} {
+	for _, topology := range []plan.Topology{plan.Standalone, plan.Address, plan.Sentinel, plan.Cluster, plan.Quorum} {
 		t.Run(string(topology), func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, topology, binary, &total)
@@ -57,8 +56,22 @@ func TestCheckerCatchesAFailoverWithoutAcknowledgement(t *testing.T) {
 	s.mustBreak("failover to a replica that is behind", history.Exclusion)
 }
 
+// The build takes what it knows of the latest server that it has met to hold for
+// all, and keeps its connections to a primary that has lost its replica.
+func TestCheckerCatchesABuildThatRemembersReplicasByClient(t *testing.T) {
+	binary := buildWorker(t, overlay(t,
+		patch{"internal/primary/memory.go", "f.Reign), r.replicated\n", "f.Reign), m.oldest[len(m.oldest)-1].replicated\n"},
+		patch{"internal/transport/verdict.go", "if facts.Online == 0 && facts.Replicated {", "if false {"}))
+	t.Parallel()
+	s := newSite(t, plan.Address, binary, new(tally))
+	for _, w := range s.workers {
+		w.plan.Replicas = nil
+	}
+	s.mustBreak("moving address, with the old primary alive", history.Exclusion)
+}
+
 func TestCheckerCatchesABuildWithoutTheLossTimer(t *testing.T) {
-	binary := buildWorker(t, overlay(t, "internal/watchdog/watchdog.go", "return l.ward.Expire\n", "return func() {}\n"))
+	binary := buildWorker(t, overlay(t, patch{"internal/watchdog/watchdog.go", "return l.ward.Expire\n", "return func() {}\n"}))
 	t.Parallel()
 	newSite(t, plan.Standalone, binary, new(tally)).mustBreak("black hole", history.HolderHears, history.Exclusion)
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/testbed"
-	"github.com/redlatch/redlatch/test/chaos/history"
 	"github.com/redlatch/redlatch/test/chaos/plan"
 )
 
@@ -22,7 +21,7 @@ type fault struct {
 }
 
 var (
-	faults = slices.Concat(workerFaults, trafficFaults, serverFaults)
+	faults = slices.Concat(workerFaults, trafficFaults, serverFaults, restarts, failovers)
 
 	script = testbed.Command("evalsha", "eval")
 )
@@ -110,74 +109,4 @@ func traffic(least time.Duration, do func(*site, *testbed.Proxy) (undo func())) 
 			}
 		}
 	}
-}
-
-var serverFaults = []fault{
-	{name: "script flush", inject: func(s *site) func() {
-		for range 5 {
-			for _, server := range s.servers {
-				must(s.t, server.Admin().ScriptFlush(s.t.Context()).Err())
-			}
-			time.Sleep(s.upTo(50 * time.Millisecond))
-		}
-		return func() {}
-	}},
-	{name: "frozen server", inject: func(s *site) func() {
-		server := pick(s, s.servers)
-		server.Pause()
-		time.Sleep(s.upTo(plan.Lease))
-		return server.Resume
-	}},
-	// The server forgets its locks, and their holders go on until their next
-	// renewal, or their deadline at the latest.
-	{name: "restart of the only server", on: []plan.Topology{plan.Standalone}, inject: func(s *site) func() {
-		from := history.Now()
-		s.servers[0].Restart()
-		s.amnesties = append(s.amnesties, history.Amnesty{From: from, To: history.At(time.Now().Add(plan.Lease))})
-		return func() {}
-	}},
-	{name: "restart of a quorum's node", on: []plan.Topology{plan.Quorum}, inject: func(s *site) func() {
-		server := pick(s, s.servers)
-		server.Kill()
-		return server.Restart
-	}},
-	{name: "restart of a quorum's majority", on: []plan.Topology{plan.Quorum}, inject: func(s *site) func() {
-		for _, i := range s.Perm(len(s.servers))[:2] {
-			s.servers[i].Restart()
-		}
-		return func() {}
-	}},
-	{name: "restart of the replica", on: []plan.Topology{plan.Sentinel}, inject: func(s *site) func() {
-		s.sentinel.Replica.Kill()
-		return s.sentinel.Replica.Restart
-	}},
-	{name: "failover to a replica that is behind", on: []plan.Topology{plan.Sentinel}, inject: func(s *site) func() {
-		s.sentinel.FailoverBehind(s.upTo(plan.Lease))
-		return func() {}
-	}},
-	{name: "failover after a crash", on: []plan.Topology{plan.Sentinel, plan.Cluster}, inject: func(s *site) func() {
-		if s.sentinel != nil {
-			old := s.sentinel.Primary
-			old.Kill()
-			s.sentinel.Failover()
-			return old.Restart
-		}
-		old := s.cluster.Owner(s.anyLock())
-		old.Kill()
-		s.cluster.Failover(old)
-		return func() { old.Restart(); s.cluster.Settle() }
-	}},
-	{name: "planned failover", on: []plan.Topology{plan.Cluster}, inject: func(s *site) func() {
-		s.cluster.Failover(s.cluster.Owner(s.anyLock()))
-		return func() {}
-	}},
-	{name: "resharding", on: []plan.Topology{plan.Cluster}, inject: func(s *site) func() {
-		s.cluster.MigrateSlot(s.anyLock())
-		return s.cluster.BeginMigration(s.anyLock())
-	}},
-}
-
-func (s *site) anyLock() string {
-	kinds := slices.DeleteFunc(s.topology.Kinds(), func(kind string) bool { return kind == "all" || kind == "scattered" })
-	return plan.Name(pick(s, kinds), s.IntN(2) == 0)
 }

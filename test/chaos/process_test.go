@@ -23,7 +23,7 @@ import (
 type worker struct {
 	plan    plan.Plan
 	journal *history.Journal
-	proxies []*testbed.Proxy // one for each server, or none
+	proxies []*testbed.Proxy // one for each address that it uses, or none
 	*process
 }
 
@@ -40,11 +40,18 @@ func (s *site) newWorker(p plan.Plan, proxied bool) *worker {
 	journal, err := history.Open(p.Journal)
 	must(s.t, err)
 	w := &worker{plan: p, journal: journal}
-	if proxied {
+	through := func(server *testbed.Server, proxy *testbed.Proxy) {
+		proxy.Forget()
+		w.proxies, p.Proxies[server.Addr] = append(w.proxies, proxy), proxy.Addr
+	}
+	switch {
+	case s.pair != nil && proxied:
+		through(s.pair.Primary, s.pair.Primary.Proxy())
+	case s.pair != nil:
+		through(s.pair.Primary, s.pair.Primary.Relay())
+	case proxied:
 		for _, server := range s.servers {
-			proxy := server.Proxy()
-			proxy.Forget()
-			w.proxies, p.Proxies[server.Addr] = append(w.proxies, proxy), proxy.Addr
+			through(server, server.Proxy())
 		}
 	}
 	s.t.Cleanup(func() { s.kill(w) })

@@ -26,6 +26,7 @@ type site struct {
 	binary   string
 
 	servers  []*testbed.Server // those that hold locks
+	pair     *testbed.Replicated
 	sentinel *testbed.Sentinel
 	cluster  *testbed.Cluster
 	store    *testbed.Server
@@ -43,10 +44,13 @@ func newSite(t *testing.T, topology plan.Topology, binary string, total *tally) 
 		Rand: rand.New(rand.NewPCG(*seed, stream)), t: t, topology: topology, binary: binary,
 		store: testbed.Start(t), total: total, counted: map[*worker]int{},
 	}
-	p := plan.Plan{Topology: topology, Store: s.store.Addr, Scatter: *scatter, Busy: *busy, Phase: s.upTo(plan.Beat)}
+	p := plan.Plan{Topology: topology, Store: s.store.Addr, Busy: *busy, Phase: s.upTo(plan.Beat)}
 	switch topology {
 	case plan.Standalone:
 		s.servers = []*testbed.Server{testbed.Start(t)}
+	case plan.Address:
+		s.pair = testbed.StartReplicated(t)
+		s.servers = []*testbed.Server{s.pair.Primary, s.pair.Replica}
 	case plan.Quorum:
 		s.servers = []*testbed.Server{testbed.Start(t), testbed.Start(t), testbed.Start(t)}
 	case plan.Cluster:
@@ -64,13 +68,15 @@ func newSite(t *testing.T, topology plan.Topology, binary string, total *tally) 
 	}
 	for i := range workerCount {
 		p.Replicas = nil
-		if i%2 == 1 && (s.sentinel != nil || s.cluster != nil) {
+		if i%2 == 1 && s.replicated() {
 			p.Replicas = new(1)
 		}
 		s.workers = append(s.workers, s.newWorker(p, i < proxiedCount))
 	}
 	return s
 }
+
+func (s *site) replicated() bool { return s.pair != nil || s.sentinel != nil || s.cluster != nil }
 
 func (s *site) start() {
 	for _, w := range s.workers {
@@ -115,7 +121,7 @@ func (s *site) strike(faults ...fault) {
 
 // recover waits until the replicas are in sync and every worker is getting locks.
 func (s *site) recover() {
-	if s.sentinel != nil || s.cluster != nil {
+	if s.replicated() {
 		for _, server := range s.servers {
 			testbed.Eventually(s.t, plan.Patience, "replication on "+server.Addr, func() bool {
 				info := server.Admin().Info(s.t.Context(), "replication").Val()
@@ -123,8 +129,8 @@ func (s *site) recover() {
 			})
 		}
 	}
-	// By default a client asks for acknowledgement once it has seen a replica,
-	// and it looks once a second. A failover before that is outside the promise.
+	// A waiter that last asked before its primary had a replica trusts a grant by
+	// message, and it asks once a second. A failover before that is outside the promise.
 	time.Sleep(1100 * time.Millisecond)
 	before := map[*worker]int{}
 	for _, w := range s.workers {

@@ -43,9 +43,13 @@ func (s *site) judge() {
 			s.t.Errorf("no lock was ever taken as %q", kind)
 		}
 	}
+	contended, all := history.Contended(holds)
+	if 2*contended < all {
+		s.t.Errorf("only %d of %d acquisitions were contended, which tests too little", contended, all)
+	}
 	lost := len(slices.DeleteFunc(holds, func(h history.Hold) bool { return !h.Lost || h.Kind == history.Label{} }))
-	s.t.Logf("%v\n%d holds lost; %d violations; %d conflicts excused by a loss of data",
-		&s.tally, lost, len(verdict.Violations), verdict.Excused)
+	s.t.Logf("%v\n%d contended; %d holds lost; %d violations; %d conflicts excused by a loss of data",
+		&s.tally, contended, lost, len(verdict.Violations), verdict.Excused)
 }
 
 // leftovers lists the keys and channels of locks. Token counters stay for an hour.

@@ -92,7 +92,17 @@ func (v *Verdict) checkEpisodes(holds []Hold, excused func(Hold) bool) {
 
 func (v *Verdict) checkTokens(holds []Hold, excused func(Hold) bool) {
 	var before ledger
-	fenced := slices.DeleteFunc(slices.Clone(holds), func(h Hold) bool { return h.Token == 0 })
+	// A snapshot can bring back a spent ticket, whose token is then passed on and on.
+	revived := make(map[int64]bool)
+	var fenced []Hold
+	for _, h := range holds {
+		if h.Resumed && excused(h) {
+			revived[h.Token] = true
+		}
+		if h.Token != 0 && (!h.Resumed || !revived[h.Token]) {
+			fenced = append(fenced, h)
+		}
+	}
 	for chunk := range slices.Chunk(fenced, 512) {
 		if !rises(before, chunk, excused) {
 			v.add(TokensRise, chunk, func(part []Hold) bool { return rises(before, part, excused) })

@@ -44,6 +44,7 @@ func (l Label) String() string { return string(bytes.TrimRight(l[:], "\x00")) }
 // came first. While it is open End is the deadline, which is what stands if the
 // process is killed.
 type Hold struct {
+	Asked      Instant // when its call began
 	Start, End Instant
 	Token      int64
 	Lock       Label

@@ -25,6 +25,7 @@ type Topology string
 // The topologies.
 const (
 	Standalone Topology = "standalone"
+	Address    Topology = "address" // a primary and a replica, behind one address that moves
 	Sentinel   Topology = "sentinel"
 	Cluster    Topology = "cluster"
 	Quorum     Topology = "quorum"
@@ -60,7 +61,6 @@ type Plan struct {
 	Proxies  map[string]string // what to dial in place of a server
 	Replicas *int              // for WithReplicas; nil for the default
 	PollOnly bool
-	Scatter  int           // goroutines that spread over many names
 	Busy     float64       // the share of each Beat in which the quick locks are used
 	Phase    time.Duration // of the Beat, the same for all workers of a deployment
 	Journal  string

@@ -26,6 +26,10 @@ const (
 	deafTicks = 50
 )
 
+// At most one acquisition in so many is of a name that is mostly free. Those would
+// outnumber the contended ones by far.
+const scatterShare = 10
+
 var pid = int32(os.Getpid())
 
 // An actor is a goroutine that takes one kind of lock over and over.
@@ -34,11 +38,12 @@ type actor struct {
 	*rand.Rand
 	kind, name string
 	slow       bool
+	asked      history.Instant // when its latest call began
 }
 
 func (w *worker) cast() []*actor {
 	// Several on one name stand in line in memory, and hand over there.
-	crowds := map[string]int{"mutex": 3, "scattered": w.Scatter - 1, "read": 2, "semaphore": 1, "fenced": 1, "write": 1}
+	crowds := map[string]int{"mutex": 3, "scattered": 1, "read": 2, "semaphore": 1, "fenced": 1, "write": 1}
 	var actors []*actor
 	for _, kind := range w.Topology.Kinds() {
 		for i := range 2 + crowds[kind] {
@@ -50,7 +55,12 @@ func (w *worker) cast() []*actor {
 
 func (a *actor) run() {
 	for a.running.Err() == nil {
-		roles[a.kind](a)
+		a.asked = history.Now()
+		if a.kind == "scattered" && a.scattered.Load()*scatterShare > int64(a.journal.Len()) {
+			time.Sleep(5 * time.Millisecond)
+		} else {
+			roles[a.kind](a)
+		}
 		if into := (time.Duration(history.Now()) + a.Phase) % plan.Beat; float64(into) > a.Busy*float64(plan.Beat) {
 			time.Sleep(plan.Beat - into)
 		}
@@ -100,9 +110,13 @@ var (
 // shows as ErrUnavailable, and is never allowed.
 func (a *actor) expect(err error, allowed ...error) {
 	matches := func(target error) bool { return errors.Is(err, target) }
-	if err != nil && (!slices.ContainsFunc(allowed, matches) || strings.Contains(err.Error(), "user_script")) {
+	if err != nil && (!slices.ContainsFunc(allowed, matches) || brokenScript(err)) {
 		log.Fatalf("%s: unexpected error: %v", a.kind, err)
 	}
+}
+
+func brokenScript(err error) bool {
+	return strings.Contains(err.Error(), "user_script") && !strings.Contains(err.Error(), "the server is full")
 }
 
 func (a *actor) unlock(h *redlatch.Hold) { a.expect(h.Unlock(), mishaps...) }
@@ -118,7 +132,7 @@ func (a *actor) enter(h *redlatch.Hold, locks ...history.Hold) stay {
 	s := stay{hold: h}
 	locks[0].Kind = history.NewLabel(a.kind)
 	for _, l := range locks {
-		l.Start, l.PID = history.Now(), pid
+		l.Asked, l.Start, l.PID = a.asked, history.Now(), pid
 		s.records = append(s.records, a.journal.Add(l, history.At(h.ValidUntil())))
 	}
 	return s

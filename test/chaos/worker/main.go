@@ -20,6 +20,7 @@ import (
 	"os"
 	"runtime/pprof"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -36,6 +37,8 @@ type worker struct {
 	journal *history.Journal
 	store   *redis.Client
 	running context.Context
+
+	scattered atomic.Int64 // calls for names that are mostly free, counted as the journal is
 }
 
 func main() {
@@ -45,6 +48,7 @@ func main() {
 	var err error
 	w.journal, err = history.Open(w.Journal)
 	must(err)
+	w.scattered.Store(int64(w.journal.Len() / scatterShare))
 	w.locks, err = w.connect()
 	must(err)
 	// A write must not be sent twice, however long this process is paused.

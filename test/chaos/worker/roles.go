@@ -34,7 +34,8 @@ var roles = map[string]func(*actor){
 func (a *actor) locker(kind string) (redlatch.Locker, history.Hold) {
 	name := plan.Name(kind, a.slow)
 	if kind == "scattered" { // mostly free, so calls share batches and take the script's short way
-		name += "." + strconv.Itoa(a.IntN(128*a.Scatter))
+		name += "." + strconv.Itoa(a.IntN(256))
+		a.scattered.Add(1)
 	}
 	record := history.Hold{Lock: history.NewLabel(name)}
 	switch kind {
@@ -109,6 +110,7 @@ func (a *actor) write() {
 }
 
 func (a *actor) reenter(outer *redlatch.Hold, l redlatch.Locker) *redlatch.Hold {
+	a.asked = history.Now()
 	h, err := l.Lock(outer.Context())
 	a.expect(err, mishaps...)
 	if h != nil && h.Depth() != 2 {
