@@ -3,6 +3,7 @@
 package cli_test
 
 import (
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,6 +67,7 @@ func TestDoctorJudgesSettings(t *testing.T) {
 	set("maxmemory-policy", "noeviction")
 	set("maxmemory", "1")
 	u.diagnose(1, "warning eviction: .*of maxmemory is used")
+	u.diagnose(1, "danger locking: .*the server is full.*raise maxmemory")
 }
 
 func TestDoctorNamesRefusedCommands(t *testing.T) {
@@ -122,4 +124,76 @@ func TestDoctorKnowsAQuorum(t *testing.T) {
 	newUser(t, append(urls, testbed.Start(t).URL())...).diagnose(0, "warning quorum")
 	servers[2].Kill()
 	u.diagnose(1, "danger server: .*refused")
+}
+
+func TestDoctorCallsNothingSafeThatItCouldNotCheck(t *testing.T) {
+	t.Parallel()
+	pair := testbed.StartReplicated(t)
+	for omitted, unknown := range map[string][]string{
+		`.*`: {"server", "eviction", "persistence", "replicas"},
+		`role|connected_slaves|slave\d|master_\w+`: {"server", "replicas"},
+		`maxmemory_policy`:                         {"eviction"},
+	} {
+		proxy := pair.Primary.Proxy()
+		fields := regexp.MustCompile(`(?m)^(` + omitted + `):.*\n`)
+		proxy.RewriteInfo(func(info string) string { return fields.ReplaceAllString(info, "") })
+		u := newUser(t, proxy.URL())
+		for _, check := range unknown {
+			u.diagnose(0, "warning "+check+": .*known")
+		}
+	}
+
+	proxy := pair.Primary.Proxy()
+	proxy.Reject(testbed.Command("wait"), "ERR unknown command 'wait'")
+	newUser(t, proxy.URL()).diagnose(0, "warning replicas: 1 connected, but WAIT fails")
+
+	servers, urls := startQuorum(t)
+	nameless := servers[0].Proxy()
+	nameless.Reject(testbed.Command("info"), "ERR unknown command 'info'")
+	newUser(t, nameless.URL(), urls[1], urls[2]).diagnose(0, "warning quorum: .*not known to differ")
+}
+
+func TestDoctorJudgesOtherServersAsTheManualDoes(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../../docs/deployment.md")
+	must(t, err)
+	server := testbed.Start(t)
+	for _, c := range []struct {
+		field, row string
+		status     int
+		finding    string
+	}{
+		{"kvrocks_version:2.14.0", "Kvrocks.*tested", 0, "ok server: Kvrocks"},
+		{"dragonfly_version:df-v1.30", "Dragonfly.*expected.*allow-undeclared-keys", 0, "warning server: Dragonfly.*allow-undeclared-keys"},
+		{"garnet_version:1.0", "Garnet.*unsafe.*lua-transaction-mode", 0, "warning server: Garnet.*two holders.*lua-transaction-mode"},
+		{"upstash_version:1.13", "Upstash.*unsafe", 0, "warning server: Upstash.*can lose a lock"},
+		{"rlec_version:7.4", "Active-Active.*unsafe", 0, "warning server: Redis Enterprise.*Active-Active"},
+		{"role:active-replica", "KeyDB.*unsafe", 1, "danger server: .*several servers"},
+	} {
+		if !regexp.MustCompile(`(?m)^\| .*` + c.row).Match(manual) {
+			t.Errorf("the manual has no row that matches %s", c.row)
+		}
+		proxy := server.Proxy()
+		proxy.RewriteInfo(func(info string) string { return c.field + "\r\n" + info })
+		newUser(t, proxy.URL()).diagnose(c.status, c.finding)
+	}
+}
+
+func TestDoctorFindsAProxyWhoseINFOIsAnotherServers(t *testing.T) {
+	t.Parallel()
+	other := testbed.Start(t).Admin().Info(t.Context()).Val()
+	proxy := testbed.Start(t).Proxy()
+	proxy.RewriteInfo(func(string) string { return other })
+	u := newUser(t, proxy.URL())
+	u.diagnose(0, "warning routing: keys are spread")
+	u.diagnose(0, "warning replicas: they are unknown")
+}
+
+func TestDoctorKnowsThatAReplicaHasLeft(t *testing.T) {
+	t.Parallel()
+	pair := testbed.StartReplicated(t)
+	pair.Replica.Kill()
+	u := newUser(t, pair.Primary.URL())
+	u.diagnose(1, "danger replicas: one has left.*--replicas 0")
+	u.diagnose(0, "warning replicas: one has left", "--replicas", "0")
 }

@@ -192,6 +192,23 @@ func TestProxyThatHangsUpOnINFO(t *testing.T) {
 	works(t, locktest.New(t, p.Client(), redlatch.WithReplicas(0, 0), redlatch.WithPollOnly()), locktest.New(t, s.Client()))
 }
 
+// A proxy before several servers sends INFO to one, and a script to that of its first key.
+func TestCallsAreNotMergedWhereINFOComesFromAnotherServerThanScripts(t *testing.T) {
+	t.Parallel()
+	other := testbed.Start(t).Admin().Info(t.Context()).Val()
+	p := testbed.Start(t).Proxy()
+	p.RewriteInfo(func(string) string { return other })
+	var log journal
+	c := locktest.New(t, p.Client(), log.option())
+	testbed.Eventually(t, locktest.Promptly, "a warning", func() bool {
+		cycle(t, distinct(c, 200))
+		return log.says("keys are spread over several servers")
+	})
+	if n := p.Count(locktest.Merged); n > 0 {
+		t.Errorf("%d scripts carried several locks", n)
+	}
+}
+
 func TestLoneCycleWithAReplicaIsTwoRoundTrips(t *testing.T) {
 	const cycles = 20
 	p := replicated(t).Primary.Proxy()

@@ -10,14 +10,20 @@ import (
 
 func (n *node) findings() []Finding {
 	if n.unreachable != nil {
-		fix := "Check the address, the credentials and the certificates, and that the server is up."
+		fix := "Check the address, the credentials and the certificates, and that the server is up. A proxy must answer HELLO."
 		return []Finding{found(Danger, fix, "%v", n.unreachable).about(n.label, "server")}
 	}
 	var all []Finding
 	add := func(check string, f Finding) { all = append(all, f.about(n.label, check)) }
 	server := n.checkServer()
 	add("server", server)
-	if n.version() != "" && server.Level != Danger {
+	if server.Level != Danger {
+		if n.mayBeProxied() {
+			add("routing", n.checkRouting())
+		}
+		if n.spread() {
+			n.info = "" // It describes only one of the servers.
+		}
 		add("eviction", n.checkEviction())
 		add("persistence", n.checkPersistence())
 		add("replicas", n.checkReplicas())
@@ -29,32 +35,14 @@ func (n *node) findings() []Finding {
 	return all
 }
 
-func (n *node) version() string { return cmp.Or(n.info["valkey_version"], n.info["redis_version"]) }
-
-func (n *node) checkServer() Finding {
-	var major, minor int
-	_, err := fmt.Sscanf(n.version(), "%d.%d", &major, &minor)
-	mode := cmp.Or(n.info["redis_mode"], n.info["server_mode"])
-	switch {
-	case err != nil:
-		return found(Warning, "Allow INFO, or check those three with the provider.",
-			"it does not describe itself, so its eviction policy, persistence and replicas are unknown")
-	case major < 6 || major == 6 && minor < 2:
-		return found(Danger, "Upgrade to 6.2 or later.", "version %s lacks commands that the locks use", n.version())
-	case mode == "sentinel":
-		return found(Danger, "Use redis+sentinel://HOST:PORT?master_name=NAME.", "this is a Sentinel, which stores nothing")
-	case mode == "cluster" && n.topology != connect.Cluster:
-		return found(Danger, "Use redis+cluster://HOST:PORT.", "this is one node of a cluster, which has only some of the keys")
-	case n.info["role"] == "slave":
-		return found(Danger, "Connect to its primary.", "this is a replica")
-	}
-	return fine("version %s, %s", n.version(), mode)
-}
-
 func (n *node) checkEviction() Finding {
 	const fix = "CONFIG SET maxmemory-policy noeviction, or keep locks on a server that is not a cache."
-	policy, limit, used := n.info["maxmemory_policy"], n.number("maxmemory"), n.number("used_memory")
+	policy, limit, used := n.info.Field("maxmemory_policy"), n.info.Number("maxmemory"), n.info.Number("used_memory")
 	switch {
+	case n.info.Field(kvrocks) != "":
+		return fine("Kvrocks keeps its keys on disk, and evicts none")
+	case policy == "":
+		return found(Warning, "Make sure with the provider that no key is evicted.", "the policy is unknown, and most can evict a lock that is held")
 	case policy != "noeviction" && limit > 0:
 		return found(Danger, fix, "%s can evict a lock that is held, and let a second holder in", policy)
 	case policy != "noeviction":
@@ -68,7 +56,7 @@ func (n *node) checkEviction() Finding {
 
 func (n *node) checkPersistence() Finding {
 	const always = "set appendonly yes and appendfsync always"
-	appends := n.info["aof_enabled"] == "1"
+	appends := n.info.Field("aof_enabled") == "1"
 	switch {
 	case appends && n.appendfsync == "always":
 		return fine("locks survive a restart")
@@ -79,26 +67,41 @@ func (n *node) checkPersistence() Finding {
 	if len(n.config.URLs) > 1 {
 		fix = fmt.Sprintf("Give every client --restart-guard %v (WithRestartGuard), or %s.", n.lease, always)
 	}
-	if appends {
+	if n.info.Field("aof_enabled") == "" {
+		return found(Warning, fix, "it is unknown whether a restart forgets locks that are held")
+	} else if appends {
 		return found(Warning, fix, "appendfsync is %s, so a power cut can forget locks that are held", cmp.Or(n.appendfsync, "unknown"))
 	}
 	return found(Warning, fix, "a restart forgets locks that are held")
 }
 
 func (n *node) checkReplicas() Finding {
-	have, want := n.number("connected_slaves"), n.config.Replicas
+	have, want := n.facts.Online, n.config.Replicas
 	acks := int64(1)
 	if want != nil {
 		acks = int64(*want)
 	}
 	switch {
+	case n.info.ReplicasUnknown() && (want == nil || acks == 0):
+		return found(Warning, "Ask the provider how many there are, and give that as --replicas (WithReplicas), or use fencing tokens.",
+			"they are unknown, and none acknowledges a lock, so a failover can lose it")
+	case n.info.ReplicasUnknown():
+		return found(Warning, "Make sure with the provider that there are no more.",
+			"they are unknown, and a failover to any but the %d that acknowledge a lock can lose it", acks)
 	case want != nil && acks > have:
 		return found(Danger, "Connect more replicas, or lower --replicas.",
 			"%d must acknowledge each lock, but %d are connected", acks, have)
+	case have == 0 && n.facts.Replicated && want == nil:
+		return found(Danger, "Reconnect it, or connect to the new primary. If it is gone for good, use --replicas 0 (WithReplicas).",
+			"one has left, and may have taken this server's place, so no lock is granted")
+	case have == 0 && n.facts.Replicated:
+		return found(Warning, "Make sure that it is gone for good.", "one has left, and may have taken this server's place")
 	case have == 0 && n.topology != connect.Standalone:
 		return found(Warning, "Connect a replica.", "none is connected, so nothing can take over from this primary")
 	case have == 0:
-		return fine("none, so no failover can lose a lock")
+		return fine("it lists none")
+	case acks > 0 && n.refused["WAIT"] != nil:
+		return found(Warning, "Allow +wait, or use fencing tokens.", "%d connected, but WAIT fails, so a failover can lose a lock", have)
 	case acks < have:
 		return found(Warning, fmt.Sprintf("Use --replicas %d (WithReplicas), or fencing tokens.", have),
 			"%d of %d acknowledge each lock, and a failover to another can lose it", acks, have)
@@ -107,7 +110,7 @@ func (n *node) checkReplicas() Finding {
 }
 
 func (n *node) checkCommands() []Finding {
-	const pubsub = "Allow +@pubsub and the channels &* in the ACL."
+	const pubsub = "Allow +@pubsub and the channels &* in the ACL, or where that cannot be done, use WithPollOnly."
 	var refusals []Finding
 	for _, c := range []struct{ name, cost, fix string }{
 		{"SUBSCRIBE", "waiters poll, about once a second", pubsub},
@@ -139,13 +142,18 @@ func (n *node) checkLatency() Finding {
 }
 
 func checkQuorum(size int, nodes []*node) Finding {
-	labels := map[string]string{}
+	labels, nameless := map[string]string{}, ""
 	for _, n := range nodes {
-		id := n.info["run_id"]
+		id := cmp.Or(n.info.Field("run_id"), n.facts.Reign)
 		if other, ok := labels[id]; ok && id != "" {
 			return found(Danger, "Name each server once.", "%s and %s are the same server", other, n.label)
 		}
-		labels[id] = n.label
+		if labels[id] = n.label; id == "" {
+			nameless = n.label
+		}
+	}
+	if nameless != "" {
+		return found(Warning, "Make sure that each URL leads to another server.", "%s gives no id, so the servers are not known to differ", nameless)
 	}
 	if size%2 == 0 {
 		return found(Warning, "Use an odd number of servers.", "%d servers survive no more failures than %d", size, size-1)

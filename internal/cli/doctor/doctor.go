@@ -75,7 +75,7 @@ func Examine(ctx context.Context, conn *connect.Conn, config connect.Config, lea
 		findings = append(findings, checkQuorum(len(conn.Targets), nodes).about("", "quorum"))
 	}
 	if reached {
-		findings = append(findings, tryLocks(ctx, conn).about("", "locking"))
+		findings = append(findings, tryLocks(ctx, conn, lease).about("", "locking"))
 	}
 	return findings, reached
 }
