@@ -60,7 +60,7 @@ func closed(name string) error { return failure(name, ErrClosed, "the client is 
 // latest obstacle if there was one, but matches only the context's error.
 func interrupted(ctx context.Context, name string, last error) error {
 	if obstacle, ok := errors.AsType[*lockError](last); ok {
-		return failure(name, ctx.Err(), "gave up: %w (%v)", context.Cause(ctx), obstacle.detail) //nolint:errorlint // See above.
+		return failure(name, ctx.Err(), "gave up: %w (%v)", context.Cause(ctx), obstacle.detail)
 	}
 	return failure(name, ctx.Err(), "gave up: %w", context.Cause(ctx))
 }

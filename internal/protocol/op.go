@@ -122,7 +122,8 @@ func (op *Op) sideKeys() []string {
 
 func (op *Op) call() transport.Call {
 	c := op.Claim
-	script, args := lockScript, []any(nil)
+	var args []any
+	script := lockScript
 	if op.onLatch() {
 		script, args = latchScript, []any{string(op.Verb), c.Owner, op.Number, string(op.Mark)}
 	} else {

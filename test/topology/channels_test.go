@@ -62,7 +62,10 @@ func TestNamesakeInAnotherDatabaseDoesNotMakeAWaiterSpin(t *testing.T) {
 		"Mutex":  {hold, func(ctx context.Context, c *redlatch.Client) { _, _ = c.Mutex("x").Lock(ctx) }, lock},
 		"Writer": {hold, func(ctx context.Context, c *redlatch.Client) { _, _ = c.RWMutex("x").Writer().Lock(ctx) }, func(c *redlatch.Client) error { return use(c.RWMutex("x").Reader()) }},
 		"Follow": {hold, func(ctx context.Context, c *redlatch.Client) {
-			for range c.Election("x").Follow(ctx) {
+			for _, err := range c.Election("x").Follow(ctx) {
+				if err != nil {
+					return
+				}
 			}
 		}, lock},
 		"Latch": {
