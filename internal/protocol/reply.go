@@ -125,7 +125,7 @@ func decodeValue(op *Op, value any) Reply {
 	case "status":
 		return Reply{Status: a.status(), Key: a.text(5)}
 	case "error":
-		return decodeError(op, a.text(1))
+		return decodeError(op, strings.TrimSpace(a.text(1))) // Redis 6.2 leaves the line end on some errors.
 	}
 	return Reply{Outcome: Failed, Err: fmt.Errorf("unexpected reply %v", value)}
 }
