@@ -125,19 +125,19 @@ func decodeValue(op *Op, value any) Reply {
 	case "status":
 		return Reply{Status: a.status(), Key: a.text(5)}
 	case "error":
-		return decodeError(op, strings.TrimSpace(a.text(1))) // Redis 6.2 leaves the line end on some errors.
+		return decodeError(op, scriptError(a.text(1)))
 	}
 	return Reply{Outcome: Failed, Err: fmt.Errorf("unexpected reply %v", value)}
 }
 
-func decodeError(op *Op, text string) Reply {
+func decodeError(op *Op, err scriptError) Reply {
 	switch {
-	case !transport.WrongType(scriptError(text)):
-		return failed(op, scriptError(text))
+	case !transport.WrongType(err):
+		return failed(op, err)
 	case op.Verb == Renew || op.Verb == Release || op.Verb == Force:
 		return Reply{Outcome: NotHeld}
 	}
-	_, why, _ := strings.Cut(text, "WRONGTYPE ")
+	_, why, _ := strings.Cut(err.Error(), "WRONGTYPE ")
 	return Reply{Outcome: WrongKind, Err: errors.New(why)}
 }
 
@@ -168,7 +168,8 @@ func lacking(op *Op, command string, err error) Reply {
 // A scriptError is the server's refusal of a command inside the script.
 type scriptError string
 
-func (e scriptError) Error() string { return string(e) }
+// Error leaves out the line end that Redis 6.2 gives some of them.
+func (e scriptError) Error() string { return strings.TrimSpace(string(e)) }
 
 // RedisError makes it a redis.Error.
 func (scriptError) RedisError() {}
