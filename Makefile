@@ -1,6 +1,9 @@
 GOLANGCI_VERSION := 2.15.0
 GOBIN := $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 GOLANGCI := $(GOBIN)/golangci-lint
+APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+# The commit whose API and stored format must keep working.
+RELEASED := 6a40543
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
 
 # The packages to test, and more flags for go test: make test TESTFLAGS='-run Mutex'
@@ -24,6 +27,10 @@ apt = sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 BENCHFLAGS ?= -svg ../docs/bench.svg
 # make chaos CHAOSFLAGS='-seed 7'. docs/guarantees.md has the flags of a long run.
 CHAOSFLAGS ?=
+# make sim SEED=7 replays a seed. docs/guarantees.md has the flags of a long run.
+SEED ?=
+SIMFLAGS ?= -contended 100000
+SIM = go test -count 1 -timeout 0 ./internal/sim
 # The first is the one that the benchmark runs.
 REDISSON_VERSIONS ?= 4.8.0 3.52.0
 BENCH_REDISSON = $(firstword $(REDISSON_VERSIONS))
@@ -31,10 +38,26 @@ BENCH_JAVA = $(CURDIR)/interop/target/$(BENCH_REDISSON)
 HAVE_JAVA = $(shell command -v javac >/dev/null && command -v mvn)
 
 .PHONY: test test-servers test-compatible lint need-redis need-twemproxy need-golangci
-.PHONY: bench test-bench interop need-java chaos
+.PHONY: bench test-bench interop need-java chaos sim sim-long sim-exhaustive mutants apidiff
 
-test: need-redis
+# The simulator is left out of a run that has been narrowed.
+test: need-redis $(if $(filter-out ./...,$(PACKAGES))$(TESTFLAGS),,sim)
 	$(GO_TEST)
+
+sim:
+	@$(if $(SEED),go run ./internal/sim/replay -seed $(SEED),$(SIM))
+
+sim-long:
+	$(SIM) -v -run NewSeeds $(SIMFLAGS)
+
+sim-exhaustive:
+	$(SIM) -v -run EveryOrder -deep
+
+mutants:
+	go test -count 1 -timeout 2h -v $(TESTFLAGS) ./test/mutants -mutate
+
+apidiff:
+	test/apidiff $(RELEASED) $(APIDIFF)
 
 # The system's server first, then each of SERVERS.
 test-servers: test $(addprefix test-on-,$(SERVERS))
@@ -66,7 +89,8 @@ test-bench: need-redis
 
 chaos: need-redis
 	go test -tags chaos ./test/chaos/history
-	REDLATCH_TEST_REQUIRE=1 go test -tags chaos -parallel 16 -count 1 -timeout 2h -v $(TESTFLAGS) ./test/chaos $(CHAOSFLAGS)
+	REDLATCH_TEST_REQUIRE=1 go test -tags chaos -parallel 16 -count 1 -timeout 2h -v $(TESTFLAGS) ./test/chaos \
+		-released $(RELEASED) $(CHAOSFLAGS)
 
 interop: $(addprefix interop-,$(REDISSON_VERSIONS))
 

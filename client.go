@@ -2,25 +2,27 @@ package redlatch
 
 import (
 	"context"
+	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/redlatch/redlatch/internal/protocol"
-	"github.com/redlatch/redlatch/internal/quorum"
-	"github.com/redlatch/redlatch/internal/transport"
-	"github.com/redlatch/redlatch/internal/turnstile"
-	"github.com/redlatch/redlatch/internal/wakeup"
-	"github.com/redlatch/redlatch/internal/watchdog"
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/driver/goredis"
+	"github.com/redlatch/redlatch/internal/engine"
+	"github.com/redlatch/redlatch/internal/pubsub"
+	"github.com/redlatch/redlatch/internal/route"
+	"github.com/redlatch/redlatch/internal/sched"
+	"github.com/redlatch/redlatch/internal/store"
+	"github.com/redlatch/redlatch/internal/store/quorum"
+	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
 const (
 	closeTimeout = 500 * time.Millisecond
-	// patience is how long a single attempt on a quorum waits for a slow node
-	// whose answer matters.
-	patience = 250 * time.Millisecond
 	// troubleEvery is the least time between two log lines about an outage.
 	troubleEvery = 30 * time.Second
 )
@@ -32,19 +34,16 @@ type Client struct {
 	life context.Context // ends on Close
 	stop context.CancelFunc
 
-	store   protocol.Store
-	quorum  bool
-	nodes   []*protocol.Node
-	senders []*transport.Sender
-	hubs    []*wakeup.Hub // none with WithPollOnly
+	clock  *sched.Real
+	engine *engine.Engine
+	store  store.Store
+	nodes  []*redisstore.Store // one, unless it is a quorum
+	quorum bool
+	owners *redisstore.Owners
 
-	owners   *protocol.Owners
-	watchdog *watchdog.Watchdog
-	lines    turnstile.Lines[lineKey, bid, gift]
-	asking   atomic.Int64 // acquisitions under way
-	yielded  atomic.Pointer[yield]
-
-	troubledAt atomic.Pointer[time.Time] // when an outage was last logged
+	// busy counts the calls that may yet have something to take back from Redis.
+	busy       atomic.Int64
+	troubledAt atomic.Int64 // the core.Instant at which an outage was last logged, or zero
 }
 
 // New returns a Client on a server, a Sentinel group or a cluster. It does no
@@ -61,22 +60,11 @@ func NewQuorum(nodes []redis.UniversalClient, opts ...ClientOption) (*Client, er
 		return nil, invalid("a quorum needs 1 to %d nodes, not %d", quorum.MaxNodes, len(nodes))
 	}
 	for i, node := range nodes {
-		if j := slices.IndexFunc(nodes[:i], func(other redis.UniversalClient) bool { return sameServer(node, other) }); j >= 0 {
+		if j := slices.IndexFunc(nodes[:i], func(other redis.UniversalClient) bool { return goredis.SameServer(node, other) }); j >= 0 {
 			return nil, invalid("nodes %d and %d of the quorum are the same server", j+1, i+1)
 		}
 	}
 	return newClient(nodes, true, opts)
-}
-
-func sameServer(a, b redis.UniversalClient) bool {
-	x, _ := a.(*redis.Client)
-	y, _ := b.(*redis.Client)
-	if x == nil || y == nil {
-		cluster, _ := a.(*redis.ClusterClient)
-		return cluster != nil && b == cluster
-	}
-	// Every Sentinel client has this word for an address.
-	return x == y || x.Options().Addr == y.Options().Addr && x.Options().Addr != "FailoverClient"
 }
 
 func newClient(nodes []redis.UniversalClient, isQuorum bool, opts []ClientOption) (*Client, error) {
@@ -84,26 +72,34 @@ func newClient(nodes []redis.UniversalClient, isQuorum bool, opts []ClientOption
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{config: cfg, quorum: isQuorum, owners: protocol.NewOwners(), watchdog: watchdog.New(cfg.watchdogLease)}
-	for _, rdb := range nodes {
-		sender, err := transport.New(rdb, cfg.transport)
+	c := &Client{config: cfg, clock: sched.New(), quorum: isQuorum, owners: redisstore.NewOwners()}
+	c.life, c.stop = context.WithCancel(context.Background())
+	var voters []quorum.Node
+	for i, rdb := range nodes {
+		d, err := goredis.New(rdb)
 		if err != nil {
+			c.stop()
 			return nil, invalid("%v", err)
 		}
-		c.senders = append(c.senders, sender)
-	}
-	c.life, c.stop = context.WithCancel(context.Background())
-	for i, sender := range c.senders {
-		c.nodes = append(c.nodes, protocol.NewNode(c.life, sender, i))
+		router := route.New(d, c.clock, cfg.servers)
+		settings := redisstore.Config{Index: i, RestartGuard: cfg.restartGuard}
 		if !cfg.pollOnly {
-			c.hubs = append(c.hubs, wakeup.NewHub(c.life, sender))
+			settings.Hub = pubsub.NewHub(c.life, router)
 		}
+		node := redisstore.New(router, settings)
+		c.nodes, voters = append(c.nodes, node), append(voters, node)
 	}
 	if c.store = c.nodes[0]; isQuorum {
-		c.store = quorum.New(c.nodes, cfg.restartGuard)
+		c.store = quorum.New(voters, c.clock)
 	}
+	c.engine = engine.New(core.Config{
+		WatchdogLease: cfg.watchdogLease, Quorum: isQuorum, PermanentTokens: cfg.permanentTokens,
+		NewOwner: c.owners.Next, Jitter: jitter,
+	}, c.store, c.clock, func(key string, f core.Failure) { c.noteTrouble(errorOf(c.name(key), f)) })
 	return c, nil
 }
+
+func jitter(upTo time.Duration) time.Duration { return rand.N(upTo + 1) }
 
 // Close ends all waits with [ErrClosed], and all holds with an error that
 // matches both [ErrLost] and ErrClosed. It releases nothing under running work:
@@ -112,7 +108,10 @@ func newClient(nodes []redis.UniversalClient, isQuorum bool, opts []ClientOption
 // Close takes at most half a second, and leaves the Redis client open.
 func (c *Client) Close() error {
 	c.stop()
-	c.watchdog.Stop()
+	c.engine.Close()
+	for _, node := range c.nodes {
+		node.Close()
+	}
 	// A process often exits next, so let the waiters withdraw from Redis first.
 	for start := time.Now(); !c.settled() && time.Since(start) < closeTimeout; {
 		time.Sleep(time.Millisecond)
@@ -121,7 +120,7 @@ func (c *Client) Close() error {
 }
 
 func (c *Client) settled() bool {
-	return c.asking.Load() == 0 && !slices.ContainsFunc(c.nodes, func(n *protocol.Node) bool { return !n.Settled() })
+	return c.busy.Load() == 0 && !slices.ContainsFunc(c.nodes, func(n *redisstore.Store) bool { return !n.Settled() })
 }
 
 func (c *Client) isClosed() bool { return c.life.Err() != nil }
@@ -132,26 +131,16 @@ func (c *Client) key(name string) (string, error) {
 		return "", failure(name, ErrInvalid, "a name must have 1 to %d bytes, not %d", maxName, len(name))
 	}
 	key := c.prefix + name
-	if err := protocol.CheckKey(key); err != nil {
+	if err := redisstore.CheckKey(key); err != nil {
 		return "", failure(name, ErrInvalid, "%w", err)
 	}
 	return key, nil
 }
 
-// start sends op, and returns where its reply will come.
-func (c *Client) start(op protocol.Op) <-chan protocol.Reply {
-	replies := make(chan protocol.Reply, 1)
-	c.store.Do(op, func(r protocol.Reply) { replies <- r })
-	return replies
-}
+// name is the reverse of key.
+func (c *Client) name(key string) string { return key[len(c.prefix):] }
 
-// call sends op and waits for its reply, which must be OK.
-func (c *Client) call(ctx context.Context, name string, op protocol.Op) (protocol.Reply, error) {
-	if err := c.usable(ctx, name); err != nil {
-		return protocol.Reply{}, err
-	}
-	return c.receive(ctx, name, c.start(op))
-}
+func (c *Client) log() *slog.Logger { return c.servers.Logger }
 
 func (c *Client) usable(ctx context.Context, name string) error { return c.stopped(ctx, name, nil) }
 
@@ -167,34 +156,13 @@ func (c *Client) stopped(ctx context.Context, name string, last error) error {
 	return nil
 }
 
-func (c *Client) receive(ctx context.Context, name string, replies <-chan protocol.Reply) (protocol.Reply, error) {
-	select {
-	case r := <-replies:
-		if r.Outcome != protocol.OK {
-			return r, refusal(name, r)
-		}
-		return r, nil
-	case <-ctx.Done():
-	case <-c.life.Done():
-	}
-	return protocol.Reply{}, c.stopped(ctx, name, refusal(name, c.unanswered()))
-}
-
-// unanswered stands in for a reply that has not come.
-func (c *Client) unanswered() protocol.Reply {
-	if c.quorum {
-		return noAnswer
-	}
-	return protocol.Reply{Outcome: protocol.Failed, Err: c.senders[0].Silence()}
-}
-
 // noteTrouble logs an outage that a call is waiting out.
 func (c *Client) noteTrouble(err error) {
 	if !outage(err) {
 		return
 	}
-	now := time.Now()
-	if last := c.troubledAt.Load(); (last == nil || now.Sub(*last) >= troubleEvery) && c.troubledAt.CompareAndSwap(last, &now) {
-		c.transport.Logger.Warn("redlatch: waiting through an outage", "cause", err)
+	now, last := c.engine.Now()+1, c.troubledAt.Load()
+	if (last == 0 || now.Sub(core.Instant(last)) >= troubleEvery) && c.troubledAt.CompareAndSwap(last, int64(now)) {
+		c.log().Warn("redlatch: waiting through an outage", "cause", err)
 	}
 }

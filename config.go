@@ -4,7 +4,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/redlatch/redlatch/internal/transport"
+	"github.com/redlatch/redlatch/internal/primary"
 )
 
 // A ClientOption configures a [Client].
@@ -17,7 +17,7 @@ type config struct {
 	permanentTokens bool
 	pollOnly        bool
 	observer        Observer
-	transport       transport.Config
+	servers         primary.Config
 	err             error
 }
 
@@ -43,7 +43,7 @@ func WithReplicas(n int, timeout time.Duration) ClientOption {
 		if n < 0 || n > 0 && timeout < time.Millisecond {
 			c.err = invalid("WithReplicas(%d, %v) needs a count of 0 or more and a timeout of 1ms or more", n, timeout)
 		}
-		c.transport.Replicas, c.transport.ReplicaTimeout = n, max(timeout, 0)
+		c.servers.Replicas, c.servers.ReplicaTimeout = n, max(timeout, 0)
 	}
 }
 
@@ -66,10 +66,10 @@ func WithPollOnly() ClientOption {
 	return func(c *config) { c.pollOnly = true }
 }
 
-// WithLogger has the Client log lost locks, failed releases, and what a server
-// makes it do without. By default it is silent.
+// WithLogger has the Client log lost locks, failed releases, holds that were dropped
+// without Unlock, and what a server makes it do without. By default it is silent.
 func WithLogger(l *slog.Logger) ClientOption {
-	return func(c *config) { c.transport.Logger = l }
+	return func(c *config) { c.servers.Logger = l }
 }
 
 // WithObserver has the Client report to o.
@@ -80,7 +80,7 @@ func WithObserver(o Observer) ClientOption {
 func newConfig(opts []ClientOption, quorum bool) (config, error) {
 	c := config{
 		watchdogLease: 30 * time.Second,
-		transport:     transport.Config{Replicas: transport.AutoReplicas, ReplicaTimeout: time.Second},
+		servers:       primary.Config{Replicas: primary.AutoReplicas, ReplicaTimeout: time.Second},
 	}
 	for _, opt := range opts {
 		if opt == nil {
@@ -88,8 +88,8 @@ func newConfig(opts []ClientOption, quorum bool) (config, error) {
 		}
 		opt(&c)
 	}
-	if c.transport.Logger == nil {
-		c.transport.Logger = slog.New(slog.DiscardHandler)
+	if c.servers.Logger == nil {
+		c.servers.Logger = slog.New(slog.DiscardHandler)
 	}
 	if err := checkLease("WithWatchdogLease", c.watchdogLease); err != nil {
 		return c, invalid("%v", err)

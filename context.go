@@ -33,19 +33,54 @@ func Detach(ctx context.Context) context.Context {
 	return &holdContext{Context: ctx}
 }
 
-// derive gives h its context. downgraded are the tenures in which it is a read
-// inside a write.
-func (h *Hold) derive(downgraded ...*tenure) {
-	if len(downgraded) == 0 {
-		h.ctx.Context, h.cancel = context.WithCancelCause(h.base)
-	} else {
-		h.ctx.Context, h.cancel = outlast(h.base, downgraded)
-	}
+// A parentContext is the application's context, as the parent of a hold's. To cancel a
+// context, package context calls its parent's Done and Value, as it did to derive it. A hold
+// is cancelled under a shard's mutex, where code that blocks or panics would keep other
+// holds from hearing of their loss. So the answers from the first time are given again.
+type parentContext struct {
+	context.Context
+	done       <-chan struct{}
+	key, value any
 }
 
-// outlast makes the context of a read inside a write. It ends when ctx does,
-// except when that is because an enclosing hold of one of the tenures was unlocked.
-func outlast(ctx context.Context, tenures []*tenure) (context.Context, context.CancelCauseFunc) {
+func (p *parentContext) withCancel() (context.Context, context.CancelCauseFunc) {
+	p.done, p.key = p.Context.Done(), deriving{}
+	ctx, cancel := context.WithCancelCause(p)
+	if p.key == (deriving{}) {
+		p.key = nil // The parent has ended or never will, so it was not asked.
+	}
+	return ctx, cancel
+}
+
+// deriving is a parentContext's key until package context has asked for its own.
+type deriving struct{}
+
+func (p *parentContext) Done() <-chan struct{} { return p.done }
+
+func (p *parentContext) Value(key any) any {
+	if p.key == (deriving{}) {
+		p.key, p.value = key, p.Context.Value(key)
+	}
+	if key == p.key {
+		return p.value
+	}
+	return p.Context.Value(key)
+}
+
+// derive gives h its context. downgraded are the holds in which it is a read inside a write.
+func (h *Hold) derive(downgraded ...*holdState) {
+	var cancel context.CancelCauseFunc
+	if len(downgraded) == 0 {
+		h.ctx.Context, cancel = h.state.base.withCancel()
+	} else {
+		h.ctx.Context, cancel = outlast(h.state.base.Context, downgraded)
+	}
+	h.state.cancelOnEnd(cancel)
+}
+
+// outlast makes the context of a read inside a write. It ends when ctx does, except when
+// that is because an enclosing hold of the same grant as one of reads was unlocked.
+func outlast(ctx context.Context, reads []*holdState) (context.Context, context.CancelCauseFunc) {
 	inner, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	if deadline, ok := ctx.Deadline(); ok {
 		var stop context.CancelFunc
@@ -56,8 +91,8 @@ func outlast(ctx context.Context, tenures []*tenure) (context.Context, context.C
 	follow = func(ctx context.Context) {
 		stop := context.AfterFunc(ctx, func() {
 			var r released
-			if errors.As(context.Cause(ctx), &r) && slices.ContainsFunc(tenures, r.hold.shares) {
-				follow(r.hold.base)
+			if errors.As(context.Cause(ctx), &r) && slices.ContainsFunc(reads, r.hold.sharesGrant) {
+				follow(r.hold.base.Context)
 			} else if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				cancel(context.Cause(ctx))
 			}

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/redlatch/redlatch/internal/protocol"
-	"github.com/redlatch/redlatch/internal/transport"
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/store"
+	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
 const maxValue = 4096
@@ -29,8 +31,8 @@ type Leader struct {
 // Election names an election. The options apply to each campaign. It does no
 // I/O; a bad name or option fails each call.
 func (c *Client) Election(name string, opts ...Option) *Election {
-	e := &Election{c.newLock(name, protocol.Mutex, opts)}
-	e.lock.opts.fenced, e.lock.opts.noReentry = true, true
+	e := &Election{c.newLock(name, store.Mutex, opts)}
+	e.lock.opts.terms.Fenced, e.lock.opts.noReentry = true, true
 	return e
 }
 
@@ -61,16 +63,19 @@ func (r *request) campaign(ctx context.Context, value string) (*Hold, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := won.tenure
 	var h *Hold
-	if err = won.vacate(); err == nil {
-		h, err = r.succeed(ctx, t.claim, r.client.owners.NextLeader(t.token, value), t.token)
-	}
-	if err != nil {
-		r.client.abandon(t.claim, 0, r.client.watchdogLease)
+	t, err := won.state.transfer(context.Background(), true)
+	if err == nil {
+		// Nobody is in the way of the swap, so a Wait that ends during it is not ErrBusy.
+		rival := r.obstacle
+		r.obstacle = core.Failure{}
+		h, err = r.resume(ctx, t, r.client.owners.NextLeader(t.Token, value))
+		r.obstacle = rival
+	} else {
+		won.state.discard()
 	}
 	if errors.Is(err, ErrLost) || errors.Is(err, ErrNotHeld) {
-		err = refusal(r.name, tooLate)
+		err = errorOf(r.name, core.Failure{Reason: core.TooLate})
 	}
 	return h, err
 }
@@ -84,7 +89,7 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 	}
 	for {
 		term, err := e.Campaign(ctx, value)
-		if errors.Is(err, ErrNotReplicated) && !transport.Permanent(err) {
+		if errors.Is(err, ErrNotReplicated) && !driver.Permanent(err) {
 			continue
 		} else if err != nil {
 			return err
@@ -108,7 +113,7 @@ func (e *Election) Leader(ctx context.Context) (Leader, error) {
 
 func leaderOf(status Status) Leader {
 	for _, h := range status.Holders {
-		if info := protocol.ParseOwner(h.Owner); info.Token > 0 {
+		if info := redisstore.ParseOwner(h.Owner); info.Token > 0 {
 			return Leader{Elected: true, Value: info.Value, Token: info.Token, Holder: h}
 		}
 	}
@@ -121,13 +126,13 @@ func leaderOf(status Status) Leader {
 func (e *Election) Follow(ctx context.Context) iter.Seq2[Leader, error] {
 	return func(yield func(Leader, error) bool) {
 		l, last := &e.lock, int64(-1)
-		err := l.client.watch(ctx, l.name, l.target.Key, func() (s sighting, done bool) {
+		err := l.client.watch(ctx, l.name, func() (s sighting, done bool) {
 			status, key, err := l.client.inspect(ctx, l.name)
 			if outage(err) || err != nil && ctx.Err() != nil {
 				return sighting{trouble: err}, false
 			}
 			leader := leaderOf(status)
-			s.channels = protocol.Lock{Key: key, Mode: protocol.Mutex}.Channels()
+			s.topic = store.Topic{Key: l.target.Key, SeenKey: key, Mode: store.Mutex}
 			if s.changed = err != nil || leader.Token != last; !s.changed {
 				return s, false
 			}
@@ -140,18 +145,26 @@ func (e *Election) Follow(ctx context.Context) iter.Seq2[Leader, error] {
 	}
 }
 
+// held returns the term's hold, which is nil for the nil Term of a failed campaign.
+func (t *Term) held() *Hold {
+	if t == nil {
+		return nil
+	}
+	return t.hold
+}
+
 // Context returns the context to lead under. It ends on Resign, on loss with a
 // cause that matches [ErrLost], and when the context given to Campaign ends.
-func (t *Term) Context() context.Context { return t.hold.Context() }
+func (t *Term) Context() context.Context { return t.held().Context() }
 
 // Token returns the term's fencing token, higher than that of every earlier term.
-func (t *Term) Token() int64 { return t.hold.Token() }
+func (t *Term) Token() int64 { return t.held().Token() }
 
 // Done is closed when the term ends.
-func (t *Term) Done() <-chan struct{} { return t.hold.Done() }
+func (t *Term) Done() <-chan struct{} { return t.held().Done() }
 
 // Err is nil during the term, and then matches [ErrLost] or [ErrNotHeld].
-func (t *Term) Err() error { return t.hold.Err() }
+func (t *Term) Err() error { return t.held().Err() }
 
 // Resign ends the term and lets the next candidate in, as [Hold.Unlock] does.
-func (t *Term) Resign() error { return t.hold.Unlock() }
+func (t *Term) Resign() error { return t.held().Unlock() }

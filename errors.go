@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/redlatch/redlatch/internal/protocol"
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/store"
 )
 
 // These errors are for [errors.Is]. What is returned also names the lock and
@@ -38,6 +40,7 @@ type lockError struct {
 	name   string
 	kind   error
 	detail error
+	loss   *core.Loss // which one, if it is a loss
 }
 
 func (e *lockError) Error() string {
@@ -45,6 +48,12 @@ func (e *lockError) Error() string {
 }
 
 func (e *lockError) Unwrap() []error { return []error{e.kind, e.detail} }
+
+// Is matches the errors of all the holds that one loss has ended.
+func (e *lockError) Is(target error) bool {
+	other, ok := target.(*lockError)
+	return ok && e.loss != nil && e.loss == other.loss
+}
 
 func failure(name string, kind error, format string, args ...any) error {
 	return &lockError{name: name, kind: kind, detail: fmt.Errorf(format, args...)}
@@ -65,25 +74,85 @@ func interrupted(ctx context.Context, name string, last error) error {
 	return failure(name, ctx.Err(), "gave up: %w", context.Cause(ctx))
 }
 
-// refusal is the error for a reply that is not OK.
-func refusal(name string, r protocol.Reply) error {
-	if errors.Is(r.Err, protocol.ErrInvalid) {
-		return failure(name, ErrInvalid, "%w", r.Err)
-	}
-	switch r.Outcome {
-	case protocol.Busy:
-		return failure(name, ErrBusy, "%s", describeBusy(r))
-	case protocol.NotHeld:
-		return failure(name, ErrNotHeld, "not held: it has expired, been released or been resumed already")
-	case protocol.WrongKind:
-		return failure(name, ErrWrongKind, "%w", r.Err)
-	case protocol.Unacked:
-		return failure(name, ErrNotReplicated, "not replicated: %w", r.Err)
-	}
-	return failure(name, ErrUnavailable, "Redis is unavailable: %w", r.Err)
+func unavailable(name string, cause error) error {
+	return failure(name, ErrUnavailable, "Redis is unavailable: %w", cause)
 }
 
-func describeBusy(r protocol.Reply) string {
+// outage reports whether err is one that waiting may cure.
+func outage(err error) bool { return errors.Is(err, ErrUnavailable) && !driver.Permanent(err) }
+
+// errorOf returns the error for a failure, or nil if it is none.
+func errorOf(name string, f core.Failure) error {
+	switch f.Reason {
+	case core.None:
+		return nil
+	case core.Answered:
+		return refusal(name, f)
+	case core.TooLate:
+		return unavailable(name, errors.New("the grant arrived after its lease had run out"))
+	case core.ClientClosed:
+		return closed(name)
+	case core.HoldEnded:
+		return failure(name, ErrNotHeld, "already unlocked")
+	case core.WasLost:
+		return lossError(name, f.Loss)
+	case core.SiblingInside:
+		return failure(name, ErrBusy, "another goroutine under the same hold is inside")
+	case core.WriteInsideRead:
+		return failure(name, ErrDeadlock, "cannot write inside a read: unlock the read first")
+	case core.OtherKind:
+		return failure(name, ErrDeadlock, "the caller holds it as another kind of lock")
+	case core.NotFenced:
+		return failure(name, ErrInvalid, "cannot be Fenced inside a hold that is not")
+	case core.NotAlone:
+		return failure(name, ErrInvalid, "only an outermost hold with no nested holds can be transferred")
+	}
+	return unavailable(name, f.Err)
+}
+
+// refusal is the error for an answer that is not Done.
+func refusal(name string, f core.Failure) error {
+	if errors.Is(f.Err, store.ErrInvalid) {
+		return failure(name, ErrInvalid, "%w", f.Err)
+	}
+	switch f.Outcome {
+	case store.Busy:
+		return failure(name, ErrBusy, "%s", describeBusy(f))
+	case store.NotHeld:
+		return failure(name, ErrNotHeld, "not held: it has expired, been released or been resumed already")
+	case store.WrongKind:
+		return failure(name, ErrWrongKind, "%w", f.Err)
+	case store.NotReplicated:
+		return failure(name, ErrNotReplicated, "not replicated: %w", f.Err)
+	}
+	return unavailable(name, f.Err)
+}
+
+// lossError gives a loss's own error only as text, since the loss alone is to match.
+func lossError(name string, loss *core.Loss) error {
+	var detail error
+	switch loss.Cause {
+	case core.Closed:
+		detail = fmt.Errorf("lost: %w", ErrClosed)
+	case core.LeaseOver:
+		detail = errors.New("lost: its lease ran out")
+	case core.MaxHoldOver:
+		detail = fmt.Errorf("lost: MaxHold(%v) is over", loss.MaxHold)
+	case core.RenewalsFailed:
+		detail = errors.New("lost: its lease ran out while renewals failed: " + fmt.Sprint(loss.Err))
+	case core.Unconfirmed:
+		detail = errors.New("lost: its lease ran out before a renewal was confirmed: " + fmt.Sprint(loss.Err))
+	default:
+		text := "lost: Redis no longer has it: it was deleted, evicted or lost in a failover"
+		if loss.Err != nil {
+			text += " (" + loss.Err.Error() + ")"
+		}
+		detail = errors.New(text)
+	}
+	return &lockError{name: name, kind: ErrLost, detail: detail, loss: loss}
+}
+
+func describeBusy(r core.Failure) string {
 	text := "taken by another"
 	if r.Holder != "" {
 		text = "held by " + newHolder(r.Holder).String()

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/redlatch/redlatch/internal/protocol"
+	"github.com/redlatch/redlatch/internal/store"
 )
 
 // A Kind is the way in which a lock is held.
@@ -36,28 +35,6 @@ type Status struct {
 	Limit   int // of a semaphore
 }
 
-// A Holder is one owner of a lock.
-type Holder struct {
-	Owner     string
-	Host      string // empty for another library's owner
-	PID       int
-	Count     int // nested holds, or a semaphore's permits
-	LeaseLeft time.Duration
-}
-
-func newHolder(owner string) Holder {
-	info := protocol.ParseOwner(owner)
-	return Holder{Owner: owner, Host: info.Host, PID: info.PID}
-}
-
-// String names the holder in a form that is safe to print on a terminal.
-func (h Holder) String() string {
-	if info := protocol.ParseOwner(h.Owner); info.PID != 0 {
-		return fmt.Sprintf("%s (pid %d)", info.Host, info.PID)
-	}
-	return fmt.Sprintf("%.100q", h.Owner)
-}
-
 // Inspect reads the state of a lock of any kind, Redisson's too. It changes nothing.
 func (c *Client) Inspect(ctx context.Context, name string) (Status, error) {
 	status, _, err := c.inspect(ctx, name)
@@ -70,19 +47,14 @@ func (c *Client) inspect(ctx context.Context, name string) (Status, string, erro
 	if err != nil {
 		return Status{}, "", err
 	}
-	r, err := c.call(ctx, name, outsideOp(protocol.Inspect, key, ""))
+	r, err := call(ctx, c, name, func(done func(store.InspectResult)) { c.store.Inspect(key, done) })
 	if err != nil {
 		return Status{}, "", err
 	}
-	return newStatus(name, r.Status), r.Key, nil
+	return newStatus(name, r.Status), r.SeenKey, nil
 }
 
-// outsideOp is a call by somebody who does not hold the lock.
-func outsideOp(verb protocol.Verb, key, owner string) protocol.Op {
-	return protocol.Op{Verb: verb, Claim: protocol.NewClaim(protocol.Lock{Key: key}, owner), Patience: patience}
-}
-
-func newStatus(name string, s *protocol.Status) Status {
+func newStatus(name string, s store.Status) Status {
 	status := Status{Name: name, Waiters: s.Waiters}
 	if len(s.Holders) == 0 && Kind(s.State) != KindPlain {
 		return status
@@ -120,14 +92,14 @@ func (c *Client) Break(ctx context.Context, s Status) ([]Holder, error) {
 	if s.Kind == KindPlain {
 		return nil, failure(s.Name, ErrWrongKind, "the key is a string, which may or may not be a lock: delete it yourself if it is")
 	}
-	replies := make([]<-chan protocol.Reply, len(s.Holders))
+	replies := make([]<-chan store.Result, len(s.Holders))
 	for i, h := range s.Holders {
-		replies[i] = c.start(outsideOp(protocol.Force, key, h.Owner))
+		replies[i] = start(func(done func(store.Result)) { c.store.Break(key, h.Owner, done) })
 	}
 	var broken []Holder
 	for i, h := range s.Holders {
-		r, failed := c.receive(ctx, s.Name, replies[i])
-		if failed == nil || r.Outcome == protocol.NotHeld && r.Repeated {
+		r, failed := receive(ctx, c, s.Name, replies[i])
+		if failed == nil || r.Outcome == store.NotHeld && r.Repeated {
 			broken = append(broken, h)
 		} else if !errors.Is(failed, ErrNotHeld) {
 			err = failed

@@ -5,7 +5,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/redlatch/redlatch/internal/protocol"
+	"github.com/redlatch/redlatch/internal/store"
+	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
 const maxLatchCount = 1e15 - 1 // what Lua counts exactly
@@ -33,7 +34,7 @@ func (l *Latch) Set(ctx context.Context, n int64) (bool, error) {
 	if n < 1 || n > maxLatchCount {
 		return false, failure(l.name, ErrInvalid, "a latch's count must be 1 to %d, not %d", int64(maxLatchCount), n)
 	}
-	set, err := l.call(ctx, protocol.LatchSet, n)
+	set, err := l.call(ctx, func(node *redisstore.Store, id string, done latchDone) { node.SetLatch(l.key, id, n, done) })
 	return set == 1, err
 }
 
@@ -41,12 +42,14 @@ func (l *Latch) Set(ctx context.Context, n int64) (bool, error) {
 // returns what is left. At zero it does nothing. After [ErrUnavailable] it may
 // or may not have counted.
 func (l *Latch) CountDown(ctx context.Context) (left int64, err error) {
-	return l.call(ctx, protocol.LatchDown, 0)
+	return l.call(ctx, func(node *redisstore.Store, id string, done latchDone) { node.CountDown(l.key, id, done) })
 }
 
 // Count returns the count, which is zero for a latch that was never set.
 func (l *Latch) Count(ctx context.Context) (int64, error) {
-	return l.call(ctx, protocol.LatchCount, 0)
+	return l.call(ctx, func(node *redisstore.Store, id string, done latchDone) {
+		node.ReadLatch(l.key, id, redisstore.NoMark, done)
+	})
 }
 
 // Wait returns when the count is zero or ctx ends. It waits through an outage. If
@@ -56,28 +59,26 @@ func (l *Latch) Wait(ctx context.Context) error {
 		return l.err
 	}
 	c := l.client
-	c.asking.Add(1)
-	defer c.asking.Add(-1)
+	c.busy.Add(1)
+	defer c.busy.Add(-1)
 
-	op := outsideOp(protocol.LatchCount, l.key, c.owners.Next())
-	op.Mark = protocol.ToMark
+	node, id, mark := c.nodes[0], c.owners.Next(), redisstore.ToMark
 	var count int64
 	var failed error
-	ended := c.watch(ctx, l.name, l.key, func() (s sighting, done bool) {
-		var r protocol.Reply
-		if r, failed = c.call(ctx, l.name, op); failed != nil {
+	ended := c.watch(ctx, l.name, func() (s sighting, done bool) {
+		var r redisstore.LatchResult
+		if r, failed = call(ctx, c, l.name, func(done latchDone) { node.ReadLatch(l.key, id, mark, done) }); failed != nil {
 			return sighting{trouble: failed}, !outage(failed) && ctx.Err() == nil
 		}
 		if r.Marked {
-			op.Mark = protocol.Marked
+			mark = redisstore.Marked
 		}
-		s.changed, count = r.Number != count, r.Number
-		s.channels, s.trouble = []string{r.Channel}, failure(l.name, ErrBusy, "the count is %d", count)
+		s.changed, count = r.Count != count, r.Count
+		s.topic, s.trouble = store.Topic{Key: l.key, Channel: r.Channel}, failure(l.name, ErrBusy, "the count is %d", count)
 		return s, count == 0
 	})
-	if op.Mark == protocol.Marked || ended != nil || errors.Is(failed, ErrClosed) {
-		op.Verb = protocol.LatchLeave
-		c.store.Do(op, nil)
+	if mark == redisstore.Marked || ended != nil || errors.Is(failed, ErrClosed) {
+		node.LeaveLatch(l.key, id)
 	}
 	if errors.Is(failed, ErrNotHeld) {
 		return failure(l.name, ErrLost, "lost: Redis lost the latch at a count of %d or less", count)
@@ -85,12 +86,14 @@ func (l *Latch) Wait(ctx context.Context) error {
 	return cmp.Or(ended, failed)
 }
 
-func (l *Latch) call(ctx context.Context, verb protocol.Verb, n int64) (int64, error) {
+type latchDone = func(redisstore.LatchResult)
+
+// call makes one call, under a new id, and returns its count.
+func (l *Latch) call(ctx context.Context, send func(node *redisstore.Store, id string, done latchDone)) (int64, error) {
 	if l.err != nil {
 		return 0, l.err
 	}
-	op := outsideOp(verb, l.key, l.client.owners.Next())
-	op.Number = n
-	r, err := l.client.call(ctx, l.name, op)
-	return r.Number, err
+	c := l.client
+	r, err := call(ctx, c, l.name, func(done latchDone) { send(c.nodes[0], c.owners.Next(), done) })
+	return r.Count, err
 }

@@ -7,8 +7,9 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/redlatch/redlatch/internal/protocol"
-	"github.com/redlatch/redlatch/internal/transport"
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/route"
+	"github.com/redlatch/redlatch/internal/store"
 )
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
@@ -44,9 +45,9 @@ func (c *Client) List(ctx context.Context, pattern string, opts ...ListOption) i
 			opt(l)
 		}
 		// Every lock of a quorum is on at least one node of any majority.
-		spare := (len(c.senders) - 1) / 2
-		for _, sender := range c.senders {
-			stopped, err := l.node(ctx, sender, yield)
+		spare := (len(c.nodes) - 1) / 2
+		for _, node := range c.nodes {
+			stopped, err := l.node(ctx, node.Router(), yield)
 			if errors.Is(err, ErrUnavailable) && !stopped && spare > 0 {
 				spare--
 			} else if err != nil {
@@ -61,14 +62,14 @@ func (c *Client) List(ctx context.Context, pattern string, opts ...ListOption) i
 }
 
 // node lists one deployment. It reports stopped unless the list may go on.
-func (l *listing) node(ctx context.Context, sender *transport.Sender, yield func(Status, error) bool) (stopped bool, err error) {
+func (l *listing) node(ctx context.Context, router *route.Router, yield func(Status, error) bool) (stopped bool, err error) {
 	c := l.client
 	if err := c.usable(ctx, l.pattern); err != nil {
 		return true, err
 	}
-	for keys, err := range sender.Hashes(ctx, globEscaper.Replace(c.prefix)+l.pattern) {
+	for keys, err := range router.Hashes(ctx, globEscaper.Replace(c.prefix)+l.pattern) {
 		if err != nil {
-			return false, cmp.Or(c.usable(ctx, l.pattern), refusal(l.pattern, protocol.Reply{Outcome: protocol.Failed, Err: err}))
+			return false, cmp.Or(c.usable(ctx, l.pattern), unavailable(l.pattern, err))
 		}
 		found, err := l.inspect(ctx, keys)
 		for _, status := range found {
@@ -79,7 +80,7 @@ func (l *listing) node(ctx context.Context, sender *transport.Sender, yield func
 		if err != nil {
 			return true, err
 		}
-		if l.scanned += transport.ScanStep; l.progress != nil {
+		if l.scanned += route.ScanStep; l.progress != nil {
 			l.progress(l.scanned)
 		}
 	}
@@ -89,18 +90,18 @@ func (l *listing) node(ctx context.Context, sender *transport.Sender, yield func
 // inspect returns those of keys that are held locks and are new to the list.
 func (l *listing) inspect(ctx context.Context, keys []string) ([]Status, error) {
 	c := l.client
-	replies := make(map[string]<-chan protocol.Reply)
+	replies := make(map[string]<-chan store.InspectResult)
 	for _, key := range keys {
 		name := strings.TrimPrefix(key, c.prefix)
 		if _, err := c.key(name); err == nil && !l.seen[name] {
-			replies[name] = c.start(outsideOp(protocol.Inspect, key, ""))
+			replies[name] = start(func(done func(store.InspectResult)) { c.store.Inspect(key, done) })
 		}
 	}
 	var found []Status
 	for name, reply := range replies {
-		r, err := c.receive(ctx, name, reply)
+		r, err := receive(ctx, c, name, reply)
 		// SCAN also shows keys that an ACL keeps from this user, and names that no lock can have.
-		if errors.Is(err, ErrWrongKind) || errors.Is(err, ErrInvalid) || transport.Forbidden(err) {
+		if errors.Is(err, ErrWrongKind) || errors.Is(err, ErrInvalid) || driver.Forbidden(err) {
 			continue
 		} else if err != nil {
 			return found, err

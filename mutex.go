@@ -3,7 +3,7 @@ package redlatch
 import (
 	"context"
 
-	"github.com/redlatch/redlatch/internal/protocol"
+	"github.com/redlatch/redlatch/internal/store"
 )
 
 // A Mutex is a reentrant lock with one holder at a time. It is a [Locker], and
@@ -12,7 +12,7 @@ type Mutex struct{ lock }
 
 // Mutex names a mutex. It does no I/O; a bad name or option fails each call.
 func (c *Client) Mutex(name string, opts ...Option) *Mutex {
-	return &Mutex{c.newLock(name, protocol.Mutex, opts)}
+	return &Mutex{c.newLock(name, store.Mutex, opts)}
 }
 
 // IsLocked reports whether anybody holds the lock. The answer may be out of

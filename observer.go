@@ -2,10 +2,7 @@ package redlatch
 
 import (
 	"context"
-	"errors"
 	"time"
-
-	"github.com/redlatch/redlatch/internal/protocol"
 )
 
 // An Observer hears what happens to a Client's locks. It is called from many
@@ -46,79 +43,12 @@ type Event struct {
 }
 
 // observe contains an observer's panic, which would otherwise strand a place in
-// line, or a hold that is renewed for ever.
+// the queue, or a hold that is renewed for ever.
 func (c *Client) observe(ctx context.Context, e Event) {
 	defer func() {
 		if p := recover(); p != nil {
-			c.transport.Logger.Error("redlatch: the observer panicked", "lock", e.Name, "panic", p)
+			c.log().Error("redlatch: the observer panicked", "lock", e.Name, "panic", p)
 		}
 	}()
 	c.observer.Observe(ctx, e)
-}
-
-func (r *request) report(ctx context.Context, e Event, since time.Time) {
-	if r.client.observer != nil {
-		e.Name, e.Kind, e.Duration = r.name, Kind(r.target.Mode), time.Since(since)
-		r.client.observe(ctx, e)
-	}
-}
-
-func (r *request) reportWait(ctx context.Context, owner string) {
-	if r.client.observer != nil && !r.waited {
-		r.waited = true
-		r.report(ctx, Event{Type: EventWait, Holder: newHolder(owner)}, r.began)
-	}
-}
-
-// announce makes h a hold that its caller gets: MinHold counts, and the observer hears.
-func (h *Hold) announce(r *request) {
-	if t := h.tenure; r.minHold > 0 {
-		t.mu.Lock()
-		t.keepUntil = latest(t.keepUntil, h.since.Add(r.minHold))
-		t.mu.Unlock()
-	}
-	r.report(h.base, Event{Type: EventGrant}, r.began)
-	h.mu.Lock()
-	missed := h.announced
-	h.announced = true
-	h.mu.Unlock()
-	if missed {
-		h.reportEnd(h.Err())
-	}
-}
-
-// reportEnd is called once for each hold. If the hold has not been announced, it
-// leaves that to announce, which may never come.
-func (h *Hold) reportEnd(err error) {
-	h.mu.Lock()
-	announced := h.announced
-	h.announced = true
-	h.mu.Unlock()
-	if !announced {
-		return
-	}
-	c, kind := h.tenure.client, EventRelease
-	if errors.Is(err, ErrLost) {
-		kind = EventLoss
-		c.transport.Logger.Warn("redlatch: lock lost", "lock", h.tenure.name, "cause", err)
-	}
-	if c.observer != nil {
-		c.observe(h.base, Event{Type: kind, Name: h.tenure.name, Kind: Kind(h.mode), Duration: time.Since(h.since), Err: err})
-	}
-}
-
-func (t *tenure) reportRenewal(r protocol.Reply, began time.Time) {
-	if t.client.observer == nil {
-		return
-	}
-	e := Event{Type: EventRenew, Name: t.name, Kind: Kind(t.claim.Mode), Duration: time.Since(began)}
-	if r.Outcome != protocol.OK {
-		e.Err = refusal(t.name, r)
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.holds) > 0 {
-		// On its own goroutine, so that a slow observer cannot delay a renewal.
-		go t.client.observe(t.holds[0].base, e)
-	}
 }

@@ -1,6 +1,6 @@
 package redlatch
 
-import "github.com/redlatch/redlatch/internal/protocol"
+import "github.com/redlatch/redlatch/internal/store"
 
 // An RWMutex is held by any number of readers or by one writer. It is the same
 // lock as Redisson's RReadWriteLock of that name.
@@ -13,11 +13,21 @@ type RWMutex struct{ reader, writer lock }
 // RWMutex names a read-write lock. It does no I/O; a bad name or option fails
 // each call.
 func (c *Client) RWMutex(name string, opts ...Option) *RWMutex {
-	return &RWMutex{c.newLock(name, protocol.Read, opts), c.newLock(name, protocol.Write, opts)}
+	return &RWMutex{c.newLock(name, store.Read, opts), c.newLock(name, store.Write, opts)}
 }
 
 // Reader returns the shared side of the lock.
-func (rw *RWMutex) Reader() Locker { return &rw.reader }
+func (rw *RWMutex) Reader() Locker {
+	if rw == nil {
+		return invalidLock("the RWMutex is nil")
+	}
+	return &rw.reader
+}
 
 // Writer returns the exclusive side of the lock.
-func (rw *RWMutex) Writer() Locker { return &rw.writer }
+func (rw *RWMutex) Writer() Locker {
+	if rw == nil {
+		return invalidLock("the RWMutex is nil")
+	}
+	return &rw.writer
+}

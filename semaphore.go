@@ -1,6 +1,6 @@
 package redlatch
 
-import "github.com/redlatch/redlatch/internal/protocol"
+import "github.com/redlatch/redlatch/internal/store"
 
 // A Semaphore admits holders up to a limit. It is a [Locker] of one permit.
 // Permits are leased like locks, so a crash leaks none, and waiters are served
@@ -12,8 +12,8 @@ type Semaphore struct{ lock }
 // Semaphore names a semaphore of limit permits. It needs no set-up and does no
 // I/O; a bad name, limit or option fails each call.
 func (c *Client) Semaphore(name string, limit int, opts ...Option) *Semaphore {
-	s := &Semaphore{c.newLock(name, protocol.Semaphore, opts)}
-	s.target.Permits, s.target.Limit = 1, limit
+	s := &Semaphore{c.newLock(name, store.Semaphore, opts)}
+	s.target.Permits, s.target.Limit = 1, int32(limit)
 	switch {
 	case c.quorum:
 		s.err = failure(name, ErrInvalid, "a quorum cannot keep a semaphore, since majorities could add up to more than the limit")
@@ -25,8 +25,11 @@ func (c *Client) Semaphore(name string, limit int, opts ...Option) *Semaphore {
 
 // Permits returns a Locker that takes n permits at once.
 func (s *Semaphore) Permits(n int) Locker {
+	if s == nil {
+		return invalidLock("the Semaphore is nil")
+	}
 	l := s.lock
-	if l.target.Permits = n; l.err == nil && (n < 1 || n > l.target.Limit) {
+	if l.target.Permits = int32(n); l.err == nil && (n < 1 || n > int(l.target.Limit)) {
 		l.err = failure(l.name, ErrInvalid, "permits must be 1 to the limit of %d, not %d", l.target.Limit, n)
 	}
 	return &l

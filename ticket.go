@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
 	"strings"
 
-	"github.com/redlatch/redlatch/internal/protocol"
+	"github.com/redlatch/redlatch/internal/store"
+	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
 const ticketPrefix = "redlatch1."
@@ -17,15 +17,15 @@ const ticketPrefix = "redlatch1."
 // A ticket is what Resume needs to take a holder's place. Earlier releases neither
 // write nor read Was and Sum.
 type ticket struct {
-	Key     []byte        `json:"key"` // bytes, since a name need not be UTF-8
-	Mode    protocol.Mode `json:"mode"`
-	Permits int           `json:"permits,omitempty"`
-	Limit   int           `json:"limit,omitempty"`
-	Owner   []byte        `json:"owner"`
-	Was     []byte        `json:"was,omitempty"` // the owner before the transfer
-	Token   int64         `json:"token,omitempty"`
-	KeepMS  int64         `json:"keep_ms,omitempty"` // what is left of MinHold
-	Sum     string        `json:"sum,omitempty"`     // against damage, and not against forgery
+	Key     []byte `json:"key"` // bytes, since a name need not be UTF-8
+	Mode    string `json:"mode"`
+	Permits int32  `json:"permits,omitempty"`
+	Limit   int32  `json:"limit,omitempty"`
+	Owner   []byte `json:"owner"`
+	Was     []byte `json:"was,omitempty"` // the owner before the transfer
+	Token   int64  `json:"token,omitempty"`
+	KeepMS  int64  `json:"keep_ms,omitempty"` // what is left of MinHold
+	Sum     string `json:"sum,omitempty"`     // against damage, and not against forgery
 }
 
 func (tk ticket) checksum() string {
@@ -49,11 +49,10 @@ func parseTicket(text string) (ticket, error) {
 	if err == nil {
 		err = json.Unmarshal(decoded, &tk)
 	}
-	modes := []protocol.Mode{protocol.Mutex, protocol.Read, protocol.Write, protocol.Semaphore}
 	switch {
 	case err != nil:
 		return tk, err
-	case !slices.Contains(modes, tk.Mode) || protocol.ParseOwner(string(tk.Owner)).PID == 0 || tk.Permits < 0 || tk.Limit < 0:
+	case store.ParseMode(tk.Mode) == 0 || redisstore.ParseOwner(string(tk.Owner)).PID == 0 || tk.Permits < 0 || tk.Limit < 0:
 		return tk, errors.New("it names no hold")
 	case (tk.Sum != "" || tk.Was != nil) && tk.Sum != tk.checksum():
 		return tk, errors.New("it has been damaged")

@@ -23,12 +23,18 @@ type scaleTest struct {
 	measure   func(s scale, n int) (row []string)
 }
 
+var holdingColumns = []string{
+	"Lease", "Lost", "Goroutines added", "Heap each", "Redis CPU each, a lease", "Longest script", "Time to lock", "Time to unlock",
+}
+
 var waitingColumns = []string{"Round trips/s", "Commands/s", "Redis CPU/s", "Subscriber connections", "Until all have had the lock"}
 
 var scaleTests = []scaleTest{
-	{"holds", "Locks held by one client for three leases",
-		[]string{"Lost", "Goroutines added", "Heap each", "Redis CPU each, a lease", "Longest script", "Time to lock", "Time to unlock"},
-		[]int{10_000, 100_000}, scale.holds},
+	{"holds", "Locks held by one client for three leases", holdingColumns, []int{10_000, 100_000}, scale.holds},
+	{"million", "A million locks held by one client for three leases", holdingColumns, []int{1_000_000},
+		func(s scale, n int) []string { s.lease *= 4; return s.holds(n) }},
+	{"overload", "Goroutines that retry a wait of 10 ms, on names of their own",
+		[]string{"Grants/s without the limit", "With it", "Ratio", "Most heap", "A hold beside them"}, []int{2000}, scale.overload},
 	{"waiters", "Goroutines waiting on one name", waitingColumns, []int{1, 1000, 10_000},
 		func(s scale, n int) []string { return s.waiting(numbered(1), n) }},
 	{"fairwaiters", "Goroutines waiting on one fair name", waitingColumns, []int{1000, 10_000},
@@ -41,7 +47,7 @@ func (test scaleTest) run(ctx context.Context, out io.Writer, lease time.Duratio
 	rows := [][]string{append([]string{"Number"}, test.header...)}
 	for _, n := range test.sizes {
 		err := inScope(func(t testbed.TB) {
-			ctx, cancel := context.WithTimeout(ctx, 3*lease+time.Minute)
+			ctx, cancel := context.WithTimeout(ctx, 6*lease+5*time.Minute)
 			defer cancel()
 			s := scale{ctx, t, startSite(t, standalone, links[0]), lease}
 			rows = append(rows, append([]string{count(float64(n))}, test.measure(s, n)...))
@@ -96,7 +102,7 @@ func (s scale) holds(n int) []string {
 			longest = max(longest, call.Duration)
 		}
 	}
-	return []string{fmt.Sprint(len(lost)), fmt.Sprint(goroutines), count(heap/float64(n)) + " B",
+	return []string{span(s.lease), fmt.Sprint(len(lost)), fmt.Sprint(goroutines), count(heap/float64(n)) + " B",
 		span(used.cpu / time.Duration(3*n)), "≤ " + span(longest), span(locking), span(unlocking)}
 }
 

@@ -1,6 +1,3 @@
-// Package primary works out from INFO what a grant rests on: which server
-// answered, whether it is the only one that takes writes, and whether it has had
-// a replica that could take its place. It does no I/O and reads no clock.
 package primary
 
 import (

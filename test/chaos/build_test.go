@@ -3,49 +3,53 @@
 package chaos
 
 import (
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
+
+	"github.com/redlatch/redlatch/internal/mutate"
 )
 
-func buildWorker(t *testing.T, flags ...string) string {
+const root = "../.."
+
+// buildWorker builds the worker on the library as it is, but for the patches.
+func buildWorker(t *testing.T, patches ...mutate.Patch) string {
+	t.Helper()
+	return build(t, root, mutate.Overlay(t, root, patches...))
+}
+
+// buildReleasedWorker builds today's worker on the library as it was at a commit.
+func buildReleasedWorker(t *testing.T, commit string) string {
+	t.Helper()
+	tree := t.TempDir()
+	archive := filepath.Join(tree, "tree.tar")
+	run(t, root, "git", "archive", "--output", archive, commit)
+	run(t, tree, "tar", "-xf", archive)
+	suite := filepath.Join(tree, "test", "chaos")
+	must(t, os.RemoveAll(suite))
+	must(t, os.CopyFS(suite, os.DirFS(".")))
+	// Without -trimpath the build cache would not know the tree again in a new directory.
+	return build(t, tree, "-trimpath")
+}
+
+func build(t *testing.T, tree string, flags ...string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "worker")
 	args := []string{"build", "-tags", "chaos", "-buildvcs=false", "-race=" + strconv.FormatBool(*raceWorkers), "-o", binary}
-	if out, err := exec.Command("go", slices.Concat(args, flags, []string{"./worker"})...).CombinedOutput(); err != nil {
-		t.Fatalf("building the worker: %v\n%s", err, out)
-	}
+	run(t, tree, "go", slices.Concat(args, flags, []string{"./test/chaos/worker"})...)
 	return binary
 }
 
-// A patch replaces one piece of one of the library's files.
-type patch struct{ file, piece, replacement string }
-
-// overlay returns a build flag that applies patches, each to another file.
-func overlay(t *testing.T, patches ...patch) string {
+func run(t *testing.T, dir, program string, args ...string) {
 	t.Helper()
-	dir, replace := t.TempDir(), make(map[string]string)
-	for _, p := range patches {
-		path, err := filepath.Abs(filepath.Join("..", "..", p.file))
-		must(t, err)
-		source, err := os.ReadFile(path)
-		must(t, err)
-		if n := strings.Count(string(source), p.piece); n != 1 {
-			t.Fatalf("the patch no longer applies: %s has %q %d times", p.file, p.piece, n)
-		}
-		replace[path] = filepath.Join(dir, filepath.Base(path))
-		must(t, os.WriteFile(replace[path], []byte(strings.Replace(string(source), p.piece, p.replacement, 1)), 0o600))
+	cmd := exec.Command(program, args...)
+	cmd.Dir = dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %v\n%s", cmd, err, out)
 	}
-	text, err := json.Marshal(map[string]any{"Replace": replace})
-	must(t, err)
-	config := filepath.Join(dir, "overlay.json")
-	must(t, os.WriteFile(config, text, 0o600))
-	return "-overlay=" + config
 }
 
 func must(t *testing.T, err error) {

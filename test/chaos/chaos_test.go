@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/redlatch/redlatch/internal/mutate"
 	"github.com/redlatch/redlatch/test/chaos/history"
 	"github.com/redlatch/redlatch/test/chaos/plan"
 )
@@ -20,17 +21,35 @@ var (
 	acquisitions = flag.Int("acquisitions", 0, "go on until this many acquisitions have been made")
 	busy         = flag.Float64("busy", 0.1, "the share of the time in which workers lock as fast as they can")
 	raceWorkers  = flag.Bool("race-workers", true, "build the workers with the race detector")
+	released     = flag.String("released", "", "the `commit` that half the workers are built from, in the test of a rolling deploy")
 )
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
 	binary := buildWorker(t) // before any worker competes with the compiler
 	t.Parallel()
+	endureFaults(t, binary, binary)
+}
+
+// It runs alone, since twice the workers would starve each other.
+func TestPromisesHoldBesideTheReleasedVersion(t *testing.T) {
+	if *released == "" {
+		t.Skip("it needs -released")
+	}
+	endureFaults(t, buildWorker(t), buildReleasedWorker(t, *released))
+}
+
+// endureFaults runs every deployment, with every second worker from the other binary. Those
+// are the ones that set WithReplicas, without which a released client trusts an old primary.
+func endureFaults(t *testing.T, binary, other string) {
 	var total tally
 	t.Cleanup(func() { t.Log("in all: ", &total) })
 	for _, topology := range []plan.Topology{plan.Standalone, plan.Address, plan.Sentinel, plan.Cluster, plan.Quorum} {
 		t.Run(string(topology), func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, topology, binary, &total)
+			for i := 1; i < len(s.workers); i += 2 {
+				s.workers[i].binary = other
+			}
 			s.start()
 			for round := 0; round == 0 || !total.reached(*minFaults, *acquisitions); round++ {
 				for _, f := range s.deal() {
@@ -59,9 +78,12 @@ func TestCheckerCatchesAFailoverWithoutAcknowledgement(t *testing.T) {
 // The build takes what it knows of the latest server that it has met to hold for
 // all, and keeps its connections to a primary that has lost its replica.
 func TestCheckerCatchesABuildThatRemembersReplicasByClient(t *testing.T) {
-	binary := buildWorker(t, overlay(t,
-		patch{"internal/primary/memory.go", "f.Reign), r.replicated\n", "f.Reign), m.oldest[len(m.oldest)-1].replicated\n"},
-		patch{"internal/transport/verdict.go", "if facts.Online == 0 && facts.Replicated {", "if false {"}))
+	binary := buildWorker(t,
+		mutate.Patch{
+			File:  "internal/primary/memory.go",
+			Piece: "f.Reign), r.replicated\n", Replacement: "f.Reign), m.oldest[len(m.oldest)-1].replicated\n",
+		},
+		mutate.Patch{File: "internal/primary/verdict.go", Piece: "if facts.Online == 0 && facts.Replicated {", Replacement: "if false {"})
 	t.Parallel()
 	s := newSite(t, plan.Address, binary, new(tally))
 	for _, w := range s.workers {
@@ -71,7 +93,7 @@ func TestCheckerCatchesABuildThatRemembersReplicasByClient(t *testing.T) {
 }
 
 func TestCheckerCatchesABuildWithoutTheLossTimer(t *testing.T) {
-	binary := buildWorker(t, overlay(t, patch{"internal/watchdog/watchdog.go", "return l.ward.Expire\n", "return func() {}\n"}))
+	binary := buildWorker(t, mutate.Patch{File: "internal/core/watchdog.go", Piece: "\t\ts.lose(g, g.expiry())\n"})
 	t.Parallel()
 	newSite(t, plan.Standalone, binary, new(tally)).mustBreak("black hole", history.HolderHears, history.Exclusion)
 }

@@ -21,6 +21,7 @@ import (
 
 // A worker is a place for one process after another, all with the same journal.
 type worker struct {
+	binary  string
 	plan    plan.Plan
 	journal *history.Journal
 	proxies []*testbed.Proxy // one for each address that it uses, or none
@@ -35,11 +36,11 @@ type process struct {
 	stderr  bytes.Buffer
 }
 
-func (s *site) newWorker(p plan.Plan, proxied bool) *worker {
+func (s *site) newWorker(binary string, p plan.Plan, proxied bool) *worker {
 	p.Journal, p.Proxies = filepath.Join(s.t.TempDir(), "journal"), map[string]string{}
 	journal, err := history.Open(p.Journal)
 	must(s.t, err)
-	w := &worker{plan: p, journal: journal}
+	w := &worker{binary: binary, plan: p, journal: journal}
 	through := func(server *testbed.Server, proxy *testbed.Proxy) {
 		proxy.Forget()
 		w.proxies, p.Proxies[server.Addr] = append(w.proxies, proxy), proxy.Addr
@@ -62,7 +63,7 @@ func (s *site) spawn(w *worker) {
 	w.plan.Seed = s.Uint64()
 	text, err := json.Marshal(w.plan)
 	must(s.t, err)
-	p := &process{cmd: exec.Command(s.binary, string(text)), exited: make(chan struct{})}
+	p := &process{cmd: exec.Command(w.binary, string(text)), exited: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1")
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	p.cmd.Stderr = &p.stderr

@@ -23,7 +23,6 @@ type site struct {
 	*rand.Rand
 	t        *testing.T
 	topology plan.Topology
-	binary   string
 
 	servers  []*testbed.Server // those that hold locks
 	pair     *testbed.Replicated
@@ -41,7 +40,7 @@ type site struct {
 func newSite(t *testing.T, topology plan.Topology, binary string, total *tally) *site {
 	stream := crc64.Checksum([]byte(t.Name()), crc64.MakeTable(crc64.ISO))
 	s := &site{
-		Rand: rand.New(rand.NewPCG(*seed, stream)), t: t, topology: topology, binary: binary,
+		Rand: rand.New(rand.NewPCG(*seed, stream)), t: t, topology: topology,
 		store: testbed.Start(t), total: total, counted: map[*worker]int{},
 	}
 	p := plan.Plan{Topology: topology, Store: s.store.Addr, Busy: *busy, Phase: s.upTo(plan.Beat)}
@@ -71,7 +70,7 @@ func newSite(t *testing.T, topology plan.Topology, binary string, total *tally) 
 		if i%2 == 1 && s.replicated() {
 			p.Replicas = new(1)
 		}
-		s.workers = append(s.workers, s.newWorker(p, i < proxiedCount))
+		s.workers = append(s.workers, s.newWorker(binary, p, i < proxiedCount))
 	}
 	return s
 }

@@ -66,7 +66,7 @@ var scriptCall = regexp.MustCompile(`call_?\('([a-z]+)'`)
 
 // scriptCommands returns every command that the scripts name.
 func scriptCommands(t *testing.T) (commands []string) {
-	files, err := filepath.Glob("../../internal/protocol/lua/*.lua")
+	files, err := filepath.Glob("../../internal/store/redis/lua/*.lua")
 	locktest.Must(t, err)
 	for _, file := range files {
 		source, err := os.ReadFile(file)

@@ -9,9 +9,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch/internal/cli/connect"
+	"github.com/redlatch/redlatch/internal/driver/goredis"
 	"github.com/redlatch/redlatch/internal/primary"
-	"github.com/redlatch/redlatch/internal/protocol"
-	"github.com/redlatch/redlatch/internal/transport"
+	"github.com/redlatch/redlatch/internal/store"
+	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
 // A node is what one primary has said, and how it is to be used.
@@ -44,12 +45,12 @@ func probe(ctx context.Context, label string, rdb redis.UniversalClient, prefix 
 	info := rdb.Info(ctx)
 	n.info = primary.Info(info.Val() + rdb.Info(ctx, "commandstats").Val())
 	if n.facts, _ = new(primary.Memory).Learn(n.info, primary.AllSections); n.mayBeProxied() {
-		_, n.routing = transport.CheckRouting(ctx, rdb, prefix+probeName())
+		_, n.routing = primary.CheckRouting(ctx, goredis.NewNode(rdb), prefix+probeName())
 	}
 	n.appendfsync = rdb.ConfigGet(ctx, "appendfsync").Val()["appendfsync"]
 
 	key := prefix + probeName()
-	channels := protocol.Lock{Key: key}.Channels()
+	channels := redisstore.Channels(key, store.Mutex)
 	subscription := rdb.Subscribe(ctx, channels...)
 	defer subscription.Close()
 	_, subscribeErr := subscription.ReceiveTimeout(ctx, patience)

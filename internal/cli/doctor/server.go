@@ -7,7 +7,6 @@ import (
 
 	"github.com/redlatch/redlatch/internal/cli/connect"
 	"github.com/redlatch/redlatch/internal/primary"
-	"github.com/redlatch/redlatch/internal/transport"
 )
 
 // A product is a server other than Redis and Valkey, known by a field of its INFO
@@ -64,7 +63,7 @@ func (n *node) checkServer() Finding {
 	return fine("version %s, %s", version, n.info.Mode())
 }
 
-func (n *node) spread() bool { return errors.Is(n.routing, transport.ErrSpread) }
+func (n *node) spread() bool { return errors.Is(n.routing, primary.ErrSpread) }
 
 func (n *node) checkRouting() Finding {
 	switch {

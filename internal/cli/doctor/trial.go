@@ -7,7 +7,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/cli/connect"
-	"github.com/redlatch/redlatch/internal/transport"
+	"github.com/redlatch/redlatch/internal/driver"
 )
 
 // tryLocks uses a lock of each kind, which shows up whatever their scripts are refused.
@@ -33,9 +33,9 @@ func lockingFix(err error) string {
 	switch {
 	case errors.Is(err, redlatch.ErrNotReplicated):
 		return "Mend replication, or lower --replicas."
-	case transport.Full(err):
+	case driver.Full(err):
 		return "Free some memory, or raise maxmemory."
-	case transport.Refused(err):
+	case driver.Refused(err):
 		return "With --prefix P, an ACL user needs +@scripting +@read +@write +time ~P* ~{P*."
 	}
 	return "Mend any danger above."

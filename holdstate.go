@@ -1,0 +1,220 @@
+package redlatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/engine"
+)
+
+// A holdState is the part of a Hold that the engine refers to, and is its engine.Holder.
+// It is apart so that a Hold which its caller has dropped can be collected, and reported.
+type holdState struct {
+	core   core.Hold
+	client *Client       // nil for a hold from All
+	base   parentContext // the one that it was acquired with
+	// members are those of a hold from All.
+	members  *[]*holdState
+	deadline atomic.Int64 // a core.Instant
+
+	mu     sync.Mutex
+	cancel context.CancelCauseFunc
+	done   chan struct{} // made when it is first asked for
+	err    error
+	group  *holdState // the hold from All that it is a member of
+	handle *Hold      // until the first renewal
+
+	downgrades bool // it is a read directly inside a write
+	unlocked   bool
+	announced  bool
+}
+
+// released is the error of a hold that ended as it should.
+type released struct{ hold *holdState }
+
+func (released) Unwrap() error { return ErrNotHeld }
+
+func (r released) Error() string {
+	if r.hold.members != nil {
+		return fmt.Sprintf("redlatch: %d locks: already unlocked", len(*r.hold.members))
+	}
+	return fmt.Sprintf("redlatch: lock %.100q: already unlocked", r.hold.name())
+}
+
+func (s *holdState) key() string  { return s.core.Owner().Key }
+func (s *holdState) name() string { return s.client.name(s.key()) }
+
+// sharesGrant reports whether s, or a member of it, is a hold of the same grant as other.
+func (s *holdState) sharesGrant(other *holdState) bool {
+	if s.members != nil {
+		return slices.ContainsFunc(*s.members, other.sharesGrant)
+	}
+	return s.core.SharesGrant(&other.core)
+}
+
+// Extended implements engine.Holder.
+func (s *holdState) Extended(deadline core.Instant) { s.deadline.Store(int64(deadline)) }
+
+// Ended implements engine.Holder.
+func (s *holdState) Ended(loss *core.Loss) {
+	if loss == nil {
+		s.end(released{s})
+	} else if err := lossError(s.name(), loss); s.end(err) {
+		go s.reportEnd(err)
+	}
+}
+
+// Renewed implements engine.Holder.
+func (s *holdState) Renewed(took time.Duration, f core.Failure) {
+	s.mu.Lock()
+	handle := s.handle
+	s.handle = nil
+	s.mu.Unlock()
+	// Most holds end before their first renewal, and are spared the cost of this.
+	if handle != nil {
+		runtime.AddCleanup(handle, (*holdState).reportDropped, s)
+	}
+	if c := s.client; c.observer != nil {
+		// This has a goroutine of its own, so that a slow observer cannot delay a renewal.
+		go c.observe(s.base.Context, Event{Type: EventRenew, Name: s.name(), Kind: Kind(s.core.Owner().Mode.String()), Duration: took, Err: errorOf(s.name(), f)})
+	}
+}
+
+// reportDropped leaves the lock held, since work may be counting on it.
+func (s *holdState) reportDropped() {
+	if s.ended() == nil {
+		s.client.log().Warn("redlatch: a hold was dropped without Unlock, and is still being renewed", "lock", s.name())
+	}
+}
+
+// end reports whether it was the first to end the hold.
+func (s *holdState) end(err error) bool {
+	s.mu.Lock()
+	if s.err != nil {
+		s.mu.Unlock()
+		return false
+	}
+	if s.err = err; s.cancel != nil {
+		s.cancel(err)
+	}
+	if s.done != nil {
+		close(s.done)
+	}
+	group := s.group
+	s.mu.Unlock()
+	if group != nil {
+		group.end(err)
+	}
+	return true
+}
+
+// cancelOnEnd gives the hold its context's cancel function. It may have ended already.
+func (s *holdState) cancelOnEnd(cancel context.CancelCauseFunc) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cancel = cancel; s.err != nil {
+		cancel(s.err)
+	}
+}
+
+// join makes s a member of group, which ends when s does.
+func (s *holdState) join(group *holdState) {
+	s.mu.Lock()
+	s.group = group
+	err := s.err
+	s.mu.Unlock()
+	if err != nil {
+		group.end(err)
+	}
+}
+
+func (s *holdState) isMember() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.group != nil
+}
+
+func (s *holdState) doneChannel() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.done == nil {
+		if s.done = make(chan struct{}); s.err != nil {
+			close(s.done)
+		}
+	}
+	return s.done
+}
+
+func (s *holdState) ended() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+// check returns why the hold has ended, if it has. It reads the clock, since after a
+// pause the engine's timer may not have fired yet.
+func (s *holdState) check() error {
+	if s.members != nil {
+		for _, m := range *s.members {
+			// Whoever has ended the member may not have got as far as ending s.
+			if err := m.check(); err != nil {
+				s.end(err)
+			}
+		}
+	} else if e := s.client.engine; int64(e.Now()) >= s.deadline.Load() && s.ended() == nil {
+		e.Step(s.key(), core.Tick{})
+	}
+	return s.ended()
+}
+
+// await gives the hold's lock an event, and returns the error of its call.
+func (s *holdState) await(ctx context.Context, call *engine.Call, event core.Event) error {
+	c := s.client
+	c.engine.Step(s.key(), event)
+	interrupted := c.engine.Await(ctx, s.key(), call)
+	err := errorOf(s.name(), call.Failure)
+	if err != nil && interrupted {
+		return c.stopped(ctx, s.name(), err)
+	}
+	return err
+}
+
+// discard unlocks a hold that its caller never gets.
+func (s *holdState) discard() {
+	call := engine.NewCall()
+	_ = s.await(context.Background(), call, core.Unlock{Waiter: &call.Waiter, Hold: &s.core, Unused: true}) // Nobody is left to tell.
+}
+
+// markAnnounced is called once when the hold's grant has been reported, and once when it
+// has ended. It reports whether the other call has come first.
+func (s *holdState) markAnnounced() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	second := s.announced
+	s.announced = true
+	return second
+}
+
+// reportEnd is called once for each hold. If the grant has not been reported, it leaves
+// the end to whoever does that, which may never happen.
+func (s *holdState) reportEnd(err error) {
+	if !s.markAnnounced() {
+		return
+	}
+	c, kind := s.client, EventRelease
+	if errors.Is(err, ErrLost) {
+		kind = EventLoss
+		c.log().Warn("redlatch: lock lost", "lock", s.name(), "cause", err)
+	}
+	if c.observer != nil {
+		held := c.engine.Now().Sub(s.core.Began())
+		c.observe(s.base.Context, Event{Type: kind, Name: s.name(), Kind: Kind(s.core.Mode().String()), Duration: held, Err: err})
+	}
+}

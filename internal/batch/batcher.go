@@ -1,0 +1,238 @@
+package batch
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/sched"
+)
+
+const (
+	maxActive = 6
+	fill      = 12 // calls
+	maxCalls  = 512
+
+	tick       = 25 * time.Millisecond
+	stallAfter = 2 // ticks
+)
+
+// room is how many batches may be under way, stalled ones included, when calls of a
+// priority leave. So calls that hang cannot hold up those of a higher priority. The
+// total leaves the application most of its pool.
+var room = [priorities]int{Renewal: maxActive + 3, Release: maxActive + 2, Withdrawal: maxActive + 1, Ask: maxActive}
+
+// A Batcher gathers calls into batches. A lone call leaves at once, and calls that
+// arrive while others are under way leave together. An idle Batcher has no
+// goroutine and no timer.
+type Batcher struct {
+	sched sched.Scheduler
+	send  func(context.Context, []*Call)
+	// OnTick, if it is set before the first Add, hears on each tick whether any batch is
+	// stalled. It is called with no mutex held, and may block.
+	OnTick func(stalled bool)
+
+	mu       sync.Mutex
+	queues   [priorities][]*Call
+	sweepAt  [priorities]time.Duration // no call in the queue is overdue before then
+	workers  []*worker
+	active   int  // workers that are not stalled
+	starting bool // a worker is on its way to the queues
+	ticking  bool
+}
+
+// A worker sends one batch after another, for as long as there are calls.
+type worker struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	batch   []*Call
+	age     int // ticks since the batch left
+	stalled bool
+}
+
+// New returns a Batcher whose batches go to send, which finishes each call or passes
+// it on. The context ends when nobody waits for the batch any more.
+func New(s sched.Scheduler, send func(context.Context, []*Call)) *Batcher {
+	return &Batcher{sched: s, send: send}
+}
+
+// Add queues calls and returns at once, without calling any Handler.
+func (b *Batcher) Add(calls ...*Call) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, c := range calls {
+		b.queues[c.Priority] = append(b.queues[c.Priority], c)
+		b.sweepAt[c.Priority] = min(b.sweepAt[c.Priority], c.LeaveBy)
+	}
+	b.dispatch()
+	if !b.ticking {
+		b.ticking = true
+		b.sched.After(tick, b.tick)
+	}
+}
+
+// due reports whether a batch should leave, with so many others under way. The more
+// of those are active, the fuller it must be: few batches make large ones, but on a
+// slow link calls would spend their time waiting for one.
+func (b *Batcher) due(others int) bool {
+	ready := 0
+	for priority, queue := range b.queues {
+		if others < room[priority] {
+			ready += len(queue)
+		}
+	}
+	return ready > max(b.active-1, 0)*fill && b.active < maxActive
+}
+
+func (b *Batcher) dispatch() {
+	if b.starting || !b.due(len(b.workers)) {
+		return
+	}
+	w := &worker{}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	b.workers, b.starting = append(b.workers, w), true
+	b.active++
+	b.sched.Go(func() {
+		defer w.cancel()
+		for batch := b.next(w); batch != nil; batch = b.next(w) {
+			if batch = inTime(batch, b.sched.Now()); len(batch) > 0 {
+				b.send(w.ctx, batch)
+			}
+		}
+	})
+}
+
+// next gives w its next batch, or else dismisses it.
+func (b *Batcher) next(w *worker) []*Call {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.dispatch()
+	if w.batch == nil {
+		b.starting = false
+	}
+	if !w.stalled {
+		b.active--
+	}
+	w.batch, w.stalled, w.age = nil, false, 0
+	others := len(b.workers) - 1
+	if w.ctx.Err() != nil || !b.due(others) {
+		b.workers = slices.DeleteFunc(b.workers, func(other *worker) bool { return other == w })
+		return nil
+	}
+	b.active++
+	for priority := range priorities {
+		if others < room[priority] {
+			w.batch = b.take(w.batch, priority)
+		}
+	}
+	return w.batch
+}
+
+// take fills batch from one queue.
+func (b *Batcher) take(batch []*Call, priority Priority) []*Call {
+	queue := b.queues[priority]
+	n := min(len(queue), maxCalls-len(batch))
+	batch = append(batch, queue[:n]...)
+	clear(queue[:n])
+	switch {
+	case n < len(queue):
+		b.queues[priority] = queue[n:]
+	case cap(queue) <= maxCalls:
+		b.queues[priority] = queue[:0]
+	default:
+		b.queues[priority] = nil
+	}
+	return batch
+}
+
+// inTime gives up the calls that have waited too long, and returns the others.
+func inTime(calls []*Call, now time.Duration) []*Call {
+	overdue := func(c *Call) bool { return now >= c.LeaveBy }
+	if !slices.ContainsFunc(calls, overdue) {
+		return calls
+	}
+	var rest []*Call
+	for _, c := range calls {
+		if overdue(c) {
+			c.giveUp(false)
+		} else {
+			rest = append(rest, c)
+		}
+	}
+	return rest
+}
+
+// tick is the Batcher's only timer. It ends the calls that are overdue or withdrawn,
+// so that a silent server's queues hold only what somebody waits for, and it lets a
+// stalled batch make way for another.
+func (b *Batcher) tick() {
+	now := b.sched.Now()
+	var sent []*Call
+
+	b.mu.Lock()
+	unsent, withdrawn := b.sweep(now)
+	for _, w := range b.workers {
+		if w.age++; w.batch == nil || w.age < stallAfter {
+			continue
+		}
+		if !w.stalled {
+			w.stalled = true
+			b.active--
+		}
+		before := len(sent)
+		for _, c := range w.batch {
+			if now >= c.Deadline {
+				sent = append(sent, c)
+			}
+		}
+		if len(sent)-before == len(w.batch) {
+			w.cancel() // This stops the Redis client from sending the batch again.
+		}
+	}
+	b.dispatch()
+	stalled := b.active < len(b.workers)
+	queued := slices.ContainsFunc(b.queues[:], func(queue []*Call) bool { return len(queue) > 0 })
+	if b.ticking = len(b.workers) > 0 || queued; b.ticking {
+		b.sched.After(tick, b.tick)
+	}
+	b.mu.Unlock()
+
+	for _, c := range withdrawn {
+		c.Finish(Result{Err: ErrWithdrawn})
+	}
+	for _, c := range unsent {
+		c.giveUp(false)
+	}
+	for _, c := range sent {
+		c.giveUp(true)
+	}
+	if b.OnTick != nil {
+		b.OnTick(stalled)
+	}
+}
+
+// sweep takes the calls that are overdue or withdrawn out of the queues. Only asks are
+// withdrawn in numbers, so the other queues are left alone until a call may be overdue.
+func (b *Batcher) sweep(now time.Duration) (overdue, withdrawn []*Call) {
+	for priority := range priorities {
+		if priority != Ask && now < b.sweepAt[priority] {
+			continue
+		}
+		b.sweepAt[priority] = math.MaxInt64
+		b.queues[priority] = slices.DeleteFunc(b.queues[priority], func(c *Call) bool {
+			switch {
+			case now >= c.LeaveBy:
+				overdue = append(overdue, c)
+			case c.Handler.Withdrawn():
+				withdrawn = append(withdrawn, c)
+			default:
+				b.sweepAt[priority] = min(b.sweepAt[priority], c.LeaveBy)
+				return false
+			}
+			return true
+		})
+	}
+	return overdue, withdrawn
+}

@@ -1,0 +1,94 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/sched"
+)
+
+// A silentServer takes batches, and answers none until it is let go.
+type silentServer struct {
+	*Batcher
+	clock   sched.Scheduler
+	batches chan []*Call
+	letGo   chan struct{}
+}
+
+type handler struct {
+	withdrawn bool
+	results   chan Result
+}
+
+func (h *handler) Withdrawn() bool { return h.withdrawn }
+func (h *handler) Leaving() bool   { return !h.withdrawn }
+func (h *handler) Finish(r Result) { h.results <- r }
+func (h *handler) Late()           {}
+
+func withSilentServer(t *testing.T, test func(*testing.T, *silentServer)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &silentServer{clock: sched.New(), batches: make(chan []*Call, 100), letGo: make(chan struct{})}
+		s.Batcher = New(s.clock, func(_ context.Context, calls []*Call) {
+			s.batches <- calls
+			<-s.letGo
+		})
+		test(t, s)
+		close(s.letGo)
+		time.Sleep(time.Second) // The bubble fails if a goroutine or a timer's work outlasts this.
+	})
+}
+
+func (s *silentServer) add(priority Priority, h *handler) *Call {
+	h.results = make(chan Result, 1)
+	c := &Call{Priority: priority, Handler: h, Deadline: s.clock.Now() + time.Minute, LeaveBy: s.clock.Now() + 10*time.Second}
+	s.Add(c)
+	time.Sleep((stallAfter + 1) * tick)
+	return c
+}
+
+func (s *silentServer) clog() {
+	for range 2 * maxActive {
+		s.add(Ask, &handler{})
+	}
+	for range maxActive {
+		<-s.batches
+	}
+}
+
+func TestEachPriorityHasABatchThatLowerOnesCannotTake(t *testing.T) {
+	withSilentServer(t, func(t *testing.T, s *silentServer) {
+		s.clog()
+		for _, priority := range []Priority{Withdrawal, Release, Renewal} {
+			s.add(priority, &handler{})
+			c := s.add(priority, &handler{})
+			if len(s.batches) != 1 || slices.Contains(<-s.batches, c) {
+				t.Fatalf("priority %d has no batch of its own, or more than one", priority)
+			}
+		}
+	})
+}
+
+func TestQueueOfASilentServerKeepsOnlyWhatIsWanted(t *testing.T) {
+	withSilentServer(t, func(t *testing.T, s *silentServer) {
+		sent := &handler{}
+		s.add(Ask, sent)
+		s.clog()
+		withdrawn, unsent := &handler{withdrawn: true}, &handler{}
+		s.add(Ask, withdrawn)
+		s.add(Ask, unsent)
+		for _, want := range []struct {
+			*handler
+			err    error
+			copies int
+			by     time.Duration
+		}{{withdrawn, ErrWithdrawn, 0, 2 * time.Second}, {unsent, ErrNoAnswer, 0, 12 * time.Second}, {sent, ErrNoAnswer, 1, time.Minute + tick}} {
+			if r := <-want.results; !errors.Is(r.Err, want.err) || r.Copies != want.copies || s.clock.Now() > want.by {
+				t.Errorf("got %+v at %v, want %+v", r, s.clock.Now(), want)
+			}
+		}
+	})
+}

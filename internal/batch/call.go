@@ -1,0 +1,140 @@
+// Package batch gathers script calls into batches, the most urgent first, and
+// holds each to its time limit whatever the options of the Redis client.
+package batch
+
+import (
+	"crypto/sha1"
+	"encoding/hex"
+	"errors"
+	"sync/atomic"
+	"time"
+)
+
+var (
+	// ErrNoAnswer ends a call whose time is up.
+	ErrNoAnswer = errors.New("no answer in time")
+	// ErrWithdrawn ends a call that nobody needed any more.
+	ErrWithdrawn = errors.New("withdrawn before it was sent")
+)
+
+// A Script is Lua that serves any number of calls in one run. It is given two
+// keys for each call, and then their side keys; then "cluster" if pub/sub is to be
+// sharded, or "single"; then each call's arguments. It returns an array with one
+// reply for each call.
+type Script struct {
+	Source, SHA any // strings, boxed once
+}
+
+// NewScript prepares source for sending.
+func NewScript(source string) *Script {
+	sum := sha1.Sum([]byte(source))
+	return &Script{Source: source, SHA: hex.EncodeToString(sum[:])}
+}
+
+// A Proof is what must be established before a call's reply counts.
+type Proof uint8
+
+// The proofs. Each includes those before it.
+const (
+	// NoProof is for a call that is harmless on the wrong server.
+	NoProof Proof = iota
+	// OnPrimary requires that it ran on the only server that takes writes.
+	OnPrimary
+	// Acknowledged requires that the replicas have what it wrote, if the server
+	// has had any.
+	Acknowledged
+)
+
+// A Priority says which calls leave first.
+type Priority uint8
+
+// The priorities, from the highest.
+const (
+	Renewal    Priority = iota // a hold is lost if it is late
+	Release                    // others wait for it
+	Withdrawal                 // others may be waiting for it
+	Ask                        // and whatever else a caller can wait for
+	priorities
+)
+
+// A Call is one operation for a script.
+type Call struct {
+	Script   *Script
+	Keys     [2]string // in one hash slot
+	SideKeys []string  // the other keys that it may touch, in the same slot
+	Args     []any     // the last is a string
+	Proof    Proof
+	Priority Priority
+	Handler  Handler
+
+	// Deadline is when the call is given up, on the scheduler's clock. If it is still
+	// in a queue at LeaveBy, it is given up then.
+	Deadline, LeaveBy time.Duration
+	// Failures counts the attempts on a cluster that a network error has ended.
+	Failures int
+
+	finished atomic.Bool
+	copies   atomic.Int32
+}
+
+// A Handler follows a call. Its methods must not block.
+type Handler interface {
+	// Withdrawn reports that the call need not be sent after all.
+	Withdrawn() bool
+	// Leaving is called before each write, and reports whether that may go ahead.
+	Leaving() bool
+	// Finish is called exactly once, at the latest when the call's time is up.
+	Finish(Result)
+	// Late is called when a call that was given up has come back after all.
+	Late()
+}
+
+// A Result is the end of a call.
+type Result struct {
+	Value any
+	Err   error
+	// Copies is how many times the script may have run for this call.
+	Copies int
+	// Acking is true if writes on this server need acknowledgement.
+	Acking bool
+	// Unacked says why, if this call needed acknowledgement and did not get it.
+	Unacked error
+	// Server names the process that ran a call which needed a proof, if it gives a name.
+	Server string
+}
+
+// AddCopies notes that the script may have run n more times for the call.
+func (c *Call) AddCopies(n int) { c.copies.Add(int32(n)) }
+
+// Finished reports whether the call has ended.
+func (c *Call) Finished() bool { return c.finished.Load() }
+
+// Finish ends the call with r, or tells its handler that it has come back late.
+func (c *Call) Finish(r Result) {
+	if c.finished.Swap(true) {
+		c.Handler.Late()
+		return
+	}
+	r.Copies = int(c.copies.Load())
+	c.Handler.Finish(r)
+}
+
+// giveUp ends a call whose time is up. One that is on its way may yet run.
+func (c *Call) giveUp(onItsWay bool) {
+	if c.finished.Swap(true) {
+		return
+	}
+	r := Result{Err: ErrNoAnswer, Copies: int(c.copies.Load())}
+	if onItsWay {
+		r.Copies++
+	}
+	c.Handler.Finish(r)
+}
+
+// HighestProof is the most that any of the calls requires.
+func HighestProof(calls []*Call) (proof Proof) {
+	for _, c := range calls {
+		proof = max(proof, c.Proof)
+	}
+	return proof
+}

@@ -1,0 +1,124 @@
+package core
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// onAskAnswered takes in the answer to an ask, and decides what comes next.
+func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
+	a := ask.acquisition
+	if a.ask != ask {
+		return // Its owner has been released, and the store sees to what it may have left.
+	}
+	a.roundTrip = s.now.Sub(ask.sentAt)
+	switch r.Outcome {
+	case store.Done:
+		if s.win(a, a.want.span(s.config.WatchdogLease), r.Token) {
+			return
+		}
+		s.stopListening(a)
+		s.releaseOwner(a, false)
+		a.last, a.refused = Failure{Reason: TooLate}, false
+	default:
+		a.last = FailureOf(r.Result)
+		a.last.Holder, a.last.Left = r.Holder, r.Left
+	}
+
+	m, w := s.machine(), a.waiters.first()
+	if a.waits() && w.waitsOn(a.last) || !w.overdue && m.triesAgain(s, a, r) {
+		s.retry(a, r)
+		return
+	}
+	if r.Outcome == store.Busy && !r.Repeated && !ask.Request.Queues && !s.config.Quorum && a.seq == 1 {
+		a.owner = nil // It was turned away, and has left nothing to withdraw.
+	}
+	if a.waits() && a.last.passing() && a.waiters.head.next != nil {
+		// Only the first waiter is past its limit. The others keep the place.
+		s.leave(w, a.last, false)
+		s.retry(a, r)
+		return
+	}
+	s.failFirst(a)
+}
+
+func (s step) retry(a *acquisition, r store.AcquireResult) {
+	s.machine().retry(s, a, r)
+	if r.Outcome == store.Busy {
+		s.block(a.waiters.first(), r.Holder)
+	}
+	s.actOnNotices(a)
+}
+
+// failFirst ends the attempt of a's first waiter, and starts afresh for the next.
+func (s step) failFirst(a *acquisition) {
+	w, f := a.waiters.first(), a.last
+	release := s.machine().withdraw(s, a, !f.passing() || !a.waits())
+	s.reset(a)
+	a.dequeue(w)
+	s.advance(a)
+	switch {
+	case a.style == firstAttempt && w.waitsOn(f):
+		w.Failure = f
+		s.joinShared(w)
+	case release != nil && !f.outage():
+		s.wakeAfter(release, w, f)
+	default:
+		s.wake(w, f)
+	}
+}
+
+// onNotice passes what a subscription has heard to those whom it concerns.
+func (s step) onNotice(sub *Subscription, n store.Notice) {
+	switch n.Kind {
+	case store.SubscriptionDown:
+		sub.up = false
+	case store.Granted:
+		if a := sub.byOwner[n.Owner]; a != nil {
+			a.grantNotice = n
+			s.actOnNotices(a)
+		}
+	case store.SubscriptionUp, store.Freed:
+		// A message may have passed just before the subscription came up.
+		sub.up = sub.up || n.Kind == store.SubscriptionUp
+		for a := range sub.members.all() {
+			a.freed = true
+			s.actOnNotices(a)
+		}
+	}
+}
+
+// actOnNotices takes a grant by message, or brings the next ask forward. While an ask is
+// in flight the notices are kept, since its answer says whether they can be trusted.
+func (s step) actOnNotices(a *acquisition) {
+	if a.inFlight() {
+		return
+	}
+	notice, freed := a.grantNotice, a.freed
+	a.grantNotice, a.freed = store.Notice{}, false
+	earliest := s.now
+	switch {
+	case notice.Kind == store.Granted:
+		if s.trusts(a, notice) && s.win(a, notice.Lease, 0) {
+			return
+		}
+	case freed:
+		earliest = a.damper.woken()
+	default:
+		return
+	}
+	at := max(earliest, s.now.Add(s.machine().delay(s, a)))
+	s.askAt(a, a.state, min(at, a.nextAsk))
+}
+
+// trusts reports whether a grant message is a grant, and not only a reason to ask.
+func (s step) trusts(a *acquisition, n store.Notice) bool {
+	if a.state != queued || a.needsConfirm {
+		return false
+	}
+	// Its lease counts from the ask that it echoes, and only the last ask's time is known.
+	// It must also leave enough to be renewed in time.
+	left := validFor(n.Lease) - s.now.Sub(a.ask.sentAt)
+	return n.Seq == a.seq && left > min(s.lease(a), time.Second)/2
+}

@@ -1,0 +1,119 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// This file has what the two machines for acquisitions share.
+
+// A machine is how an acquisition asks, which differs between one store and a quorum.
+type machine interface {
+	// start begins the asking for the first waiter of an idle acquisition.
+	start(step, *acquisition)
+	// ask sends the next ask.
+	ask(step, *acquisition)
+	// retry follows an answer that did not grant, after which a is to ask again.
+	retry(step, *acquisition, store.AcquireResult)
+	// triesAgain reports whether even a single attempt goes on after r.
+	triesAgain(step, *acquisition, store.AcquireResult) bool
+	// delay is how long to wait between a notice and the ask that it causes.
+	delay(step, *acquisition) time.Duration
+	// withdraw takes a out of Redis, and returns the release if one is needed. refused is
+	// true if that follows the answer to its last ask.
+	withdraw(s step, a *acquisition, refused bool) *Release
+}
+
+func (a *acquisition) inFlight() bool { return a.state == asking || a.state == voting }
+
+// lease is what each of a's asks is for.
+func (s step) lease(a *acquisition) time.Duration {
+	return max(a.want.span(s.config.WatchdogLease), a.want.MinHold)
+}
+
+func (s step) newOwner(a *acquisition) {
+	if a.ownerName == "" {
+		a.ownerName = s.config.NewOwner()
+	}
+	a.owner, a.ownerName = &store.Owner{Lock: a.want.Lock, Name: a.ownerName}, ""
+}
+
+// sendAsk sends an ask for a's owner, and returns its request for the machine to complete.
+func (s step) sendAsk(a *acquisition, state acquisitionState) *store.Acquire {
+	first := a.waiters.first()
+	a.seq++
+	a.state, a.ask = state, &Ask{acquisition: a, sentAt: s.now}
+	s.alarms.Clear(&a.alarm)
+	s.out.Asks = append(s.out.Asks, a.ask)
+
+	r := &a.ask.Request
+	*r = store.Acquire{Owner: a.owner, Lease: s.lease(a), Seq: a.seq, Waits: !first.Once, SkipQueue: a.skipQueue}
+	if a.ticket != nil {
+		r.From = a.ticket.Owner.Name
+	} else if a.want.Fenced {
+		r.Fenced, r.Permanent = true, s.config.PermanentTokens
+	}
+	if first.Limit != 0 && a.last.Reason == None {
+		// Under overload an ask that leaves too late to be heard is work for nothing. It has half
+		// of its caller's Grace to leave in, and the other half to come back.
+		r.LeaveWithin = max(first.Limit.Sub(s.now), 0) + Grace/2
+	}
+	return r
+}
+
+// askAt has a ask again at the given time.
+func (s step) askAt(a *acquisition, state acquisitionState, at Instant) {
+	a.state, a.nextAsk = state, at
+	s.alarms.Set(&a.alarm, a, int64(at))
+}
+
+// noteRefusal takes in a busy answer, and returns how long to sleep if nothing wakes a.
+func (s step) noteRefusal(a *acquisition, r store.Refusal) time.Duration {
+	a.refused = true
+	a.damper.refused(r, a.ask.sentAt, s.now)
+	pause := s.config.PollPause(a.listening(), a.misses)
+	if !a.listening() && !r.Split {
+		a.misses++
+	}
+	return pause
+}
+
+// untilWorthAsking shortens a pause to what a refusal says about the lock's future.
+func untilWorthAsking(pause time.Duration, r store.Refusal) time.Duration {
+	switch {
+	case r.Unfinished:
+		return 0
+	case r.Left > 0:
+		return min(pause, max(r.Left+time.Millisecond, MinLease))
+	}
+	return pause
+}
+
+// noteOutage takes in a passing error, and returns how long to back off.
+func (s step) noteOutage(a *acquisition) time.Duration {
+	s.out.Outages = append(s.out.Outages, a.last)
+	a.misses++
+	return s.config.PollPause(false, a.misses-1)
+}
+
+// releaseOwner takes a's owner out of Redis for good, if it has one.
+func (s step) releaseOwner(a *acquisition, noNotify bool) *Release {
+	owner := a.owner
+	if a.owner = nil; owner == nil {
+		return nil
+	}
+	// An alarm may have had it ask earlier in this step, and releases are sent first.
+	s.out.Asks = slices.DeleteFunc(s.out.Asks, func(ask *Ask) bool { return ask.Request.Owner == owner })
+	return s.send(store.Release{Owner: owner, RetryFor: s.lease(a), NoNotify: noNotify})
+}
+
+// reset makes a idle, with no owner and no memory of the last one's wait.
+func (s step) reset(a *acquisition) {
+	s.stopListening(a)
+	s.alarms.Clear(&a.alarm)
+	a.state, a.owner, a.ask = idle, nil, nil
+	a.refused, a.passedOver, a.freed = false, false, false
+	a.grantNotice, a.damper = store.Notice{}, askDamper{}
+}

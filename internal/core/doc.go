@@ -1,0 +1,67 @@
+// Package core is the lock protocol as a pure state machine. A [Lock] is one client's
+// state for one key. [Lock.Step] takes an event and the time, changes that state, and
+// says what is to be done. It has no clock, goroutine, mutex, randomness or I/O.
+//
+// It does not promise that a holder has stopped when its hold ends, and it trusts the
+// store not to lose a grant. docs/guarantees.md says what follows from that.
+//
+// # States
+//
+// A [Waiter] is one blocked call. Those that want the lock in the same mode and on the
+// same terms queue behind one acquisition, which asks Redis for all of them. A Fair
+// waiter and a single attempt have an acquisition of their own.
+//
+//	Acquisition      Event                              Next
+//	idle             a waiter                           asking, with a new owner
+//	asking           granted in time                    idle, with a grant
+//	asking           granted too late                   backoff: release, new owner
+//	asking           busy                               queued: subscribe
+//	asking           a passing error                    backoff
+//	asking           a permanent error                  idle: release, fail the first waiter
+//	asking           a notice                           asking: it is kept until the answer
+//	queued           Granted, with this ask's number    idle, with a grant
+//	queued, backoff  any other notice; the timer        asking, with the same owner
+//	any              the last waiter leaves; Close      finished: release the owner
+//
+// A quorum has no queue. Its acquisitions go from idle to delaying and voting, with a new
+// owner for each vote, and back to delaying when they lose.
+//
+// A grant is one owner's time as a holder in Redis.
+//
+//	Grant         Meaning                            Leaves on
+//	open          a local waiter may take it over    2 ms, Extend or a nested hold: closed
+//	closed        its holds go on; nobody new        the last Unlock: releasing
+//	transferring  the swap is on its way             success: transferred; failure: closed
+//	lost          its holds have ended, key intact   the last Unlock: releasing
+//	releasing     the release has been sent
+//
+// The first three become lost at the deadline, on "not held", on Close, and when this
+// client gets a newer grant that conflicts.
+//
+// A [Hold] is what a caller gets. It goes from pending to confirming, if it is nested,
+// then to live, and ends as unlocked, lost or transferred. A nested call waits for its
+// turn before its hold exists.
+//
+// # Who runs what
+//
+// The engine calls Step under the mutex of the key's shard, on whichever goroutine has the
+// event: a caller's, a batch's, a subscriber connection's or a timer's. Under the same mutex
+// it carries out the [Effects], in the order of their fields. Only the logging comes after.
+//
+// The lock order is: a hub's "telling" mutex, a quorum subscription's, a shard's, and then
+// any one of a hold's, a vote's, a hub's or a batcher's. Nothing below a shard calls up
+// while it holds a mutex, and none of the application's code runs under a shard's.
+//
+// # Why the promises follow
+//
+// The holder hears first (promise 2). A grant's deadline is counted from when the request
+// that Redis confirmed was sent, less a margin, so it is before the key's expiry. A grant by
+// message counts from the ask whose number it echoes. Step begins by running every timer
+// that is due, so no event finds a grant past its deadline, and no late answer revives one.
+// A hold is live only while its grant is, and its end is the first effect.
+//
+// Exclusion (promise 1). Redis never has two conflicting owners, and by promise 2 every live
+// hold's owner is in Redis. An owner is released only when its last hold has ended, and never
+// asks again, so no release can remove a live holder. Within one grant, a second outermost
+// hold starts only in the step in which the last one ends, and nested holds take turns.
+package core

@@ -1,0 +1,108 @@
+package core
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// Effects are what a step wants done, in the order of the fields. A hold ends before any
+// waiter wakes or any release leaves, so its work is told to stop before anybody else
+// can be let in.
+type Effects struct {
+	Ended []Ending
+	// Extended are the holds whose Deadline is new.
+	Extended []*Hold
+	Renewed  []Renewed
+
+	Blocked []Blocked
+	Woken   []*Waiter
+
+	Renewals    []*Renewal
+	Releases    []*Release
+	Asks        []*Ask
+	Subscribe   []*Subscription
+	Unsubscribe []*Subscription
+
+	// Outages are failures that somebody is waiting out.
+	Outages []Failure
+}
+
+// An Ending is the end of a hold. Loss is nil if it was unlocked or transferred.
+type Ending struct {
+	Hold *Hold
+	Loss *Loss
+}
+
+// Renewed tells the oldest hold of a grant how the watchdog's renewal went.
+type Renewed struct {
+	Hold    *Hold
+	Took    time.Duration
+	Failure Failure
+}
+
+// Blocked says, once at most, that a waiter has to wait, and for whom if that is known.
+type Blocked struct {
+	Waiter *Waiter
+	Holder string
+}
+
+// An Ask is to be sent, and its result given back in AskAnswered.
+type Ask struct {
+	Request     store.Acquire
+	acquisition *acquisition
+	sentAt      Instant
+}
+
+type purpose uint8
+
+const (
+	forWatchdog purpose = iota
+	forExtend
+	forNest
+	forUnlock // an inner one, which changes the counts
+	forTransfer
+)
+
+// A Renewal is to be sent, and its result given back in RenewalAnswered.
+type Renewal struct {
+	Request store.Renew
+	grant   *grant
+	purpose purpose
+	waiter  *Waiter // nil if nobody waits
+	sentAt  Instant
+	lease   time.Duration // what the deadline may count on, which leaves out MinHold
+}
+
+// A Release is to be sent, and its result given back in ReleaseAnswered.
+type Release struct {
+	Request store.Release
+	grant   *grant  // nil for a withdrawal
+	waiter  *Waiter // nil if nobody waits
+	sentAt  Instant
+}
+
+// Reset empties e for another step, and keeps its memory unless that is large.
+func (e *Effects) Reset() {
+	reset(&e.Ended)
+	reset(&e.Extended)
+	reset(&e.Renewed)
+	reset(&e.Blocked)
+	reset(&e.Woken)
+	reset(&e.Renewals)
+	reset(&e.Releases)
+	reset(&e.Asks)
+	reset(&e.Subscribe)
+	reset(&e.Unsubscribe)
+	reset(&e.Outages)
+}
+
+func reset[T any](s *[]T) {
+	const large = 64
+	if len(*s) > large {
+		*s = nil
+	} else if len(*s) > 0 {
+		clear(*s)
+		*s = (*s)[:0]
+	}
+}

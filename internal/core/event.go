@@ -1,0 +1,100 @@
+package core
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// An Event is one of the types in this file. Each Waiter in one is new.
+type Event interface{ isEvent() }
+
+type event struct{}
+
+func (event) isEvent() {}
+
+// These events come from callers.
+type (
+	// Acquire asks for the lock as a new contender.
+	Acquire struct {
+		event
+		Waiter *Waiter
+	}
+	// Nest asks for a hold inside Parent.
+	Nest struct {
+		event
+		Waiter *Waiter
+		Parent *Hold
+	}
+	// Resume makes one attempt to take the place of a ticket's owner. Owner, if set,
+	// names the new one.
+	Resume struct {
+		event
+		Waiter *Waiter
+		Ticket *Ticket
+		Owner  string
+	}
+	// Cancel ends a wait within Grace. With Overdue it is the request's Limit that has
+	// passed, and an answer that comes within Grace may still grant.
+	Cancel struct {
+		event
+		Waiter  *Waiter
+		Overdue bool
+	}
+	// Unlock ends a hold. Unused is for one that its caller never got: its MinHold does
+	// not count, and Redis is waited for only within Grace.
+	Unlock struct {
+		event
+		Waiter *Waiter
+		Hold   *Hold
+		Unused bool
+	}
+	// Extend makes a hold's lease at least Lease from now.
+	Extend struct {
+		event
+		Waiter *Waiter
+		Hold   *Hold
+		Lease  time.Duration
+	}
+	// Transfer ends a hold and leaves the lock in Redis, for a Resume. With Local that
+	// Resume follows at once in this client, and Redis need not be told.
+	Transfer struct {
+		event
+		Waiter *Waiter
+		Hold   *Hold
+		Local  bool
+	}
+	// Close ends all waits and holds, and refuses new ones. Unlock still works.
+	Close struct{ event }
+)
+
+// These events come from the store.
+type (
+	// AskAnswered is the result of an Ask.
+	AskAnswered struct {
+		event
+		Ask    *Ask
+		Result store.AcquireResult
+	}
+	// RenewalAnswered is the result of a Renewal.
+	RenewalAnswered struct {
+		event
+		Renewal *Renewal
+		Result  store.Result
+	}
+	// ReleaseAnswered is the result of a Release.
+	ReleaseAnswered struct {
+		event
+		Release *Release
+		Result  store.ReleaseResult
+	}
+	// Noticed is what a Subscription has heard.
+	Noticed struct {
+		event
+		Subscription *Subscription
+		Notice       store.Notice
+	}
+)
+
+// Tick says that time has passed. Every other event says so too.
+type Tick struct{ event }

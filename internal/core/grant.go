@@ -1,0 +1,149 @@
+package core
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+func (g *grant) live() bool { return g.state < lost }
+
+// rarely returns what g rarely needs, for changing it.
+func (g *grant) rarely() *rare {
+	if g.rare == nil {
+		g.rare = &rare{}
+	}
+	return g.rare
+}
+
+// peek returns what g rarely needs, for reading it.
+func (g *grant) peek() rare {
+	if g.rare == nil {
+		return rare{}
+	}
+	return *g.rare
+}
+
+// close keeps a grant that is no longer as it was given from being handed over.
+func (g *grant) close() {
+	if g.state == open {
+		g.state = closed
+	}
+}
+
+// conflicts reports whether Redis could not have granted lock while it had g.
+func (s step) conflicts(g *grant, lock store.Lock) bool {
+	held := g.owner.Lock
+	if g.downgraded {
+		held.Mode = store.Read
+	}
+	return held.Mode != lock.Mode || held.Mode.Exclusive() || held.Limit != lock.Limit || s.permits+lock.Permits > lock.Limit
+}
+
+// startGrant records a grant that lasts until deadline.
+func (s step) startGrant(owner *store.Owner, terms Terms, token int64, deadline Instant) *grant {
+	// A conflict shows that Redis has lost the older grant. Of several permits it is not known
+	// which, and the oldest have had the longest for it.
+	for old := s.grants.first(); old != nil && s.conflicts(old, owner.Lock); old = s.grants.first() {
+		s.lose(old, &Loss{Cause: Gone})
+	}
+	g := &grant{
+		state: closed, owner: owner, token: token, fixedLease: terms.Lease > 0, maxHold: terms.MaxHold,
+		grantedAt: s.now, deadline: deadline, renewAt: Never,
+	}
+	if terms == (Terms{}) && token == 0 && owner.Mode.Exclusive() {
+		g.state = open
+	}
+	s.grants.push(&g.link, g)
+	s.permits += owner.Permits
+	return g
+}
+
+// schedule sets g's alarm for whatever it needs next.
+func (s step) schedule(g *grant) {
+	at := min(g.deadline, g.renewAt)
+	if recountAt := g.peek().recountAt; recountAt != 0 {
+		at = min(at, recountAt)
+	}
+	s.alarms.Set(&g.alarm, g, int64(at))
+}
+
+// endGrant takes g out of the live ones, and wakes those who wait for its renewals.
+func (s step) endGrant(g *grant, state grantState, f Failure) {
+	if g.live() {
+		s.grants.remove(&g.link)
+		s.permits -= g.owner.Permits
+		s.alarms.Clear(&g.alarm)
+	}
+	if g.state = state; g.rare == nil {
+		return
+	}
+	for w := range g.rare.calls.all() {
+		g.rare.calls.remove(&w.link)
+		switch {
+		case w.state == confirming:
+			s.wake(w, Failure{}) // Its caller finds the hold lost, and unlocks it.
+		case w.purpose == forUnlock && state != lost:
+			s.wake(w, Failure{}) // Its counts no longer matter.
+		default:
+			s.wake(w, f)
+		}
+	}
+}
+
+// lose ends every hold of g. It leaves the key alone, since work may still be running.
+func (s step) lose(g *grant, loss *Loss) {
+	if !g.live() {
+		return
+	}
+	g.rarely().loss = loss
+	for h := range g.holds.all() {
+		s.endHold(h, holdLost, loss)
+	}
+	s.endGrant(g, lost, Failure{Reason: WasLost, Loss: loss})
+}
+
+// release gives a grant that has no holds back to Redis.
+func (s step) release(g *grant) *Release {
+	s.endGrant(g, grantReleasing, Failure{Reason: HoldEnded})
+	r := s.send(store.Release{
+		Owner: g.owner, Heir: g.peek().heir, Held: true, Patience: patience,
+		Keep: max(g.peek().keepUntil.Sub(s.now), 0),
+		// A renewal may have got through without its answer.
+		RetryFor: max(g.deadline.Sub(s.now), s.config.WatchdogLease),
+	})
+	r.grant = g
+	return r
+}
+
+func (s step) send(request store.Release) *Release {
+	r := &Release{Request: request, sentAt: s.now}
+	s.out.Releases = append(s.out.Releases, r)
+	return r
+}
+
+// maxHoldEnd is when the outermost hold's MaxHold is over, or Never.
+func (g *grant) maxHoldEnd() Instant {
+	if g.maxHold == 0 {
+		return Never
+	}
+	return g.grantedAt.Add(g.maxHold)
+}
+
+// renewUntil is when the watchdog may stop: never after the outermost hold's MaxHold, and
+// under a fixed lease as soon as no nested hold needs it.
+func (g *grant) renewUntil() Instant {
+	if !g.fixedLease {
+		return g.maxHoldEnd()
+	}
+	var until Instant
+	for h := range g.holds.all() {
+		until = max(until, h.renewUntil)
+	}
+	return min(until, g.maxHoldEnd())
+}
+
+// watchdogSpan is the lease that the watchdog would ask for now.
+func (s step) watchdogSpan(g *grant) time.Duration {
+	return min(s.config.WatchdogLease, covering(min(max(g.renewUntil().Sub(s.now), 0), MaxLease)))
+}

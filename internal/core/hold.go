@@ -1,0 +1,88 @@
+package core
+
+import "github.com/redlatch/redlatch/internal/store"
+
+// The exported methods but Deadline read only what never changes once a hold has
+// started, so its caller may use them without a step.
+
+// Owner is the owner of the hold's grant.
+func (h *Hold) Owner() *store.Owner { return h.grant.owner }
+
+// Mode is the hold's own mode, which for a read inside a write is not its owner's.
+func (h *Hold) Mode() store.Mode { return h.mode }
+
+// Token is the hold's fencing token, or zero.
+func (h *Hold) Token() int64 { return h.token }
+
+// Depth is 1 for an outermost hold, and one more for each re-entry.
+func (h *Hold) Depth() int { return int(h.depth) }
+
+// Began is when the hold started.
+func (h *Hold) Began() Instant { return h.began }
+
+// Deadline is when the hold will be lost unless it is renewed first.
+func (h *Hold) Deadline() Instant { return h.grant.deadline }
+
+// SharesGrant reports whether two holds are of one grant.
+func (h *Hold) SharesGrant(other *Hold) bool { return h.grant == other.grant }
+
+// Admits says why a hold that is wanted cannot be inside h, or returns None.
+func (h *Hold) Admits(want Want) Reason {
+	switch {
+	case want.Mode == store.Write && h.mode == store.Read:
+		return WriteInsideRead
+	case want.Mode != h.mode && (want.Mode != store.Read || h.mode != store.Write):
+		return OtherKind
+	case want.Fenced && h.token == 0:
+		return NotFenced
+	}
+	return None
+}
+
+func (h *Hold) parent() *Hold {
+	if h.nesting == nil {
+		return nil
+	}
+	return h.nesting.parent
+}
+
+// counter is the one of its grant's counts that h is in.
+func (h *Hold) counter() *int32 {
+	if h.mode == h.grant.owner.Mode {
+		return &h.grant.count
+	}
+	return &h.grant.reads
+}
+
+// startHold puts w's hold into g.
+func (s step) startHold(w *Waiter, g *grant, state holdState) {
+	h := w.Hold
+	h.state, h.mode, h.grant, h.depth = state, w.Mode, g, 1
+	h.began, h.renewUntil = s.now, w.renewUntil(s.now)
+	if w.MinHold > 0 {
+		h.keepUntil = s.now.Add(w.MinHold)
+	}
+	if h.mode.Exclusive() {
+		h.token = g.token
+	}
+	g.holds.push(&h.link, h)
+	*h.counter()++
+	s.out.Extended = append(s.out.Extended, h)
+}
+
+// endHold ends h unless it has ended, and turns away those who wait for a turn under it.
+// It stays in its grant until it is unlocked.
+func (s step) endHold(h *Hold, state holdState, loss *Loss) {
+	if h.state != live && h.state != holdConfirming {
+		return
+	}
+	h.state = state
+	s.out.Ended = append(s.out.Ended, Ending{h, loss})
+	if h.nesting == nil {
+		return
+	}
+	for w := range h.nesting.waiting.all() {
+		h.nesting.waiting.remove(&w.link)
+		s.wake(w, Failure{Reason: HoldEnded})
+	}
+}

@@ -1,0 +1,83 @@
+package core
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// recountPause is how long after a failed inner Unlock it is repeated.
+const recountPause = time.Second
+
+func (s step) onExtend(w *Waiter, h *Hold, lease time.Duration) {
+	// A hold that has ended may have handed its grant to another, whose lease is its own.
+	if h.state != live {
+		s.wake(w, Failure{Reason: HoldEnded})
+		return
+	}
+	s.renewFor(w, h.grant, forExtend, lease)
+}
+
+// onRenewalAnswered takes in the answer to a renewal, whatever it was for.
+func (s step) onRenewalAnswered(r *Renewal, result store.Result) {
+	g, f := r.grant, FailureOf(result)
+	if !g.live() {
+		return // Those who waited were woken when it ended.
+	}
+	if result.Outcome == store.NotHeld && r.Request.Heir != g.peek().heir {
+		// A transfer may have overtaken it, so it is sent again with the heir's name.
+		s.renew(g, r.purpose, r.waiter, r.lease, r.Request.Lease)
+		return
+	}
+	if r.purpose == forWatchdog {
+		s.out.Renewed = append(s.out.Renewed, Renewed{g.holds.first(), s.now.Sub(r.sentAt), f})
+	}
+	if result.Outcome == store.NotHeld {
+		s.lose(g, &Loss{Cause: Gone, Err: result.Err})
+		return
+	}
+	if result.Err != nil || g.rare != nil {
+		g.rarely().trouble = result.Err
+	}
+	if result.Outcome == store.Done {
+		s.confirm(g, r)
+	} else if r.purpose == forUnlock && f.outage() {
+		// A fixed lease has no renewal to do this, and a write that was given up would go on
+		// shutting out readers.
+		g.rarely().recountAt = s.now.Add(recountPause)
+		s.schedule(g)
+	}
+
+	switch w := r.waiter; {
+	case w == nil || w.state == woken:
+	case r.purpose == forNest:
+		s.onRecorded(w, f)
+	default:
+		s.endCall(w, f)
+	}
+}
+
+// endCall gives its result to a waiter that waits for a renewal.
+func (s step) endCall(w *Waiter, f Failure) {
+	if w.grant.rare.calls.remove(&w.link); w.purpose == forTransfer {
+		s.endTransfer(w, f)
+	} else {
+		s.wake(w, f)
+	}
+}
+
+// onRecorded makes a nested hold live, tries again, or takes it back.
+func (s step) onRecorded(w *Waiter, f Failure) {
+	switch {
+	case f.Reason == None:
+		w.grant.rare.calls.remove(&w.link)
+		w.Hold.state = live
+		s.wake(w, f)
+	case w.waitsOn(f):
+		s.out.Outages = append(s.out.Outages, f)
+		s.alarms.Set(&w.alarm, w, int64(s.now.Add(s.config.PollPause(false, w.failures))))
+		w.Failure, w.failures = f, w.failures+1
+	default:
+		s.abandonNested(w, f)
+	}
+}

@@ -1,0 +1,258 @@
+package core
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/alarm"
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// A Lock is one client's state for one key. It is not safe for concurrent use.
+//
+// What has ended is reached only through events: a lost grant through its hold's Unlock,
+// a release through its answer. So a Lock that is Empty may be dropped, and a new one
+// made for the next event.
+type Lock struct {
+	config *Config
+
+	grants  list[grant] // the live ones, oldest first; no two conflict
+	permits int32       // the sum of their permits
+	closed  bool
+
+	shared        list[acquisition] // those that other waiters can join
+	private       list[acquisition]
+	subscriptions list[Subscription]
+	yield         *yield
+
+	alarms alarm.Heap[any] // for a *grant, *acquisition, *Waiter, *Subscription or *yield
+}
+
+// A step is one call of Lock.Step.
+type step struct {
+	*Lock
+	now Instant
+	out *Effects
+}
+
+type waiterState uint8
+
+const (
+	unstarted   waiterState = iota
+	waiting                 // it is in an acquisition's queue
+	waitingTurn             // it waits for its turn under an enclosing hold
+	confirming              // its nested hold is being recorded
+	renewing                // it waits for the answer to a renewal
+	releasing               // it waits for the answer to a release
+	withdrawing             // it has its result, and waits briefly for a release
+	woken
+)
+
+// A Waiter is one blocked call. It is woken exactly once.
+type Waiter struct {
+	// Caller is not used by the core.
+	Caller any
+	// Request is set for Acquire, Nest and Resume.
+	Request
+
+	// Failure is the result, and is zero after a success. Before an Acquire, it may say
+	// what was in the way of the same caller a moment ago.
+	Failure Failure
+	// Ticket is the result of a Transfer.
+	Ticket *Ticket
+
+	state       waiterState
+	purpose     purpose // of the renewal that it waits for
+	told        bool    // it has been reported as blocked
+	overdue     bool    // it is past its limit, and waits out its Grace for a first answer
+	failures    int     // of a nested hold's renewals
+	acquisition *acquisition
+	parent      *Hold
+	grant       *grant
+	link        link[Waiter] // in the acquisition's queue, the parent's, or the grant's calls
+	alarm       alarm.Alarm[any]
+}
+
+// A Request asks for a hold.
+type Request struct {
+	Want
+	// Once makes one attempt.
+	Once bool
+	// Limit is when the caller will give up, or zero.
+	Limit Instant
+	// Hold is the new Hold that a success starts. It may be lost by the time the caller
+	// runs, and must be unlocked all the same.
+	Hold *Hold
+}
+
+// A Ticket lets another owner take a transferred grant's place.
+type Ticket struct {
+	// Owner is the holder in Redis, which no ask has named.
+	Owner *store.Owner
+	// Was names the owner before the transfer, if there was another.
+	Was   string
+	Token int64
+	Keep  time.Duration // what is left of MinHold
+	// local is true if Owner is this client's own, because Redis was not told.
+	local bool
+}
+
+type holdState uint8
+
+const (
+	pending holdState = iota
+	holdConfirming
+	live
+	unlocked
+	holdLost
+	holdTransferred
+)
+
+// A Hold is one caller's share of a grant.
+type Hold struct {
+	// Caller is not used by the core.
+	Caller any
+
+	state holdState
+	mode  store.Mode
+	depth int32
+	token int64
+	grant *grant
+	link  link[Hold] // in the grant's holds, until it is unlocked
+
+	began, renewUntil, keepUntil Instant
+	nesting                      *nesting // nil until it is nested or has nested holds
+}
+
+// nesting is a hold's place in a tree of holds. A hold admits one exclusive nested hold
+// or any number of reads, in the order in which they came.
+type nesting struct {
+	parent    *Hold
+	inside    int // nested holds that have the turn
+	exclusive bool
+	waiting   list[Waiter]
+}
+
+type grantState uint8
+
+const (
+	open grantState = iota
+	closed
+	transferring
+	lost
+	grantReleasing
+	transferred
+)
+
+// A grant is one owner's time as a holder in Redis. A hold and those nested in it share
+// one, and so do holds that pass the lock on in memory.
+type grant struct {
+	state      grantState
+	downgraded bool          // Redis has been told that the write is only a read now
+	fixedLease bool          // the outermost hold has a Lease
+	maxHold    time.Duration // the outermost hold's
+
+	owner *store.Owner
+	token int64
+	holds list[Hold]
+	count int32 // holds in the owner's mode
+	reads int32 // reads inside a write
+
+	grantedAt, deadline Instant
+	renewAt             Instant // Never if the watchdog does not renew it
+
+	rare  *rare
+	link  link[grant]
+	alarm alarm.Alarm[any]
+}
+
+// rare is what most grants never need. It is apart so that a held lock takes little memory.
+type rare struct {
+	keepUntil Instant      // the end of its unlocked holds' MinHold
+	recountAt Instant      // when a failed inner Unlock is repeated, or zero
+	heir      string       // the owner that a transfer has, or may have, passed the lock to
+	trouble   error        // why the last renewal failed
+	calls     list[Waiter] // those that wait for a renewal
+	loss      *Loss
+}
+
+type acquisitionState uint8
+
+const (
+	idle acquisitionState = iota
+	asking
+	queued
+	backoff
+	delaying // on a quorum
+	voting   // on a quorum
+	finished
+)
+
+// A style says whom an acquisition serves, and for how long.
+type style uint8
+
+const (
+	sharedWait    style = iota // all waiters with its want, until each has the lock
+	privateWait                // one Fair waiter
+	singleAttempt              // one waiter, which fails if the answer is no
+	firstAttempt               // one reader or permit, which then joins a sharedWait
+)
+
+// An acquisition is the asking for a lock in Redis, from the first ask to a grant. After
+// a grant it starts afresh for its next waiter.
+type acquisition struct {
+	state   acquisitionState
+	style   style
+	want    Want
+	waiters list[Waiter]
+	began   Instant
+
+	skipQueue bool    // it is a reader that follows one who has just got in
+	ticket    *Ticket // what it resumes
+	resumed   bool    // the ticket is spent
+	ownerName string  // for its first owner, if that must be a particular one
+
+	owner     *store.Owner // nil between owners
+	ask       *Ask         // the last one
+	seq       int64
+	roundTrip time.Duration // of the last ask
+	nextAsk   Instant
+	misses    int           // polls, failures or split votes in a row
+	patience  time.Duration // for a quorum's slow nodes
+	last      Failure       // the latest word on the lock
+
+	refused      bool   // it has been told that the lock is busy
+	needsConfirm bool   // a grant message is only a reason to ask
+	passedOver   bool   // it lost its place while listening, so it no longer claims to listen
+	ahead        string // the holder at the last refusal
+
+	// These are the notices that came while it was asking.
+	grantNotice store.Notice
+	freed       bool
+
+	subscription *Subscription
+	damper       askDamper
+	link, member link[acquisition] // in the Lock's list, and in the subscription's
+	alarm        alarm.Alarm[any]
+}
+
+// A Subscription is the channels of one key, for all the acquisitions that wait for it.
+type Subscription struct {
+	Topic store.Topic
+	// Stop is not used by the core.
+	Stop func()
+
+	up          bool
+	members     list[acquisition]
+	byOwner     map[string]*acquisition
+	lingerUntil Instant
+	link        link[Subscription]
+	alarm       alarm.Alarm[any]
+}
+
+// A yield records a release on a quorum that woke other clients. The releaser's next ask
+// is delayed as theirs are, or a tight loop would always win.
+type yield struct {
+	at     Instant
+	spread time.Duration
+	alarm  alarm.Alarm[any]
+}

@@ -1,0 +1,93 @@
+package core
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// linger keeps a subscription after a wait that ended well, since a lock that was
+// contended is likely to be waited for again.
+const linger = 200 * time.Millisecond
+
+func (a *acquisition) listening() bool { return a.subscription != nil && a.subscription.up }
+
+// findSubscription returns the one for a mode's channels, or nil. An empty seenKey matches any.
+func (s step) findSubscription(mode store.Mode, seenKey string) *Subscription {
+	for sub := range s.subscriptions.all() {
+		if sub.Topic.Mode.ReadWrite() == mode.ReadWrite() && (seenKey == "" || seenKey == sub.Topic.SeenKey) {
+			return sub
+		}
+	}
+	return nil
+}
+
+// listen makes a a member of the subscription to the channels of seenKey, which is the
+// lock's key unless a hook has changed it. grantsFor is the owner whose grant messages a
+// wants, or empty.
+func (s step) listen(a *acquisition, seenKey, grantsFor string) {
+	s.stopListening(a)
+	sub := s.findSubscription(a.want.Mode, seenKey)
+	if sub == nil {
+		sub = &Subscription{
+			Topic:   store.Topic{Key: a.want.Key, SeenKey: seenKey, Mode: a.want.Mode, Owner: grantsFor},
+			byOwner: make(map[string]*acquisition),
+		}
+		s.subscriptions.push(&sub.link, sub)
+		s.out.Subscribe = append(s.out.Subscribe, sub)
+	}
+	s.alarms.Clear(&sub.alarm)
+	sub.members.push(&a.member, a)
+	if a.subscription = sub; grantsFor != "" {
+		sub.byOwner[grantsFor] = a
+	}
+}
+
+// listenIfFree joins a subscription that is there already, so that the first ask can say so.
+func (s step) listenIfFree(a *acquisition, grantsFor string) {
+	if sub := s.findSubscription(a.want.Mode, ""); sub != nil && a.subscription == nil && a.waits() {
+		s.listen(a, sub.Topic.SeenKey, grantsFor)
+	}
+}
+
+// listenAfterRefusal makes sure that a listens where a refusal says.
+func (s step) listenAfterRefusal(a *acquisition, seenKey, grantsFor string) {
+	if a.subscription == nil || a.subscription.Topic.SeenKey != seenKey && grantsFor != "" {
+		s.listen(a, seenKey, grantsFor)
+		a.freed = a.freed || a.listening() // A message may have passed just before.
+	}
+}
+
+// keepListening has a's subscription linger when its members have left.
+func (s step) keepListening(a *acquisition) {
+	if a.subscription != nil && a.refused {
+		a.subscription.lingerUntil = s.now.Add(linger)
+	}
+}
+
+// stopListening must be called before a gives up the owner that it listens for.
+func (s step) stopListening(a *acquisition) {
+	sub := a.subscription
+	if sub == nil {
+		return
+	}
+	if a.subscription = nil; a.owner != nil {
+		delete(sub.byOwner, a.owner.Name)
+	}
+	switch sub.members.remove(&a.member); {
+	case !sub.members.empty():
+	case s.now < sub.lingerUntil:
+		s.alarms.Set(&sub.alarm, sub, int64(sub.lingerUntil))
+	default:
+		s.unsubscribe(sub)
+	}
+}
+
+func (s step) unsubscribe(sub *Subscription) {
+	s.alarms.Clear(&sub.alarm)
+	s.subscriptions.remove(&sub.link)
+	s.out.Unsubscribe = append(s.out.Unsubscribe, sub)
+}
+
+// waits reports whether a asks again after a refusal.
+func (a *acquisition) waits() bool { return a.style == sharedWait || a.style == privateWait }

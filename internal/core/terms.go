@@ -1,0 +1,58 @@
+package core
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// Config is what all the Locks of one client share.
+type Config struct {
+	WatchdogLease   time.Duration
+	Quorum          bool
+	PermanentTokens bool
+	// NewOwner returns a name that no owner has had.
+	NewOwner func() string
+	// Jitter returns a duration from zero to upTo.
+	Jitter func(upTo time.Duration) time.Duration
+}
+
+// Terms are the options that Redis must know of. Zero durations are not set.
+type Terms struct {
+	Lease, MaxHold, MinHold time.Duration
+	Fenced, Fair            bool
+}
+
+// A Want is a lock and the terms on which it is wanted. Waiters with equal wants can
+// wait behind one ask.
+type Want struct {
+	store.Lock
+	Terms
+}
+
+// span is the lease that a hold on these terms starts with.
+func (t Terms) span(watchdogLease time.Duration) time.Duration {
+	switch {
+	case t.Lease > 0:
+		return t.Lease
+	case t.MaxHold > 0:
+		return min(watchdogLease, covering(t.MaxHold))
+	}
+	return watchdogLease
+}
+
+// renewUntil is when the watchdog may stop for a hold that began at the given time. It is
+// zero for a fixed lease.
+func (t Terms) renewUntil(began Instant) Instant {
+	switch {
+	case t.Lease > 0:
+		return 0
+	case t.MaxHold > 0:
+		return began.Add(t.MaxHold)
+	}
+	return Never
+}
+
+// needsConfirm reports whether a grant from the queue lacks something that only
+// another ask can give.
+func (t Terms) needsConfirm() bool { return t.Lease > 0 || t.MinHold > 0 || t.Fenced }

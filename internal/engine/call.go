@@ -1,0 +1,62 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/core"
+)
+
+// A Call is a core.Waiter that a goroutine blocks on.
+type Call struct {
+	core.Waiter
+	// OnBlocked, if set, is called on that goroutine when the call has to wait.
+	OnBlocked func(holder string)
+
+	// signals gets false at most once, for Blocked, and then true.
+	signals chan bool
+	holder  string
+}
+
+// NewCall returns a Call for one event.
+func NewCall() *Call {
+	c := &Call{signals: make(chan bool, 2)}
+	c.Caller = c
+	return c
+}
+
+// Blocked implements Caller.
+func (c *Call) Blocked(holder string) {
+	if c.OnBlocked != nil {
+		c.holder = holder
+		c.signals <- false
+	}
+}
+
+// Wake implements Caller.
+func (c *Call) Wake() { c.signals <- true }
+
+// Await blocks until c, which has been given to the lock on key, has its result. It
+// cancels c when ctx ends or c's Limit passes, and reports whether ctx did that.
+func (e *Engine) Await(ctx context.Context, key string, c *Call) (interrupted bool) {
+	var limit <-chan time.Time
+	if c.Limit != 0 {
+		timer := time.NewTimer(c.Limit.Sub(e.Now()))
+		defer timer.Stop()
+		limit = timer.C
+	}
+	for ended := ctx.Done(); ; {
+		select {
+		case woken := <-c.signals:
+			if woken {
+				return interrupted
+			}
+			c.OnBlocked(c.holder)
+		case <-limit:
+			e.Step(key, core.Cancel{Waiter: &c.Waiter, Overdue: true})
+		case <-ended:
+			ended, interrupted = nil, true
+			e.Step(key, core.Cancel{Waiter: &c.Waiter})
+		}
+	}
+}

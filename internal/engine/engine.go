@@ -1,0 +1,236 @@
+// Package engine runs the core. It keeps a core.Lock for each key that has any state,
+// gives it the time and its events, and carries out its effects. It starts no goroutine:
+// a step runs on whichever goroutine has the event, under the mutex of the key's shard.
+package engine
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/alarm"
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/sched"
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+const shardCount = 32
+
+// A Caller is the Caller of a core.Waiter. Its methods are called under a shard's mutex,
+// so they must not block or use the Engine.
+type Caller interface {
+	// Blocked says that the call has to wait, and for whom if that is known.
+	Blocked(holder string)
+	// Wake says that the Waiter has its result.
+	Wake()
+}
+
+// A Holder is the Caller of a core.Hold. Its methods are called as a Caller's are.
+type Holder interface {
+	// Extended gives the hold's deadline, first before its waiter is woken.
+	Extended(deadline core.Instant)
+	// Renewed says how the watchdog's renewal went.
+	Renewed(took time.Duration, f core.Failure)
+	// Ended says that the hold has ended. loss is nil if it was not lost.
+	Ended(loss *core.Loss)
+}
+
+// An Engine runs the locks of one client. It is safe for concurrent use.
+type Engine struct {
+	config   core.Config
+	store    store.Store
+	sched    sched.Scheduler
+	onOutage func(key string, f core.Failure)
+	shards   [shardCount]shard
+}
+
+// A shard is some of the keys, with one timer for all of them.
+type shard struct {
+	mu      sync.Mutex
+	locks   map[string]*entry
+	spare   *entry // an empty one, for the next key
+	effects core.Effects
+	closed  bool
+
+	alarms  alarm.Heap[*entry]
+	timer   sched.Timer
+	timerAt core.Instant // when the timer fires; Never if it is not set
+}
+
+type entry struct {
+	key   string
+	lock  core.Lock
+	alarm alarm.Alarm[*entry]
+}
+
+// New returns an Engine on st. onOutage hears, with no mutex held, of failures that
+// somebody is waiting out.
+func New(config core.Config, st store.Store, s sched.Scheduler, onOutage func(key string, f core.Failure)) *Engine {
+	e := &Engine{config: config, store: st, sched: s, onOutage: onOutage}
+	for i := range e.shards {
+		e.shards[i].locks, e.shards[i].timerAt = make(map[string]*entry), core.Never
+	}
+	return e
+}
+
+// Config is what the Engine was made with.
+func (e *Engine) Config() *core.Config { return &e.config }
+
+// Now reads the clock that deadlines are on.
+func (e *Engine) Now() core.Instant { return core.Instant(e.sched.Now()) }
+
+// Step gives the lock on key an event. When it returns, the effects have been carried out.
+func (e *Engine) Step(key string, event core.Event) {
+	s := e.shardOf(key)
+	s.mu.Lock()
+	outages := e.step(s, key, event)
+	s.mu.Unlock()
+	for _, f := range outages {
+		e.onOutage(key, f)
+	}
+}
+
+// shardOf hashes by FNV-1a, which has no seed, so that a simulation can be replayed.
+func (e *Engine) shardOf(key string) *shard {
+	hash := uint32(2166136261)
+	for i := range len(key) {
+		hash = (hash ^ uint32(key[i])) * 16777619
+	}
+	return &e.shards[hash%shardCount]
+}
+
+func (e *Engine) step(s *shard, key string, event core.Event) (outages []core.Failure) {
+	// The clock is read under the mutex, so that it never goes backwards for a Lock.
+	now := e.Now()
+	en, known := s.locks[key]
+	if !known {
+		if en, s.spare = s.spare, nil; en == nil {
+			en = &entry{lock: core.NewLock(&e.config)}
+		}
+		if en.key = key; s.closed {
+			en.lock.Step(now, core.Close{}, &s.effects)
+		}
+	}
+	en.lock.Step(now, event, &s.effects)
+	e.tell(&s.effects)
+	e.send(key, &s.effects)
+	outages = append(outages, s.effects.Outages...)
+	s.effects.Reset()
+
+	s.alarms.Set(&en.alarm, en, int64(en.lock.NextWake()))
+	if en.lock.Empty() {
+		delete(s.locks, key)
+		s.spare = en
+	} else if !known {
+		s.locks[key] = en
+	}
+	e.arm(s, now)
+	return outages
+}
+
+// tell carries out the effects on holds and waiters.
+func (e *Engine) tell(out *core.Effects) {
+	for _, end := range out.Ended {
+		if loss := end.Loss; loss != nil && loss.Cause == core.Unconfirmed && loss.Err == nil {
+			loss.Err = e.store.Silence(nil)
+		}
+		end.Hold.Caller.(Holder).Ended(end.Loss)
+	}
+	for _, h := range out.Extended {
+		h.Caller.(Holder).Extended(h.Deadline())
+	}
+	for _, r := range out.Renewed {
+		r.Hold.Caller.(Holder).Renewed(r.Took, r.Failure)
+	}
+	for _, b := range out.Blocked {
+		b.Waiter.Caller.(Caller).Blocked(b.Holder)
+	}
+	for _, w := range out.Woken {
+		if f := &w.Failure; f.Reason == core.NoAnswer {
+			f.Err = e.store.Silence(f.Asker)
+		}
+		w.Caller.(Caller).Wake()
+	}
+}
+
+// send carries out the effects on the store, whose answers come back as events.
+func (e *Engine) send(key string, out *core.Effects) {
+	for _, r := range out.Renewals {
+		e.store.Renew(r.Request, func(result store.Result) { e.Step(key, core.RenewalAnswered{Renewal: r, Result: result}) })
+	}
+	for _, r := range out.Releases {
+		e.store.Release(r.Request, func(result store.ReleaseResult) { e.Step(key, core.ReleaseAnswered{Release: r, Result: result}) })
+	}
+	for _, a := range out.Asks {
+		e.store.Acquire(a.Request, func(result store.AcquireResult) { e.Step(key, core.AskAnswered{Ask: a, Result: result}) })
+	}
+	for _, sub := range out.Subscribe {
+		sub.Stop = e.store.Subscribe(sub.Topic, func(n store.Notice) { e.Step(key, core.Noticed{Subscription: sub, Notice: n}) })
+	}
+	for _, sub := range out.Unsubscribe {
+		sub.Stop()
+	}
+}
+
+// arm only ever brings the timer forward, so that locking and unlocking in a loop do not touch it.
+func (e *Engine) arm(s *shard, now core.Instant) {
+	at := core.Instant(s.alarms.Next())
+	switch {
+	case at >= s.timerAt:
+		return
+	case s.timer == nil:
+		s.timer = e.sched.After(at.Sub(now), func() { e.onTimer(s) })
+	default:
+		s.timer.Reset(at.Sub(now))
+	}
+	s.timerAt = at
+}
+
+// onTimer gives a Tick to each Lock that needs one, and lets other events in between.
+func (e *Engine) onTimer(s *shard) {
+	for {
+		s.mu.Lock()
+		en, due := s.alarms.Due(int64(e.Now()))
+		if !due {
+			s.timerAt = core.Never
+			e.arm(s, e.Now())
+			s.mu.Unlock()
+			return
+		}
+		key := en.key
+		outages := e.step(s, key, core.Tick{})
+		s.mu.Unlock()
+		for _, f := range outages {
+			e.onOutage(key, f)
+		}
+	}
+}
+
+// Close ends all waits and holds, and refuses new ones. Unlock still works.
+func (e *Engine) Close() {
+	for i := range e.shards {
+		s := &e.shards[i]
+		s.mu.Lock()
+		s.closed = true
+		for _, key := range slices.Sorted(maps.Keys(s.locks)) {
+			e.step(s, key, core.Close{})
+		}
+		if s.timer != nil && s.alarms.Next() == alarm.Never {
+			s.timer.Stop()
+			s.timerAt = core.Never
+		}
+		s.mu.Unlock()
+	}
+}
+
+// Len is the number of keys that have any state.
+func (e *Engine) Len() (n int) {
+	for i := range e.shards {
+		s := &e.shards[i]
+		s.mu.Lock()
+		n += len(s.locks)
+		s.mu.Unlock()
+	}
+	return n
+}

@@ -1,0 +1,85 @@
+package primary
+
+import (
+	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/driver"
+)
+
+// maxMerged keeps one script run to about a millisecond.
+const maxMerged = 64
+
+// A command is one run of a script, for one call or for many.
+type command struct {
+	driver.Command
+	calls []*batch.Call
+}
+
+// A style is how calls are turned into commands.
+type style struct {
+	sharded bool // pub/sub
+	merge   bool // many calls in one script run
+	source  bool // EVAL, since the server does not have the script
+}
+
+func (st style) commands(calls []*batch.Call) []*command {
+	var commands []*command
+	for len(calls) > 0 {
+		n := 1
+		for st.merge && n < min(len(calls), maxMerged) && calls[n].Script == calls[0].Script {
+			n++
+		}
+		commands = append(commands, st.command(calls[:n]))
+		calls = calls[n:]
+	}
+	return commands
+}
+
+func (st style) command(calls []*batch.Call) *command {
+	keys := 0
+	for _, c := range calls {
+		keys += len(c.Keys) + len(c.SideKeys)
+	}
+	args := make([]any, 0, 4+keys+len(calls)*len(calls[0].Args))
+	if st.source {
+		args = append(args, "eval", calls[0].Script.Source, keys)
+	} else {
+		args = append(args, "evalsha", calls[0].Script.SHA, keys)
+	}
+	for _, c := range calls {
+		args = append(args, c.Keys[0], c.Keys[1])
+	}
+	for _, c := range calls {
+		for _, key := range c.SideKeys {
+			args = append(args, key)
+		}
+	}
+	if st.sharded {
+		args = append(args, "cluster")
+	} else {
+		args = append(args, "single")
+	}
+	for _, c := range calls {
+		args = append(args, c.Args...)
+	}
+	return &command{driver.Command{Args: args, Script: true}, calls}
+}
+
+// countCopies notes how often the script may have run for the command's calls. That
+// tells a lock that was gone from one that our own first copy has just released.
+func (cmd *command) countCopies() {
+	runs := cmd.Writes
+	if runs > 0 && driver.FromServer(cmd.Err) {
+		runs-- // The last copy was turned away.
+	}
+	for _, c := range cmd.calls {
+		c.AddCopies(runs)
+	}
+}
+
+// replies returns one reply for each call, or nil.
+func (cmd *command) replies() []any {
+	if replies, _ := cmd.Value.([]any); len(replies) == len(cmd.calls) {
+		return replies
+	}
+	return nil
+}

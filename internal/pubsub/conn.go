@@ -1,0 +1,121 @@
+package pubsub
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/primary"
+)
+
+const (
+	pingEvery  = time.Second
+	maxSilence = 2 // pings
+
+	firstPause   = 20 * time.Millisecond
+	longestPause = time.Second
+)
+
+var errSilent = errors.New("the subscriber connection is silent")
+
+// A subscriberConn is one connection. It is never repaired, only replaced:
+// a Redis client would subscribe again across hash slots, and on the old server.
+type subscriberConn struct {
+	hub     *Hub
+	sharded bool
+	ctx     context.Context
+	stop    context.CancelFunc
+	kick    chan struct{}
+	silent  atomic.Int32 // pings since anything was received
+
+	// Guarded by hub.mu.
+	channels map[string]*channel
+	orders   []*order // to be sent
+	sent     []*order // to be answered, which the server does in order
+}
+
+func (h *Hub) dial(server primary.Publisher) *subscriberConn {
+	c := &subscriberConn{hub: h, sharded: server.Sharded, kick: make(chan struct{}, 1), channels: make(map[string]*channel)}
+	c.ctx, c.stop = context.WithCancel(h.life)
+	go func() { h.broken(c, c.run(server.Node)) }()
+	return c
+}
+
+// run writes to the connection until it fails or the connection is stopped.
+func (c *subscriberConn) run(node driver.Node) error {
+	subscriber, err := node.Subscribe(c.ctx, c.sharded)
+	if err != nil {
+		return err
+	}
+	go func() { c.hub.broken(c, c.read(subscriber)) }()
+
+	ticker := time.NewTicker(pingEvery)
+	defer ticker.Stop()
+	for {
+		var extra []*order
+		select {
+		case <-c.ctx.Done():
+			return nil
+		case <-ticker.C:
+			if c.silent.Add(1) > maxSilence {
+				return errSilent
+			}
+			extra = []*order{{command: ping}}
+		case <-c.kick:
+		}
+		for _, o := range c.takeOrders(extra) {
+			if err := o.send(subscriber); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *subscriberConn) read(subscriber driver.Subscriber) error {
+	for {
+		push, err := subscriber.Receive()
+		switch {
+		case driver.FromServer(err):
+			err = c.refused(err)
+		case push.Kind == driver.Message:
+			c.hub.message(push.Channel, push.Payload)
+		case push.Kind == driver.Pong:
+			err = c.pong()
+		case push.Kind == driver.Subscribed, push.Kind == driver.Unsubscribed:
+			c.confirm(push.Channel, push.Kind == driver.Subscribed)
+		}
+		if c.hub.tell(); err != nil {
+			return err
+		}
+		c.silent.Store(0)
+	}
+}
+
+// broken gives up a connection. Its channels are subscribed again after a pause.
+func (h *Hub) broken(c *subscriberConn, err error) {
+	h.mu.Lock()
+	if c.ctx.Err() != nil {
+		h.mu.Unlock()
+		return
+	}
+	c.stop()
+	pause := min(firstPause<<min(h.failures, 10), longestPause)
+	if driver.Refused(err) {
+		pause = refusalPause
+	}
+	h.failures++
+	h.resumeAt = time.Now().Add(pause)
+	for _, ch := range c.channels {
+		ch.drop()
+	}
+	h.mu.Unlock()
+	h.tell()
+
+	if driver.Refused(err) {
+		h.router.Warn(pubSubRefused, err)
+	} else {
+		h.router.Driver.Reload()
+	}
+}

@@ -1,0 +1,159 @@
+// Package route takes each call to the primary that holds its key, and on a
+// cluster follows the key when it moves.
+package route
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/primary"
+	"github.com/redlatch/redlatch/internal/sched"
+)
+
+const (
+	// CallTimeout bounds every call. It includes replicaShare for the replicas, and
+	// is longer for a call that allows them more.
+	CallTimeout  = 5 * time.Second
+	replicaShare = time.Second
+
+	rerouteDelay = 20 * time.Millisecond
+	maxFailures  = 3
+)
+
+// A Router sends calls to one server, one Sentinel group or one cluster.
+type Router struct {
+	*primary.Deployment
+	// front is where calls start: the only shard's batcher, or on a cluster one
+	// that deals them out.
+	front *batch.Batcher
+
+	mu     sync.Mutex
+	shards map[driver.Node]*shard
+}
+
+type shard struct {
+	endpoint *primary.Endpoint
+	batcher  *batch.Batcher
+	node     driver.Node
+	// congestion is the node's, as a string, from when a batch was last seen to stall. It is
+	// noted beforehand because asking the Redis client can block.
+	congestion atomic.Value
+}
+
+func (s *shard) noteCongestion(stalled bool) {
+	reason := ""
+	if stalled {
+		reason = s.node.Congestion()
+	}
+	s.congestion.Store(reason)
+}
+
+// New returns a Router on d. It does no I/O.
+func New(d driver.Driver, s sched.Scheduler, cfg primary.Config) *Router {
+	r := &Router{Deployment: &primary.Deployment{Config: cfg, Driver: d, Sched: s}, shards: make(map[driver.Node]*shard)}
+	if d.Clustered() {
+		r.front = batch.New(s, r.deal)
+	} else {
+		only, _ := r.shardFor(context.Background(), "") // Only a cluster has to look it up.
+		r.front = only.batcher
+	}
+	return r
+}
+
+// Send starts c and returns at once. If leaveWithin is above zero, c is given up
+// unless it has left by then.
+func (r *Router) Send(c *batch.Call, leaveWithin time.Duration) {
+	now := r.Sched.Now()
+	c.Deadline = now + CallTimeout
+	if c.Proof == batch.Acknowledged {
+		c.Deadline += max(r.ReplicaTimeout-replicaShare, 0)
+	}
+	if c.LeaveBy = c.Deadline; leaveWithin > 0 {
+		c.LeaveBy = now + min(leaveWithin, CallTimeout)
+	}
+	r.front.Add(c)
+}
+
+// Publisher returns the server that holds key. It may block.
+func (r *Router) Publisher(ctx context.Context, key string) (primary.Publisher, error) {
+	s, err := r.shardFor(ctx, key)
+	if err != nil {
+		return primary.Publisher{}, err
+	}
+	return s.endpoint.Publisher(), nil
+}
+
+// Silence is batch.ErrNoAnswer, with the reason if calls are held up in this process.
+// It does not block, so it may be called under a mutex.
+func (r *Router) Silence() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.shards {
+		if reason, _ := s.congestion.Load().(string); reason != "" {
+			return fmt.Errorf("%w, and %s", batch.ErrNoAnswer, reason)
+		}
+	}
+	return batch.ErrNoAnswer
+}
+
+func (r *Router) shardFor(ctx context.Context, key string) (*shard, error) {
+	node, err := r.Driver.Primary(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.shards[node] == nil {
+		endpoint := primary.NewEndpoint(r.Deployment, node, r.failed)
+		s := &shard{endpoint: endpoint, batcher: batch.New(r.Sched, endpoint.Send), node: node}
+		r.shards[node], s.batcher.OnTick = s, s.noteCongestion
+	}
+	return r.shards[node], nil
+}
+
+// deal gives each shard of a cluster its calls, all at once so that they share a batch.
+func (r *Router) deal(ctx context.Context, calls []*batch.Call) {
+	var shards []*shard
+	var hands [][]*batch.Call
+	for i, c := range calls {
+		s, err := r.shardFor(ctx, c.Keys[0])
+		if err != nil {
+			for _, c := range calls[i:] {
+				c.Finish(batch.Result{Err: r.JudgeLogin(err)})
+			}
+			break
+		}
+		at := slices.Index(shards, s)
+		if at < 0 {
+			at, shards, hands = len(shards), append(shards, s), append(hands, nil)
+		}
+		hands[at] = append(hands[at], c)
+	}
+	for at, s := range shards {
+		s.batcher.Add(hands[at]...)
+	}
+}
+
+// failed ends c with err, unless the cluster may do better in a moment.
+func (r *Router) failed(c *batch.Call, err error) {
+	if r.Driver.Clustered() && !c.Finished() && worthRerouting(c, err) {
+		r.Driver.Reload()
+		r.Sched.After(rerouteDelay, func() { r.front.Add(c) })
+	} else {
+		c.Finish(batch.Result{Err: err})
+	}
+}
+
+func worthRerouting(c *batch.Call, err error) bool {
+	if driver.Rerouted(err) {
+		return true
+	}
+	c.Failures++
+	return (driver.Passing(err) || !driver.FromServer(err)) && !driver.Permanent(err) && c.Failures <= maxFailures
+}

@@ -1,0 +1,51 @@
+package route
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/primary"
+	"github.com/redlatch/redlatch/internal/sched"
+)
+
+// frozen is a driver, and its node, that answers nothing.
+type frozen struct {
+	driver.Driver
+	driver.Node
+}
+
+func (f *frozen) Congestion() string                                   { return "" }
+func (f *frozen) Clustered() bool                                      { return false }
+func (f *frozen) Primary(context.Context, string) (driver.Node, error) { return f, nil }
+func (f *frozen) Explain(_ context.Context, err error) error           { return err }
+
+func (f *frozen) Admit(ctx context.Context, _ string) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+type finished chan struct{}
+
+func (finished) Withdrawn() bool       { return false }
+func (finished) Leaving() bool         { return true }
+func (finished) Late()                 {}
+func (f finished) Finish(batch.Result) { close(f) }
+
+func TestCallOnAFrozenServerEndsAfterFiveSecondsUnlessReplicasHaveLonger(t *testing.T) {
+	for replicas, want := range map[time.Duration]time.Duration{0: 5 * time.Second, time.Second: 5 * time.Second, 3 * time.Second: 7 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			clock, done := sched.New(), make(finished)
+			r := New(&frozen{}, clock, primary.Config{ReplicaTimeout: replicas, Logger: slog.New(slog.DiscardHandler)})
+			r.Send(&batch.Call{Proof: batch.Acknowledged, Handler: done}, 0)
+			if <-done; clock.Now() != want {
+				t.Errorf("with %v for the replicas it took %v, want %v", replicas, clock.Now(), want)
+			}
+			time.Sleep(time.Second) // The idle goroutine ends.
+		})
+	}
+}

@@ -1,0 +1,89 @@
+// Package sched is how the library tells the time, sets timers and starts
+// goroutines. The simulator puts its own Scheduler in the place of the real one,
+// and so runs the same code on one thread.
+package sched
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// A Scheduler is a monotonic clock and a way to run functions.
+type Scheduler interface {
+	// Now is the time since the Scheduler was made.
+	Now() time.Duration
+	// After calls f after d, on another goroutine. f must not block.
+	After(d time.Duration, f func()) Timer
+	// Go calls f on another goroutine. f may block.
+	Go(f func())
+	// Sleep blocks a function that Go has started.
+	Sleep(d time.Duration)
+}
+
+// A Timer is the part of time.Timer that the library uses.
+type Timer interface {
+	Stop() bool
+	Reset(d time.Duration) bool
+}
+
+// linger is how long a goroutine waits for another function to run.
+const linger = 100 * time.Millisecond
+
+// Real is the Scheduler of the time package and the Go runtime.
+type Real struct {
+	epoch time.Time
+	zero  atomic.Pointer[time.Time] // the epoch, by the wall clock as it is now
+	idle  chan func()
+}
+
+// New returns a Real whose clock starts now.
+func New() *Real {
+	r := &Real{epoch: time.Now(), idle: make(chan func())}
+	r.zero.Store(&r.epoch)
+	return r
+}
+
+// Now implements Scheduler.
+func (r *Real) Now() time.Duration { return time.Since(r.epoch) }
+
+// Time converts a reading of Now. The same reading gives the same time, unless the wall
+// clock has been set in between.
+func (r *Real) Time(reading time.Duration) time.Time {
+	const clockWasSet = 10 * time.Millisecond
+	now := time.Now()
+	zero := now.Add(-now.Sub(r.epoch))
+	if known := r.zero.Load(); zero.Round(0).Sub(known.Round(0)).Abs() < clockWasSet {
+		return known.Add(reading)
+	}
+	r.zero.Store(&zero)
+	return zero.Add(reading)
+}
+
+// After implements Scheduler.
+func (r *Real) After(d time.Duration, f func()) Timer { return time.AfterFunc(d, f) }
+
+// Sleep implements Scheduler.
+func (r *Real) Sleep(d time.Duration) { time.Sleep(d) }
+
+// Go implements Scheduler. It uses a goroutine again where it can, because a new
+// one would have to grow its stack for the Redis client on every call.
+func (r *Real) Go(f func()) {
+	select {
+	case r.idle <- f:
+	default:
+		go r.work(f)
+	}
+}
+
+func (r *Real) work(f func()) {
+	timer := time.NewTimer(linger)
+	for {
+		f()
+		timer.Reset(linger)
+		select {
+		case f = <-r.idle:
+		case <-timer.C:
+			return
+		}
+	}
+}

@@ -1,0 +1,291 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// The invariants.
+const (
+	exclusion   = "no conflicting holds are live"
+	holderHears = "a hold ends before its key expires"
+	tokensRise  = "tokens rise in the order in which holds begin"
+	oneLife     = "no owner asks after its release"
+	tidiness    = "nothing is left when all is quiet"
+	progress    = "every waiter is served once faults stop"
+)
+
+// serviceTime is how long a call may take once faults have stopped.
+const serviceTime = time.Minute
+
+// A Violation is a broken invariant.
+type Violation struct {
+	Invariant, Detail string
+	At                time.Duration
+}
+
+func (v *Violation) Error() string {
+	return fmt.Sprintf("at %v, not true that %s: %s", v.At, v.Invariant, v.Detail)
+}
+
+// Counts says how much a simulation has tried.
+type Counts struct {
+	// Contended acquisitions are those that had to wait.
+	Acquisitions, Contended, Lost, Faults, Events int
+	// Seen counts acquisitions by kind, and faults by name.
+	Seen map[string]int
+}
+
+// Add adds other to c.
+func (c *Counts) Add(other Counts) {
+	c.Acquisitions, c.Contended, c.Lost = c.Acquisitions+other.Acquisitions, c.Contended+other.Contended, c.Lost+other.Lost
+	c.Faults, c.Events = c.Faults+other.Faults, c.Events+other.Events
+	for what, n := range other.Seen {
+		c.see(what, n)
+	}
+}
+
+func (c *Counts) see(what string, n int) {
+	if c.Seen == nil {
+		c.Seen = make(map[string]int)
+	}
+	c.Seen[what] += n
+}
+
+// A checker sees all holds and all servers at once, in true time.
+type checker struct {
+	Counts
+	loop      *loop
+	addresses []*address
+	// guard is how long a restarted node of a quorum grants nothing.
+	guard time.Duration
+	// calmSince is when the last fault was over.
+	calmSince time.Duration
+
+	holds  []*hold // those that have started and not ended
+	owners map[string]*ownerRecord
+	tokens map[string]int64 // the highest for each key
+	// amnesia counts the times that a lone server has lost its data.
+	amnesia   int
+	violation *Violation
+}
+
+type ownerRecord struct {
+	heir     string
+	released bool
+	swapped  bool // a Transfer or a Resume has named it
+	amnesia  int // the count when it first asked
+}
+
+func (h *hold) String() string {
+	return fmt.Sprintf("%s's %s hold on %s as %s, at depth %d", h.client.name, h.want.Mode, h.want.Key, h.core.Owner().Name, h.core.Depth())
+}
+
+func (c *checker) fail(invariant, format string, args ...any) {
+	if c.violation == nil {
+		c.violation = &Violation{invariant, fmt.Sprintf(format, args...), c.loop.now}
+		c.loop.logf("VIOLATION: %v", c.violation)
+	}
+}
+
+func (c *checker) owner(name string) *ownerRecord {
+	if c.owners[name] == nil {
+		c.owners[name] = &ownerRecord{amnesia: c.amnesia}
+	}
+	return c.owners[name]
+}
+
+// excused reports whether Redis may have forgotten h's grant, which no lock can survive.
+func (c *checker) excused(h *hold) bool { return c.owner(h.core.Owner().Name).amnesia != c.amnesia }
+
+func (c *checker) asked(r store.Acquire) {
+	if c.owner(r.Owner.Name).released {
+		c.fail(oneLife, "%s has asked again", r.Owner.Name)
+	}
+	if r.From != "" {
+		c.owner(r.From).swapped, c.owner(r.Owner.Name).swapped = true, true
+	}
+}
+
+func (c *checker) renewed(r store.Renew) {
+	if owner := c.owner(r.Owner.Name); r.Heir != "" {
+		owner.heir, owner.swapped = r.Heir, true
+	}
+}
+
+func (c *checker) started(h *hold, waited bool) {
+	if h.ended {
+		return // It was lost while it was being recorded.
+	}
+	c.loop.logf("start of %v, token %d", h, h.core.Token())
+	c.holds = append(c.holds, h)
+	if c.Acquisitions++; waited {
+		c.Contended++
+	}
+	c.see(h.kind(), 1)
+
+	token, last := h.core.Token(), c.tokens[h.want.Key]
+	switch {
+	case h.parent != nil || !h.want.Fenced || c.excused(h):
+	case token > last || token == last && h.resumed:
+		c.tokens[h.want.Key] = token
+	default:
+		c.fail(tokensRise, "%v has token %d after %d", h, token, last)
+	}
+}
+
+func (h *hold) kind() string {
+	switch t := h.want.Terms; {
+	case h.parent != nil:
+		return "nested"
+	case h.resumed:
+		return "resumed"
+	case t.Fenced:
+		return "fenced"
+	case t.Fair:
+		return "fair"
+	case t != core.Terms{}:
+		return "timed"
+	}
+	return h.want.Mode.String()
+}
+
+func (c *checker) ended(h *hold, loss *core.Loss) {
+	if c.loop.logf("end of %v: %v", h, loss); loss != nil {
+		c.Lost++
+	}
+	c.holds = slices.DeleteFunc(c.holds, func(other *hold) bool { return other == h })
+	if loss != nil && c.Faults == 0 && loss.Cause != core.LeaseOver && loss.Cause != core.MaxHoldOver {
+		c.fail(progress, "%v was lost with no fault: %v", h, loss)
+	}
+}
+
+func (c *checker) served(by *client, began time.Duration) {
+	if took := c.loop.now - max(began, c.calmSince); took > serviceTime {
+		c.fail(progress, "a call of %s took %v", by.name, took)
+	}
+}
+
+// end is the hold's deadline in true time.
+func (h *hold) end() time.Duration { return h.client.when(time.Duration(h.deadline)) }
+
+func (h *hold) descendsFrom(ancestor *hold) bool {
+	return h.parent != nil && (h.parent == ancestor || h.parent.descendsFrom(ancestor))
+}
+
+// check runs after every event.
+func (c *checker) check() {
+	c.Events++
+	// A process that has just thawed needs a moment to run its timers.
+	const lateTimer = time.Millisecond
+	for i, h := range c.holds {
+		end := h.end()
+		if c.loop.now > max(end, h.client.pausedUntil)+lateTimer {
+			c.fail(holderHears, "%v has not been told of its deadline", h)
+		}
+		if c.loop.now < end {
+			c.checkRivals(h, c.holds[i+1:])
+			c.checkBacking(h, end)
+		}
+	}
+}
+
+func (c *checker) checkRivals(h *hold, later []*hold) {
+	permits := h.want.Permits
+	for _, other := range later {
+		// Even when Redis forgets, one client knows better than to have two holders.
+		if other.want.Key != h.want.Key || c.loop.now >= other.end() || other.descendsFrom(h) ||
+			other.client != h.client && (c.excused(h) || c.excused(other)) {
+			continue
+		}
+		if h.want.Mode != store.Semaphore || !c.excused(h) && !c.excused(other) {
+			permits += other.want.Permits
+		}
+		if h.want.Mode.Exclusive() || other.want.Mode != h.want.Mode || permits > h.want.Limit {
+			c.fail(exclusion, "%v, and %v", h, other)
+		}
+	}
+}
+
+// checkBacking is worth most, since it fails on the cause and needs no rival.
+func (c *checker) checkBacking(h *hold, end time.Duration) {
+	owner, backers := h.core.Owner().Name, 0
+	for _, a := range c.addresses {
+		s := a.primary
+		guarded := s.startedAt+c.guard >= s.reading(end)
+		if guarded || keepsUntil(s, h, owner) >= end || keepsUntil(s, h, c.owner(owner).heir) >= end {
+			backers++
+		}
+	}
+	if backers <= len(c.addresses)/2 && !c.excused(h) {
+		c.fail(holderHears, "%v counts on %v, which %d of %d primaries have", h, end, backers, len(c.addresses))
+	}
+}
+
+// keepsUntil is when s will have dropped owner's hold, in true time. It reads the format
+// that docs/storage.md gives.
+func keepsUntil(s *server, h *hold, owner string) time.Duration {
+	key, now := h.want.Key, s.ms()
+	hash := s.data.Get(key, now)
+	expires := hash.Expires
+	switch mode := h.want.Mode; {
+	case mode.ReadWrite() && hash.Find(owner+":write") >= 0:
+	case mode == store.Write || hash.Find(owner) < 0:
+		return 0
+	case mode == store.Read:
+		expires = min(expires, s.data.Get("{"+key+"}:"+owner+":rwlock_timeout:1", now).Expires)
+	case mode == store.Semaphore:
+		leases := s.data.Get(key+"{"+key+"}:redlatch:leases", now)
+		if i := leases.Find(owner); i >= 0 {
+			expires = min(expires, int64(leases.Entries[i].Score))
+		}
+	}
+	if expires == 0 {
+		return 0
+	}
+	return s.trueTime(expires)
+}
+
+// checkQuiet runs when nothing is going to happen any more. Keys may remain only for as long
+// as a fault or a MinHold explains.
+func (c *checker) checkQuiet(clients []*client, callers int, longestLease time.Duration) {
+	if callers > 0 {
+		c.fail(progress, "%d callers wait for nothing", callers)
+	}
+	for _, cl := range clients {
+		if n := cl.engine.Len(); n+len(cl.requests) > 0 || slices.ContainsFunc(cl.links, func(l *link) bool { return len(l.listening) > 0 }) {
+			c.fail(tidiness, "%s has requests, subscriptions, or state for %d keys", cl.name, n)
+		}
+	}
+	for _, a := range c.addresses {
+		s := a.primary
+		// A stray ask may have been the last event, and the scripts round a lease up.
+		const rounding = 3
+		for _, key := range s.data.Keys(s.ms() + longestLease.Milliseconds() + rounding) {
+			if !strings.HasPrefix(key, "redisson_lock_token:") {
+				c.fail(tidiness, "%s keeps %s for longer than any lease", s.name, key)
+			}
+		}
+	}
+}
+
+// checkReleased runs when the last caller has finished and its packets have arrived.
+func (c *checker) checkReleased() {
+	for _, a := range c.addresses {
+		s := a.primary
+		for _, key := range s.data.Keys(s.ms()) {
+			for _, e := range s.data[key].Entries {
+				// A quorum's slow node can get one client's ask or swap after another's release.
+				owner := c.owners[strings.TrimSuffix(e.Name, ":write")]
+				if c.Faults == 0 && owner != nil && (!owner.swapped || len(c.addresses) == 1) {
+					c.fail(tidiness, "%s still has %s in %s", s.name, e.Name, key)
+				}
+			}
+		}
+	}
+}

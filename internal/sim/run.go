@@ -1,0 +1,238 @@
+package sim
+
+import (
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/sim/model"
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+const semaphoreLimit = 3
+
+// A run is one seed's simulation.
+type run struct {
+	*weather
+	// locks are those that callers choose from. A read-write lock is there as its writer.
+	locks []store.Lock
+	// variety is how many in a hundred choices are not the plain one.
+	variety int
+	// A fault strikes about once in faultEvery calls, while more than calmCalls are left.
+	callsLeft, calmCalls, faultEvery int
+}
+
+// Run simulates what a seed decides. The same seed gives the same trace, which is written
+// to trace unless that is nil. The error is a *Violation.
+func Run(lua *model.Interpreter, seed uint64, trace io.Writer) (Counts, error) {
+	r := &run{weather: &weather{Rand: rand.New(rand.NewPCG(seed, 0)), partitions: make(map[*client]time.Duration)}}
+	r.world = newWorld(lua, r.weather, trace)
+	defer r.close()
+	r.setUp()
+
+	for r.violation == nil && r.callers > 0 {
+		left := r.callsLeft
+		r.runUntil(max(r.now, r.calmSince)+serviceTime, func() bool { return r.callers > 0 })
+		if r.callers > 0 && r.callsLeft == left {
+			r.fail(progress, "%d callers are stuck", r.callers)
+		}
+	}
+	if r.finish(); r.violation != nil {
+		return r.Counts, r.violation
+	}
+	return r.Counts, nil
+}
+
+func oneOf[T any](r *run, from ...T) T { return from[r.IntN(len(from))] }
+
+func (r *run) setUp() {
+	r.latency = oneOf(r, 100*time.Microsecond, 100*time.Microsecond, time.Millisecond, 10*time.Millisecond)
+	r.variety, r.faultEvery = oneOf(r, 2, 2, 20, 50), oneOf(r, 0, 5, 15, 15, 40, 40)
+	r.callsLeft = 200
+
+	deployment := oneOf(r, "one server", "one server", "replicated", "replicated", "quorum")
+	r.see(deployment, 1)
+	switch a := r.addAddress(r.drifting()); deployment {
+	case "replicated":
+		r.addReplica(a)
+	case "quorum":
+		r.callsLeft /= 2
+		for range oneOf(r, 2, 2, 2, 4) {
+			r.addAddress(r.drifting())
+		}
+	}
+	for _, key := range []string{"a", "b"}[:oneOf(r, 1, 1, 1, 2)] {
+		lock := store.Lock{Key: key, Mode: oneOf(r, store.Mutex, store.Mutex, store.Write, store.Semaphore)}
+		if lock.Mode == store.Semaphore && deployment == "quorum" {
+			lock.Mode = store.Write
+		} else if lock.Mode == store.Semaphore {
+			lock.Limit = semaphoreLimit
+		}
+		r.locks = append(r.locks, lock)
+	}
+	callers := oneOf(r, 1, 2, 4, 8)
+	if callers > 2 && r.variety < 20 && r.locks[0].Mode == store.Mutex {
+		r.callsLeft *= 8 // Most of them are handed over in memory, which costs little.
+	}
+	r.calmCalls = r.callsLeft / 5
+	r.logf("%s, locks %v, latency %v, %d callers in each client", deployment, r.locks, r.latency, callers)
+
+	for range oneOf(r, 2, 3, 4) {
+		c := r.addClient(r.drifting(), r.IntN(10) == 0, r.upTo)
+		for range callers {
+			r.spawn(c, func() { r.call(c) })
+		}
+	}
+}
+
+func (r *run) rarely() bool { return r.IntN(100) < r.variety }
+
+// call is one caller's life.
+func (r *run) call(c *client) {
+	for r.callsLeft > 0 {
+		if r.callsLeft--; r.faultEvery > 0 && r.callsLeft > r.calmCalls && r.IntN(r.faultEvery) == 0 {
+			r.after(r.upTo(4*r.latency), r.fault)
+		}
+		if r.faultEvery > 0 && r.callsLeft == r.calmCalls && r.IntN(4) == 0 {
+			r.after(r.upTo(4*r.latency), func() { r.closeClient(c) })
+		}
+		call := r.request(c, r.someWant())
+		if h := c.take(call, nil); h != nil {
+			r.use(h)
+		} else if call.Failure.Reason == core.ClientClosed {
+			return
+		} else {
+			c.Sleep(r.upTo(20 * r.latency))
+		}
+	}
+}
+
+func (r *run) closeClient(c *client) {
+	r.strike("close", 0)
+	c.soon(c.engine.Close)
+}
+
+func (r *run) someWant() core.Want {
+	want := core.Want{Lock: oneOf(r, r.locks...)}
+	switch want.Mode {
+	case store.Write:
+		want.Mode = oneOf(r, store.Read, store.Read, store.Write)
+	case store.Semaphore:
+		want.Permits = oneOf[int32](r, 1, 1, 2, 3)
+	}
+	want.Fenced = r.rarely() && want.Mode.Exclusive()
+	want.Fair = r.rarely() && len(r.addresses) == 1
+	if r.rarely() {
+		r.addTimes(&want.Terms)
+	}
+	return want
+}
+
+func (r *run) addTimes(t *core.Terms) {
+	d := oneOf(r, 100*time.Millisecond, time.Second, longestLease)
+	switch r.IntN(5) {
+	case 0, 1:
+		t.Lease = d
+	case 2, 3:
+		t.MaxHold = d
+	default:
+		t.MinHold = core.MinLease + r.upTo(100*time.Millisecond)
+	}
+}
+
+// request returns a call that may be a single attempt, have a limit or be cancelled.
+func (r *run) request(c *client, want core.Want) *call {
+	call := c.newRequest(want, r.rarely() && r.IntN(2) == 0)
+	if r.rarely() {
+		r.impatience(c, want.Key, call, r.IntN(2) == 0)
+	}
+	return call
+}
+
+func (r *run) impatience(c *client, key string, call *call, limit bool) {
+	d := r.upTo(oneOf(r, 2*r.latency, 20*r.latency, time.Second))
+	if limit {
+		call.Limit = c.engine.Now().Add(d + 1)
+	}
+	c.After(d+1, func() { c.cancel(key, call, limit) })
+}
+
+// work lets time pass under a hold: mostly a little, and now and then more than a lease.
+func (r *run) work(c *client) {
+	if r.IntN(1000) < 2+r.variety/2 {
+		c.Sleep(r.upTo(longestLease))
+	} else {
+		c.Sleep(r.upTo(100 * time.Microsecond))
+	}
+}
+
+// use does something under a hold, and sees to it that it is unlocked.
+func (r *run) use(h *hold) {
+	c := h.client
+	if r.rarely() {
+		switch r.IntN(6) {
+		case 0:
+			r.nest(h)
+		case 1: // These race with each other, and with the Unlock.
+			for range 2 {
+				r.spawn(c, func() { r.work(c); r.nest(h) })
+			}
+		case 2:
+			r.spawn(c, func() { r.nest(h) })
+			c.Sleep(r.upTo(4 * r.latency))
+		case 3:
+			r.spawn(c, func() { r.work(c); h.extend(core.MinLease + r.upTo(longestLease-core.MinLease)) })
+			c.Sleep(r.upTo(oneOf(r, 0, 4*r.latency)))
+		default:
+			if r.transfer(h) {
+				return
+			}
+		}
+	}
+	r.work(c)
+	h.unlock()
+}
+
+func (r *run) nest(parent *hold) {
+	want := core.Want{Lock: parent.want.Lock}
+	if want.Mode == store.Semaphore || parent.core.Depth() > 3 {
+		return
+	}
+	if want.Mode == store.Write {
+		want.Mode = oneOf(r, store.Read, store.Read, store.Write)
+	}
+	if r.rarely() {
+		r.addTimes(&want.Terms)
+	}
+	if h := parent.client.take(r.request(parent.client, want), parent); h != nil {
+		r.use(h)
+	}
+}
+
+// transfer passes a hold on, as a ticket or as a campaign does, and reports whether it has.
+func (r *run) transfer(h *hold) bool {
+	c, local := h.client, r.IntN(4) == 0
+	call := c.newCall()
+	if r.IntN(3) == 0 {
+		r.impatience(c, h.want.Key, call, false)
+	}
+	ticket := h.transfer(call, local)
+	if ticket == nil {
+		return false
+	}
+	want := core.Want{Lock: h.want.Lock, Terms: core.Terms{Fenced: h.want.Fenced}}
+	heirs := []*client{c}
+	if !local {
+		heirs = []*client{r.someClient(), r.someClient()}[:oneOf(r, 1, 1, 2)] // At most one may succeed.
+	}
+	for _, heir := range heirs {
+		copied := *ticket
+		r.spawn(heir, func() {
+			if h := heir.resume(want, &copied); h != nil {
+				r.use(h)
+			}
+		})
+	}
+	return true
+}

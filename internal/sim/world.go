@@ -1,0 +1,123 @@
+// Package sim runs the library against simulated servers, on one thread and in simulated
+// time, and checks its invariants after every event.
+//
+// Each client is the real engine, core, stores, batcher and judge of replies, on a driver
+// whose connections are each bound to one server. The servers run the real Lua on a model of
+// Redis. The public API's thin layer, go-redis, cluster routing and the subscriber
+// connections are not simulated; the tests on real servers cover those.
+//
+// [Run] draws a deployment, its callers and its faults from a seed. [Explore] tries every
+// order of events in a small case.
+package sim
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/engine"
+	"github.com/redlatch/redlatch/internal/primary"
+	"github.com/redlatch/redlatch/internal/route"
+	"github.com/redlatch/redlatch/internal/sim/model"
+	"github.com/redlatch/redlatch/internal/store/quorum"
+	"github.com/redlatch/redlatch/internal/store/redis"
+)
+
+const (
+	watchdogLease  = 4 * time.Second
+	longestLease   = 2 * watchdogLease
+	restartGuard   = longestLease + time.Second
+	replicaTimeout = 500 * time.Millisecond
+)
+
+// A world is servers, clients and the checker.
+type world struct {
+	loop
+	checker
+	lua     evaluator
+	medium  medium
+	clients []*client
+	servers int // how many there have been
+	callers int // how many have not finished
+}
+
+func newWorld(lua evaluator, m medium, trace io.Writer) *world {
+	w := &world{lua: lua, medium: m}
+	w.trace = trace
+	w.checker = checker{loop: &w.loop, owners: make(map[string]*ownerRecord), tokens: make(map[string]int64)}
+	return w
+}
+
+// newServer returns one that has just started.
+func (w *world) newServer(c clock) *server {
+	w.servers++
+	return &server{
+		clock: c, loop: &w.loop, lua: w.lua, name: fmt.Sprint("server", w.servers), reign: reignOf(w.servers),
+		startedAt: c.reading(w.now), data: model.Data{}, scripts: make(map[string]bool),
+	}
+}
+
+// addAddress gives the deployment a primary that has been up for long. Several make a quorum.
+func (w *world) addAddress(c clock) *address {
+	a := &address{name: fmt.Sprint("address", len(w.addresses)+1), primary: w.newServer(c)}
+	a.primary.startedAt = -time.Hour
+	if w.addresses = append(w.addresses, a); len(w.addresses) > 1 {
+		w.guard = restartGuard
+	}
+	return a
+}
+
+// addClient puts a client together as the library's constructor does.
+func (w *world) addClient(c clock, pollOnly bool, jitter func(time.Duration) time.Duration) *client {
+	n := len(w.clients) + 1
+	cl := &client{name: fmt.Sprint("client", n), checker: &w.checker}
+	cl.process = &process{clock: c, loop: &w.loop, thaw: func() time.Duration { return jitter(100 * time.Microsecond) }}
+	settings := primary.Config{Replicas: primary.AutoReplicas, ReplicaTimeout: replicaTimeout, Logger: slog.New(slog.DiscardHandler)}
+	var nodes []quorum.Node
+	for i, a := range w.addresses {
+		l := &link{client: cl, medium: w.medium, address: a}
+		cfg := redis.Config{Index: i, RestartGuard: w.guard}
+		if !pollOnly {
+			cfg.Hub = l
+		}
+		cl.links, nodes = append(cl.links, l), append(nodes, redis.New(route.New(l, cl.process, settings), cfg))
+	}
+	if cl.store = nodes[0]; len(nodes) > 1 {
+		cl.store = quorum.New(nodes, cl.process)
+	}
+	cl.owners = redis.OwnersOf(fmt.Sprintf("%08d-0000-4000-8000-000000000000", n), n, "sim")
+	config := core.Config{WatchdogLease: watchdogLease, Quorum: len(nodes) > 1, NewOwner: cl.owners.Next, Jitter: jitter}
+	cl.engine = engine.New(config, spy{cl.store, cl}, cl.process, func(string, core.Failure) {})
+	w.clients = append(w.clients, cl)
+	return cl
+}
+
+// spawn starts a caller in a client.
+func (w *world) spawn(c *client, caller func()) {
+	w.callers++
+	c.Go(func() {
+		caller()
+		w.callers--
+	})
+}
+
+// runUntil runs and checks the events that are due by the given time, while goOn allows.
+func (w *world) runUntil(by time.Duration, goOn func() bool) {
+	for w.violation == nil && goOn() && w.next(by) {
+		w.check()
+	}
+}
+
+func always() bool { return true }
+
+// finish follows the end of the callers. It runs what is left, and checks what that leaves.
+func (w *world) finish() {
+	w.runUntil(w.now+300*time.Millisecond, always)
+	w.checkReleased()
+	if w.runUntil(max(w.now, w.calmSince)+serviceTime, always); w.events.Next() != int64(core.Never) {
+		w.fail(tidiness, "timers keep running")
+	}
+	w.checkQuiet(w.clients, w.callers, longestLease)
+}

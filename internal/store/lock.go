@@ -1,0 +1,60 @@
+package store
+
+import "sync/atomic"
+
+// A Mode is a way of holding a lock.
+type Mode uint8
+
+// The modes. The zero value is for calls that hold nothing.
+const (
+	Mutex Mode = iota + 1
+	Read
+	Write
+	Semaphore
+)
+
+var modeNames = [...]string{Mutex: "mutex", Read: "read", Write: "write", Semaphore: "semaphore"}
+
+// String is the mode as scripts and tickets spell it.
+func (m Mode) String() string { return modeNames[m] }
+
+// ParseMode returns the mode with the given name, or zero.
+func ParseMode(name string) Mode {
+	for mode, spelling := range modeNames {
+		if spelling == name {
+			return Mode(mode)
+		}
+	}
+	return 0
+}
+
+// Exclusive reports whether a holder in this mode is the only one.
+func (m Mode) Exclusive() bool { return m == Mutex || m == Write }
+
+// ReadWrite reports whether it is a mode of a read-write lock.
+func (m Mode) ReadWrite() bool { return m == Read || m == Write }
+
+// A Lock is a key and a way of holding it.
+type Lock struct {
+	Key            string
+	Permits, Limit int32 // of a semaphore
+	Mode           Mode
+}
+
+// An Owner is one request for one lock, from its first ask to its release. Its name
+// is never used again, so no late copy of that release can remove a live holder.
+type Owner struct {
+	Lock
+	Name string
+	// Trail is for stores alone.
+	Trail Trail
+}
+
+// A Trail is where an owner may have left something. The masks have a bit for each
+// node of a quorum.
+type Trail struct {
+	Left     atomic.Uint64 // an ask has left, or is about to
+	Reached  atomic.Uint64 // an ask may have run
+	Released atomic.Bool
+	NoNotify atomic.Bool // it was released without waking anybody
+}

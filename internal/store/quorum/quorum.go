@@ -1,0 +1,198 @@
+// Package quorum is the Store on a majority of independent nodes (Redlock). It asks
+// all nodes at once, and answers as soon as the outcome is certain.
+package quorum
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/sched"
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+const (
+	// MaxNodes is the largest quorum.
+	MaxNodes = 64
+	// surveyPatience is how long Inspect and Break wait for the nodes beyond a majority.
+	surveyPatience = 250 * time.Millisecond
+)
+
+// A Quorum is a Store made of Stores.
+type Quorum struct {
+	nodes []Node
+	sched sched.Scheduler
+
+	mu     sync.Mutex
+	voting map[*store.Owner]*vote // on each ask that is not yet decided
+}
+
+// New returns the Quorum of nodes.
+func New(nodes []Node, s sched.Scheduler) *Quorum {
+	return &Quorum{nodes: nodes, sched: s, voting: make(map[*store.Owner]*vote)}
+}
+
+// Acquire implements store.Store. After an ask that did not succeed, the caller gives
+// back the minority by releasing the owner.
+func (q *Quorum) Acquire(r store.Acquire, done func(store.AcquireResult)) {
+	question := toAcquire
+	if r.From != "" {
+		question = toConfirm
+	}
+	finish := func(result store.AcquireResult) {
+		q.setVote(r.Owner, nil)
+		done(result)
+	}
+	v := q.newVote(question, r.Patience, func(result store.Result, ballots []ballot) {
+		if merged := mergeAsks(result, ballots); merged.Outcome == store.Done && r.Fenced {
+			q.fence(r, merged.Token, finish)
+		} else {
+			finish(merged)
+		}
+	})
+	q.setVote(r.Owner, v)
+	for i, node := range q.nodes {
+		node.Acquire(r, func(result store.AcquireResult) { v.cast(i, ballot{AcquireResult: result}) })
+	}
+}
+
+// fence writes the highest token back to a majority before it is handed out. The next
+// holder's majority overlaps that one, so its token is higher.
+func (q *Quorum) fence(r store.Acquire, token int64, done func(store.AcquireResult)) {
+	v := q.newVote(toConfirm, 0, func(result store.Result, _ []ballot) {
+		if result.Outcome == store.NotHeld {
+			result.Outcome = store.Unavailable
+		}
+		done(store.AcquireResult{Result: result, Token: token})
+	})
+	q.setVote(r.Owner, v)
+	for i, node := range q.nodes {
+		node.Fence(r, token, func(result store.Result) { v.cast(i, ballotOf(result)) })
+	}
+}
+
+func (q *Quorum) setVote(owner *store.Owner, v *vote) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.voting[owner] = v; v == nil {
+		delete(q.voting, owner)
+	}
+}
+
+// Silence implements store.Store, with how the vote on owner's ask stands.
+func (q *Quorum) Silence(owner *store.Owner) error {
+	q.mu.Lock()
+	v := q.voting[owner]
+	q.mu.Unlock()
+	if v == nil {
+		return batch.ErrNoAnswer
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.account()
+}
+
+// Renew implements store.Store. It puts the hold back on nodes that have lost it.
+func (q *Quorum) Renew(r store.Renew, done func(store.Result)) {
+	v := q.newVote(toConfirm, 0, func(result store.Result, _ []ballot) { done(result) })
+	if r.Lease > 0 && !r.Transfer {
+		v.lacking = func(node Node) { node.Restore(r) }
+	}
+	for i, node := range q.nodes {
+		node.Renew(r, func(result store.Result) { v.cast(i, ballotOf(result)) })
+	}
+}
+
+// Release implements store.Store.
+func (q *Quorum) Release(r store.Release, done func(store.ReleaseResult)) {
+	v := q.newVote(toRelease, r.Patience, func(result store.Result, ballots []ballot) {
+		done(store.ReleaseResult{Result: result, Heard: slices.ContainsFunc(ballots, func(b ballot) bool { return b.heard })})
+	})
+	for i, node := range q.nodes {
+		node.Release(r, func(result store.ReleaseResult) {
+			b := ballotOf(result.Result)
+			if b.heard = result.Heard; b.Outcome == store.NotHeld && b.Repeated {
+				b.Outcome = store.Done
+			}
+			v.cast(i, b)
+		})
+	}
+}
+
+// Break implements store.Store.
+func (q *Quorum) Break(key, holder string, done func(store.Result)) {
+	v := q.newVote(toSurvey, surveyPatience, func(result store.Result, ballots []ballot) {
+		if result.Outcome == store.Done && !slices.ContainsFunc(ballots, func(b ballot) bool { return b.Outcome == store.Done }) {
+			result.Outcome = store.NotHeld
+		}
+		done(result)
+	})
+	for i, node := range q.nodes {
+		node.Break(key, holder, func(result store.Result) { v.cast(i, ballotOf(result)) })
+	}
+}
+
+// Inspect implements store.Store.
+func (q *Quorum) Inspect(key string, done func(store.InspectResult)) {
+	v := q.newVote(toSurvey, surveyPatience, func(result store.Result, ballots []ballot) {
+		done(store.InspectResult{Result: result, Status: mergeStatuses(ballots)})
+	})
+	for i, node := range q.nodes {
+		node.Inspect(key, func(result store.InspectResult) {
+			b := ballotOf(result.Result)
+			if result.Outcome == store.Done {
+				b.status = &result.Status
+			}
+			v.cast(i, b)
+		})
+	}
+}
+
+// Subscribe implements store.Store. The subscription is up while any node's is.
+func (q *Quorum) Subscribe(topic store.Topic, notify func(store.Notice)) (stop func()) {
+	// The mutex keeps the nodes' ups and downs in the order in which they are counted.
+	var mu sync.Mutex
+	up := 0
+	stops := make([]func(), len(q.nodes))
+	for i, node := range q.nodes {
+		stops[i] = node.Subscribe(topic, func(n store.Notice) {
+			mu.Lock()
+			defer mu.Unlock()
+			switch n.Kind {
+			case store.SubscriptionUp:
+				up++
+			case store.SubscriptionDown:
+				if up--; up > 0 {
+					return
+				}
+			}
+			notify(n)
+		})
+	}
+	return func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}
+}
+
+// mergeAsks returns the highest token, or the holder that most nodes name.
+func mergeAsks(result store.Result, ballots []ballot) store.AcquireResult {
+	merged := store.AcquireResult{Result: result}
+	held := make(map[string]int)
+	for _, b := range ballots {
+		merged.Token, merged.SeenKey = max(merged.Token, b.Token), cmp.Or(merged.SeenKey, b.SeenKey)
+		merged.Partial = merged.Partial || b.Outcome == store.Done
+		merged.Unfinished = merged.Unfinished || b.Unfinished
+		if b.Outcome != store.Busy {
+			continue
+		}
+		if held[b.Holder]++; held[b.Holder] > held[merged.Holder] || b.Holder == merged.Holder {
+			merged.Holder, merged.Left, merged.External = b.Holder, b.Left, b.External
+		}
+	}
+	merged.Split = result.Outcome == store.Busy && held[merged.Holder] < majority(len(ballots))
+	return merged
+}

@@ -1,0 +1,53 @@
+package quorum
+
+import (
+	"slices"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// mergeStatuses returns the lock's state as a quorum sees it. An owner counts as a
+// holder unless the nodes that answered rule out that it has a majority.
+func mergeStatuses(ballots []ballot) (status store.Status) {
+	need := majority(len(ballots))
+	type sighting struct {
+		state  string
+		holder store.Holder
+		lefts  []time.Duration
+	}
+	var seen []*sighting
+	byOwner := make(map[string]*sighting)
+	unknown := 0
+	for _, b := range ballots {
+		if b.status == nil {
+			unknown++
+			continue
+		}
+		status.SeenKey = b.status.SeenKey
+		holders := b.status.Holders
+		if b.status.State == store.Plain {
+			holders = []store.Holder{{Left: b.status.Left}}
+		}
+		for _, h := range holders {
+			if byOwner[h.Owner] == nil {
+				byOwner[h.Owner] = &sighting{state: b.status.State, holder: h}
+				seen = append(seen, byOwner[h.Owner])
+			}
+			byOwner[h.Owner].lefts = append(byOwner[h.Owner].lefts, h.Left)
+		}
+	}
+
+	for _, s := range seen {
+		if len(s.lefts)+unknown < need {
+			continue
+		}
+		slices.Sort(s.lefts)
+		s.holder.Left = s.lefts[max(len(s.lefts)-need, 0)]
+		status.State, status.Left = s.state, max(status.Left, s.holder.Left)
+		if s.holder.Owner != "" {
+			status.Holders = append(status.Holders, s.holder)
+		}
+	}
+	return status
+}

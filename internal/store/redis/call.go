@@ -1,0 +1,121 @@
+package redis
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+const (
+	firstRetry   = 50 * time.Millisecond
+	longestRetry = time.Second
+)
+
+// A call is an op on its way to one deployment. Calls see to it that a released owner
+// leaves nothing behind, even if its asks are still on their way.
+type call struct {
+	batch.Call
+	store *Store
+	op    op
+	done  func(reply) // nil if nobody waits
+
+	// A release that fails is sent again after pause, until retryUntil.
+	pause, retryUntil time.Duration
+}
+
+func (s *Store) newCall(o op, priority batch.Priority, done func(reply)) *call {
+	if o.grants() && s.vetted.Load()&(1<<o.owner.Mode) == 0 {
+		o.flags |= vets
+	}
+	c := &call{store: s, op: o, done: done, pause: firstRetry}
+	c.op.encode(&c.Call)
+	c.Handler, c.Priority = c, priority
+	return c
+}
+
+func (c *call) send(leaveWithin time.Duration) {
+	if c.op.unsettles() {
+		c.store.unsettled.Add(1)
+	}
+	c.store.router.Send(&c.Call, leaveWithin)
+}
+
+func (s *Store) sendRelease(o op, priority batch.Priority, retryFor time.Duration, done func(reply)) {
+	c := s.newCall(o, priority, done)
+	c.retryUntil = s.router.Sched.Now() + retryFor
+	c.send(0)
+}
+
+// Withdrawn implements batch.Handler.
+func (c *call) Withdrawn() bool { return c.op.verb != verbRelease && c.op.owner.Trail.Released.Load() }
+
+// Leaving implements batch.Handler. An ask sets Left and then reads Released, and a
+// release does it the other way round. So either the ask stays, or the release is sent.
+func (c *call) Leaving() bool {
+	if c.op.grants() && !c.Withdrawn() {
+		c.op.owner.Trail.Left.Or(c.store.bit)
+	}
+	return !c.Withdrawn()
+}
+
+// Finish implements batch.Handler.
+func (c *call) Finish(result batch.Result) {
+	if result.Err == batch.ErrNoAnswer { //nolint:errorlint // Only the bare error lacks its reason.
+		result.Err = c.store.router.Silence()
+	}
+	r := decode(&c.op, result)
+	c.learn(r)
+	if turnedAway := r.Outcome == store.Busy && c.op.flags&queues == 0; result.Copies > 1 || result.Copies == 1 && !turnedAway {
+		c.Late()
+	}
+	if c.op.verb == verbRelease && r.Outcome == store.Unavailable {
+		c.retry()
+	}
+	if c.op.unsettles() {
+		c.store.unsettled.Add(-1)
+	}
+	if c.done != nil {
+		c.done(r)
+	}
+}
+
+// learn takes from a reply what it shows about the server.
+func (c *call) learn(r reply) {
+	switch {
+	case r.Outcome == store.Refused && driver.Refused(r.Err):
+		c.store.vetted.Store(0) // The ACL or the server may have changed.
+	case c.op.flags&vets != 0 && (r.Outcome == store.Done || r.Outcome == store.Busy):
+		c.store.vetted.Or(1 << c.op.owner.Mode)
+	}
+}
+
+// Late implements batch.Handler, and follows any ask that may have run. If its owner
+// has been released, the release may have overtaken it, so another one follows it.
+func (c *call) Late() {
+	trail := &c.op.owner.Trail
+	if !c.op.grants() || trail.Left.Load()&c.store.bit == 0 {
+		return
+	}
+	trail.Reached.Or(c.store.bit)
+	if trail.Released.Load() {
+		again := op{verb: verbRelease, owner: c.op.owner, flags: noNotify.when(trail.NoNotify.Load())}
+		c.store.sendRelease(again, batch.Withdrawal, c.op.lease, nil)
+	}
+}
+
+// retry sends a failed release again, until the lease has done its job.
+func (c *call) retry() {
+	s := c.store
+	if c.op.owner.Trail.Reached.Load()&s.bit == 0 || s.router.Sched.Now()+c.pause > c.retryUntil {
+		return
+	}
+	s.router.Sched.After(c.pause, func() {
+		if !s.closed.Load() {
+			next := s.newCall(c.op, c.Priority, nil)
+			next.pause, next.retryUntil = min(2*c.pause, longestRetry), c.retryUntil
+			next.send(0)
+		}
+	})
+}

@@ -1,0 +1,274 @@
+package redis
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+const (
+	key     = "lock"
+	counter = "redisson_lock_token:{lock}"
+
+	// The model's time passes in steps of two seconds, and leases are odd. So real
+	// time changes nothing until nearly a second of it has gone, and a trial ends
+	// before that, however few steps a loaded machine has allowed it.
+	stride    = 2
+	timeLimit = 900 * time.Millisecond
+	rounding  = 50 * time.Millisecond
+)
+
+var leases = []time.Duration{3 * time.Second, 5 * time.Second, 9 * time.Second}
+
+// A scenario says what its trials are made of.
+type scenario struct {
+	modes  []store.Mode
+	claims int
+	asks   []flags // those that an acquire may have
+	verbs  []verb  // besides Acquire, Renew and Release
+}
+
+var (
+	unqueued = []flags{0}
+	queued   = []flags{waits | queues, waits | queues, waits | queues, waits | queues | listens, 0, skipQueue}
+	allModes = []store.Mode{store.Mutex, store.Read, store.Write, store.Semaphore}
+)
+
+func TestMutexFollowsTheModel(t *testing.T) {
+	scenario{modes: []store.Mode{store.Mutex}, claims: 3, asks: unqueued, verbs: []verb{verbForce}}.check(t)
+}
+
+func TestReadWriteLockFollowsTheModel(t *testing.T) {
+	scenario{modes: []store.Mode{store.Read, store.Read, store.Write}, claims: 6, asks: unqueued, verbs: []verb{verbAcquire, verbForce}}.check(t)
+}
+
+// The script looks at only a sample of so many.
+func TestManyReadersFollowTheModel(t *testing.T) {
+	scenario{modes: []store.Mode{store.Read}, claims: 24, asks: unqueued, verbs: []verb{verbAcquire, verbAcquire, verbAcquire, verbRenew}}.check(t)
+}
+
+func TestSemaphoreFollowsTheModel(t *testing.T) {
+	scenario{modes: []store.Mode{store.Semaphore}, claims: 5, asks: unqueued, verbs: []verb{verbForce}}.check(t)
+}
+
+func TestQueueFollowsTheModel(t *testing.T) {
+	for name, modes := range map[string][]store.Mode{"mutex": {store.Mutex}, "read-write": {store.Read, store.Write}, "semaphore": {store.Semaphore}, "mixed": allModes} {
+		t.Run(name, scenario{modes: modes, claims: 5, asks: queued, verbs: []verb{verbAcquire}}.check)
+	}
+}
+
+func TestTokensRise(t *testing.T) {
+	asks := []flags{fenced, fenced, fenced | waits | queues, fenced | permanent, 0}
+	scenario{modes: []store.Mode{store.Mutex, store.Write}, claims: 3, asks: asks, verbs: []verb{verbFence}}.check(t)
+}
+
+func TestTransferAndResumeFollowTheModel(t *testing.T) {
+	scenario{modes: allModes, claims: 2, asks: queued, verbs: []verb{verbResume, verbResume}}.check(t)
+}
+
+func (sc scenario) check(t *testing.T) {
+	s := startServer(t)
+	succeeded := map[verb]bool{}
+	rapid.Check(t, func(t *rapid.T) {
+		s.reset(t)
+		tr := &trial{scenario: sc, t: t, server: s, model: model{holders: map[string]*holding{}}, succeeded: succeeded}
+		tr.play()
+	})
+	for _, verb := range append(sc.allVerbs(), byReleased) {
+		if !t.Failed() && !succeeded[verb] {
+			t.Errorf("no %s ever succeeded", verb)
+		}
+	}
+}
+
+func (sc scenario) allVerbs() []verb {
+	return append([]verb{verbAcquire, verbRelease, verbRenew}, sc.verbs...)
+}
+
+// A trial is one run of calls on one lock, against the server and the model.
+type trial struct {
+	scenario
+	t         *rapid.T
+	server    *server
+	model     model
+	succeeded map[verb]bool
+
+	contenders []*store.Owner
+	heirs      []*store.Owner // they resume, and never acquire
+	sent       []op
+
+	floor     int64 // the next token must be above it
+	byClock   int64 // the highest token that the server's clock has passed
+	permanent bool
+}
+
+func draw[T any](t *rapid.T, label string, from ...T) T {
+	return rapid.SampledFrom(from).Draw(t, label)
+}
+
+func (tr *trial) play() {
+	t := tr.t
+	owner := func(n int) string { return fmt.Sprintf("00000000-0000-4000-8000-000000000000:%d:1@host", n) }
+	for i := range tr.claims {
+		l := store.Lock{Key: key, Mode: draw(t, "mode", tr.modes...)}
+		if l.Mode == store.Semaphore {
+			l.Permits, l.Limit = draw[int32](t, "permits", 1, 1, 2, 3), draw[int32](t, "limit", 3, 3, 3, 3, 4)
+		}
+		tr.contenders = append(tr.contenders, &store.Owner{Lock: l, Name: owner(i)})
+		if slices.Contains(tr.verbs, verbResume) {
+			tr.heirs = append(tr.heirs, &store.Owner{Lock: l, Name: owner(100 + i)}, &store.Owner{Lock: l, Name: owner(200 + i)})
+		}
+	}
+
+	began := time.Now()
+	for range 30 {
+		switch rapid.IntRange(0, 9).Draw(t, "event") {
+		case 8:
+			tr.server.age(t, stride*time.Second)
+			tr.model.age(stride)
+		case 7:
+			if slices.Contains(tr.verbs, verbFence) {
+				must(t, tr.server.Del(tr.server.ctx, counter).Err())
+				tr.floor, tr.permanent = tr.byClock, false
+			}
+		}
+		var ops []op
+		for range rapid.IntRange(1, 3).Draw(t, "batch") {
+			ops = append(ops, tr.next())
+		}
+		replies, _ := tr.server.run(t, tr.scriptFor(ops), ops...)
+		inspected, immortal := tr.server.run(t, lockScript, op{verb: verbInspect, owner: tr.contenders[0]})
+		if time.Since(began) > timeLimit {
+			return
+		}
+		for i, o := range ops {
+			tr.compareReply(o, replies[i])
+		}
+		tr.compareState(inspected[0], immortal)
+	}
+	tr.compareGrants()
+
+	tr.server.age(t, slices.Max(leases)+time.Second)
+	left, err := tr.server.Keys(tr.server.ctx, "*").Result()
+	if must(t, err); slices.ContainsFunc(left, func(k string) bool { return k != counter }) {
+		t.Fatalf("keys outlive every lease: %q", left)
+	}
+}
+
+// scriptFor returns the released script for a third of the runs that it can serve, as
+// in a rolling deploy. It has no swap on a transfer.
+func (tr *trial) scriptFor(ops []op) *batch.Script {
+	if draw(tr.t, "released", false, false, true) && !slices.ContainsFunc(ops, func(o op) bool { return o.flags&transfers != 0 }) {
+		tr.succeeded[byReleased] = true
+		return releasedScript
+	}
+	return lockScript
+}
+
+// byReleased counts among the verbs that have succeeded once the released script has run.
+const byReleased verb = "run of the released script"
+
+// next returns a new call, or a copy of any earlier one. Nothing keeps a
+// claim's calls in a sensible order.
+func (tr *trial) next() op {
+	t := tr.t
+	if len(tr.sent) > 0 && draw(t, "again", false, false, true) {
+		return tr.sent[len(tr.sent)-1-rapid.IntRange(0, len(tr.sent)-1).Draw(t, "back")]
+	}
+	anyone := slices.Concat(tr.contenders, tr.heirs)
+	claim := func(from []*store.Owner) *store.Owner { return from[rapid.IntRange(0, len(from)-1).Draw(t, "claim")] }
+	o := op{verb: draw(t, "verb", tr.allVerbs()...), owner: claim(anyone), count: 1}
+	switch o.verb {
+	case verbAcquire:
+		o.owner, o.number = claim(tr.contenders), int64(len(tr.sent))
+		o.lease, o.flags = draw(t, "lease", leases...), draw(t, "flags", tr.asks...)
+	case verbRenew:
+		o.lease, o.count = draw(t, "lease", append(leases, 0)...), draw(t, "count", 1, 2, 3)
+		if o.owner.Mode == store.Write {
+			if o.reads = draw(t, "reads", 0, 1, 2); o.reads > 0 {
+				o.count-- // at zero it is a downgrade
+			}
+		}
+		if i := slices.Index(tr.contenders, o.owner); i >= 0 && len(tr.heirs) > 0 && draw(t, "transfer", false, true) {
+			o.flags, o.text, o.count, o.reads = transfers, tr.heirs[2*i].Name, 1, 0
+		}
+	case verbRelease:
+		o.lease, o.flags = draw(t, "keep", 0, 0, 0, 0, leases[0]), draw(t, "flags", 0, 0, 0, noNotify)
+	case verbResume:
+		o.owner, o.lease = claim(tr.heirs), draw(t, "lease", leases...)
+		o.text = claim(slices.DeleteFunc(anyone, func(c *store.Owner) bool { return c == o.owner || c.Lock != o.owner.Lock })).Name
+	case verbFence: // another node's token, which may be far ahead of this one's clock
+		o.number = draw[int64](t, "token", 1, 1<<52, 1<<52+1000)
+	}
+	tr.sent = append(tr.sent, o)
+	return o
+}
+
+func (tr *trial) compareReply(o op, got reply) {
+	t := tr.t
+	t.Logf("%ds: %s", tr.model.now, describe(o))
+	if want := tr.model.apply(o); got.Outcome != want {
+		t.Fatalf("got %+v, want outcome %d", got, want)
+	}
+	if got.Outcome != store.Done {
+		return
+	}
+	tr.succeeded[o.verb] = true
+	if o.verb == verbFence {
+		tr.floor = max(tr.floor, o.number)
+	} else if o.flags&fenced != 0 {
+		if got.acquired().Token <= tr.floor {
+			t.Fatalf("got token %d after %d", got.acquired().Token, tr.floor)
+		}
+		if tr.floor = got.acquired().Token; got.acquired().Token < 1<<52 {
+			tr.byClock = got.acquired().Token
+		}
+		tr.permanent = tr.permanent || o.flags&permanent != 0
+	}
+}
+
+func (tr *trial) compareState(inspected reply, immortal []string) {
+	t, m := tr.t, &tr.model
+	status, _ := inspected.status()
+	must(t, inspected.Err)
+	if len(status.Holders) != len(m.holders) || status.Waiters != m.waiters() {
+		t.Fatalf("got %+v, want %d holders and %d waiters", status, len(m.holders), m.waiters())
+	}
+	for _, got := range status.Holders {
+		want := m.holders[got.Owner]
+		if want == nil || want.count != got.Count || want.Mode.String() != status.State {
+			t.Fatalf("got %s holder %+v, want %+v", status.State, got, want)
+		}
+		left := time.Duration(want.until-m.now) * time.Second
+		if min(got.Left, status.Left) < left-timeLimit-rounding || got.Left > left+rounding {
+			t.Fatalf("%s has %v left and its key %v, want %v", got.Owner, got.Left, status.Left, left)
+		}
+	}
+	var want []string
+	if tr.permanent {
+		want = []string{counter}
+	}
+	if !slices.Equal(immortal, want) {
+		t.Fatalf("the keys without a TTL are %q, want %q", immortal, want)
+	}
+}
+
+func (tr *trial) compareGrants() {
+	var got []string
+	for _, message := range tr.server.messages(tr.t) {
+		grant, ok := parseGrant(message)
+		if !ok || grant.Lease != liveness*time.Second {
+			tr.t.Fatalf("the message %q does not promise %d s from its ask", message, liveness)
+		}
+		got = append(got, fmt.Sprint(grant.Seq, " ", grant.Owner))
+	}
+	if !slices.Equal(got, tr.model.grants) {
+		tr.t.Fatalf("got grants %q, want %q", got, tr.model.grants)
+	}
+}

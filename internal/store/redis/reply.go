@@ -1,0 +1,155 @@
+package redis
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+var errYoung = errors.New("restarted too recently to vote")
+
+// A reply is a script's answer to one op: its outcome, and the rest as it came.
+type reply struct {
+	store.Result
+	number int64 // if it is only a number
+	words  array // if it is an array
+	acking bool  // writes on its server need acknowledgement
+}
+
+func decode(o *op, r batch.Result) reply {
+	decoded := reply{acking: r.Acking}
+	switch value := r.Value.(type) {
+	case int64:
+		if decoded.number, decoded.Outcome = value, store.Done; value == 0 && !o.onLatch() {
+			decoded.Outcome = store.NotHeld
+		}
+	case []any:
+		decoded.words, decoded.Result = value, outcomeOf(o, value)
+	default:
+		decoded.Result = failed(o, fmt.Errorf("unexpected reply %v", value))
+	}
+	if r.Err != nil {
+		decoded.Result = failed(o, r.Err)
+	} else if decoded.Outcome == store.Done && r.Unacked != nil {
+		decoded.Result = store.Result{Outcome: store.NotReplicated, Err: r.Unacked}
+	}
+	decoded.Repeated, decoded.Server = r.Copies > 1, r.Server
+	return decoded
+}
+
+func outcomeOf(o *op, a array) store.Result {
+	switch a.text(0) {
+	case "token", "again", "count", "status":
+		return store.Result{Outcome: store.Done}
+	case "busy":
+		return store.Result{Outcome: store.Busy}
+	case "lost":
+		return store.Result{Outcome: store.NotHeld}
+	case "damaged":
+		return wrongKind(fmt.Errorf("%w ticket: it is for other permits than its owner holds", store.ErrInvalid))
+	case "limit":
+		return wrongKind(fmt.Errorf("it is in use with a limit of %d, not %d", a.number(1), o.owner.Limit))
+	case "lacks":
+		return lacking(o, a.text(1), driver.ErrorReply(a.text(2)))
+	case "young":
+		return failed(o, errYoung)
+	case "error":
+		return scriptFailed(o, driver.ErrorReply(a.text(1)))
+	}
+	return failed(o, fmt.Errorf("unexpected reply %v", []any(a)))
+}
+
+func wrongKind(err error) store.Result { return store.Result{Outcome: store.WrongKind, Err: err} }
+
+// scriptFailed is the result when the server has refused a command inside the script.
+func scriptFailed(o *op, err error) store.Result {
+	switch {
+	case !driver.WrongType(err):
+		return failed(o, err)
+	case o.verb == verbRenew || o.verb == verbRelease || o.verb == verbForce:
+		return store.Result{Outcome: store.NotHeld}
+	}
+	_, why, _ := strings.Cut(err.Error(), "WRONGTYPE ")
+	return wrongKind(errors.New(why))
+}
+
+// failed is the result for an error, which it explains in terms of locks.
+func failed(o *op, err error) store.Result {
+	switch {
+	case driver.Full(err):
+		err = fmt.Errorf("the server is full, and grants nothing until it has memory to spare: %w", err)
+	case driver.CrossSlot(err) && !sharesSlot(o.owner.Key):
+		err = driver.Lasting("%w name: on a cluster, braces in it must form a hash tag, as in {user:7}:cart", store.ErrInvalid)
+	case driver.CrossSlot(err):
+		err = fmt.Errorf("the server puts the lock and its side keys in different slots: use a name and a prefix without braces, "+
+			"or have it hash only the first hash tag, as Redis Cluster does (%w)", err)
+	}
+	if driver.Permanent(err) {
+		return store.Result{Outcome: store.Refused, Err: err}
+	}
+	return store.Result{Outcome: store.Unavailable, Err: err}
+}
+
+// lacking is the result when a script cannot run a command that a holder needs.
+func lacking(o *op, command string, err error) store.Result {
+	if driver.Passing(err) {
+		return failed(o, err)
+	}
+	return failed(o, driver.Lasting("a script cannot run %s, without which the lock could not be renewed or released: "+
+		"use Redis 6.2 or later, and allow the command in the ACL (%w)", strings.ToUpper(command), err))
+}
+
+func (r reply) acquired() store.AcquireResult {
+	result, a := store.AcquireResult{Result: r.Result}, r.words
+	switch a.text(0) {
+	case "token", "again":
+		result.Token, result.Again = a.number(1), a.text(0) == "again"
+	case "busy":
+		holder := strings.TrimSuffix(a.text(2), ":write")
+		result.Refusal = store.Refusal{
+			Left: a.duration(1), Holder: holder, External: !isOurs(holder),
+			Joined: a.number(3) == 1, SeenKey: a.text(4), Unfinished: a.number(5) == 1,
+			// Copies of one ask can be queued on two servers, and only the one that replied
+			// is known to need no acknowledgement.
+			NeedsConfirm: r.acking || r.Repeated,
+		}
+	}
+	return result
+}
+
+// status returns one page of a lock's state, and the cursor of the next if there is one.
+func (r reply) status() (s store.Status, next string) {
+	a := r.words
+	s = store.Status{State: a.text(1), Left: a.duration(2), Limit: int(a.number(3)), Waiters: int(a.number(4)), SeenKey: a.text(5)}
+	for i := 7; i < len(a); i += 3 {
+		s.Holders = append(s.Holders, store.Holder{Owner: a.text(i), Count: int(a.number(i + 1)), Left: a.duration(i + 2)})
+	}
+	return s, a.text(6)
+}
+
+// An array reads a script's reply, with zero for whatever is missing.
+type array []any
+
+func (a array) at(i int) any {
+	if i < len(a) {
+		return a[i]
+	}
+	return nil
+}
+
+func (a array) text(i int) string {
+	s, _ := a.at(i).(string)
+	return s
+}
+
+func (a array) number(i int) int64 {
+	n, _ := a.at(i).(int64)
+	return n
+}
+
+func (a array) duration(i int) time.Duration { return time.Duration(a.number(i)) * time.Millisecond }

@@ -1,0 +1,37 @@
+package redis
+
+import (
+	"embed"
+	"io/fs"
+	"regexp"
+	"strings"
+
+	"github.com/redlatch/redlatch/internal/batch"
+)
+
+//go:embed lua/*.lua
+var sources embed.FS
+
+var (
+	includeLine = regexp.MustCompile(`--\[\[ include (.*) \]\]`)
+	commentLine = regexp.MustCompile(`(?m)^ *--.*\n`)
+
+	lockScript  = batch.NewScript(assemble(sources, "main.lua"))
+	latchScript = batch.NewScript(assemble(sources, "latch.lua"))
+)
+
+// assemble returns a Lua file with its includes and without its comment lines.
+func assemble(sources fs.FS, name string) string {
+	source, err := fs.ReadFile(sources, "lua/"+name)
+	if err != nil {
+		panic(err) // The files are compiled in.
+	}
+	whole := includeLine.ReplaceAllStringFunc(string(source), func(line string) string {
+		var parts []string
+		for _, name := range strings.Fields(includeLine.FindStringSubmatch(line)[1]) {
+			parts = append(parts, assemble(sources, name))
+		}
+		return strings.Join(parts, "\n")
+	})
+	return commentLine.ReplaceAllString(whole, "")
+}

@@ -1,0 +1,144 @@
+package redis
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"pgregory.net/rapid"
+
+	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/testbed"
+)
+
+// TestMain makes runs repeatable. For others: -rapid.seed 7 -rapid.checks 5000.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			log.Fatal(err)
+		}
+	}
+	m.Run()
+}
+
+// releasedScript is the lock script of the release that stores format 1.
+var releasedScript = batch.NewScript(assemble(os.DirFS("testdata/format1"), "main.lua"))
+
+// ageScript makes all that is stored ARGV[1] ms older, token counters aside.
+var ageScript = redis.NewScript(`
+	local by = tonumber(ARGV[1])
+	for _, key in ipairs(redis.call('keys', '*')) do
+		if key:find(':leases$') then
+			for _, owner in ipairs(redis.call('zrange', key, 0, -1)) do
+				redis.call('zincrby', key, -by, owner)
+			end
+		elseif key:find(':waiters$') then
+			for _, owner in ipairs(redis.call('hkeys', key)) do
+				local asked, rest = redis.call('hget', key, owner):match('^(%d+)(.*)')
+				redis.call('hset', key, owner, string.format('%d', asked - by) .. rest)
+			end
+		end
+		if not key:find('^redisson_lock_token:') then
+			redis.call('pexpire', key, redis.call('pttl', key) - by)
+		end
+	end
+	return 0`)
+
+var immortalScript = redis.NewScript(`
+	local keys = {}
+	for _, key in ipairs(redis.call('keys', '*')) do
+		if redis.call('pttl', key) == -1 then
+			keys[#keys + 1] = key
+		end
+	end
+	return keys`)
+
+// A server runs ops just as they are given, with none of a Store's care about
+// their order.
+type server struct {
+	*redis.Client
+	ctx    context.Context
+	grants *redis.PubSub
+}
+
+func startServer(t *testing.T) *server {
+	t.Parallel()
+	s := &server{Client: testbed.Start(t).Admin(), ctx: t.Context()}
+	s.grants = s.PSubscribe(s.ctx, "*:grant:*")
+	t.Cleanup(func() { _ = s.grants.Close() })
+	_, err := s.grants.Receive(s.ctx)
+	must(t, err)
+	for _, script := range []*redis.Script{ageScript, immortalScript} {
+		must(t, script.Load(s.ctx, s).Err())
+	}
+	for _, script := range []*batch.Script{lockScript, latchScript, releasedScript} {
+		must(t, s.ScriptLoad(s.ctx, script.Source.(string)).Err())
+	}
+	return s
+}
+
+func (s *server) reset(t *rapid.T) {
+	must(t, s.FlushAll(s.ctx).Err())
+	s.messages(t)
+}
+
+// run sends ops as one script run. It also returns the keys that have no TTL afterwards.
+func (s *server) run(t *rapid.T, script *batch.Script, ops ...op) (replies []reply, immortal []string) {
+	var keys, sideKeys []string
+	args := []any{"single"}
+	for _, o := range ops {
+		var call batch.Call
+		o.encode(&call)
+		keys, sideKeys, args = append(keys, call.Keys[:]...), append(sideKeys, call.SideKeys...), append(args, call.Args...)
+	}
+	if script != releasedScript {
+		keys = append(keys, sideKeys...)
+	}
+	pipe := s.Pipeline()
+	values, audit := pipe.EvalSha(s.ctx, script.SHA.(string), keys, args...), immortalScript.EvalSha(s.ctx, pipe, nil)
+	_, err := pipe.Exec(s.ctx)
+	must(t, err)
+	for i, value := range values.Val().([]any) {
+		replies = append(replies, decode(&ops[i], batch.Result{Value: value}))
+	}
+	immortal, err = audit.StringSlice()
+	must(t, err)
+	return replies, immortal
+}
+
+func (s *server) age(t *rapid.T, by time.Duration) {
+	must(t, ageScript.Run(s.ctx, s, nil, by.Milliseconds()).Err())
+}
+
+// messages returns the grant messages since it was last called.
+func (s *server) messages(t *rapid.T) (payloads []string) {
+	must(t, s.grants.Ping(s.ctx))
+	for {
+		received, err := s.grants.Receive(s.ctx)
+		must(t, err)
+		message, ok := received.(*redis.Message)
+		if !ok {
+			return payloads
+		}
+		payloads = append(payloads, message.Payload)
+	}
+}
+
+func describe(o op) string {
+	var call batch.Call
+	o.encode(&call)
+	return strings.TrimSpace(fmt.Sprintln(call.Args...))
+}
+
+func must(t rapid.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,97 @@
+package store
+
+import (
+	"errors"
+	"time"
+)
+
+// ErrInvalid is in the error of a call that only Redis could show to be wrong.
+var ErrInvalid = errors.New("invalid")
+
+// An Outcome is the gist of a result.
+type Outcome uint8
+
+// The outcomes. The last four come with an error.
+const (
+	Unknown Outcome = iota // the zero value, which grants nothing
+	Done
+	Busy
+	NotHeld       // the owner does not hold the lock
+	WrongKind     // the key is something else
+	NotReplicated // done on the primary, but too few replicas have it
+	Unavailable   // it failed, for a reason that may pass
+	Refused       // it will fail until a person changes a setting
+)
+
+// A Result is the answer to a request.
+type Result struct {
+	Outcome Outcome
+	// Repeated is true if the script may have run more than once, so that NotHeld
+	// after a release may be that release's own doing.
+	Repeated bool
+	// Err says why it failed. With Busy and NotHeld it is a quorum's account of the vote.
+	Err error
+	// Server names the process that granted or renewed, if it gives a name.
+	Server string
+}
+
+// Gist returns r. Every kind of result has this method, since each embeds a Result.
+func (r Result) Gist() Result { return r }
+
+// An AcquireResult is the answer to an Acquire.
+type AcquireResult struct {
+	Result
+	Token int64
+	// Again is true if the owner held the lock already.
+	Again bool
+	Refusal
+}
+
+// A Refusal describes Busy.
+type Refusal struct {
+	Holder string
+	// Left is when it is worth asking again at the latest, or zero.
+	Left time.Duration
+	// SeenKey is the key as Redis sees it, which the lock's channels are named after.
+	SeenKey string
+
+	External     bool // the holder is another library's, whose owners are used again
+	Joined       bool // the owner had no place in the queue, and now has
+	NeedsConfirm bool // a grant message counts only once an ask has confirmed it
+	Unfinished   bool // the script stopped short while clearing away the dead
+	Split        bool // no one holder has a quorum's majority
+	Partial      bool // a minority of a quorum has agreed
+}
+
+// A ReleaseResult is the answer to a Release.
+type ReleaseResult struct {
+	Result
+	// Heard is true if the lock is free now, and somebody was woken.
+	Heard bool
+}
+
+// An InspectResult is a lock's state.
+type InspectResult struct {
+	Result
+	Status
+}
+
+// Plain is the State of a string with a TTL, which is somebody's SET NX PX lock.
+const Plain = "plain"
+
+// Status is a lock's state at one moment.
+type Status struct {
+	State   string // a Mode's name, Plain, or empty when it is free
+	SeenKey string // as in Refusal
+	Left    time.Duration
+	Limit   int
+	Waiters int
+	Holders []Holder
+}
+
+// A Holder is one owner in a Status.
+type Holder struct {
+	Owner string
+	Count int
+	Left  time.Duration
+}

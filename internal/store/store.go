@@ -1,0 +1,112 @@
+// Package store is what the engine asks of Redis: typed requests, their results,
+// and notices from subscriptions. store/redis answers them on one deployment, and
+// store/quorum on a majority of several.
+package store
+
+import "time"
+
+// A Store keeps locks.
+//
+// Each method returns at once. A function that it is given is called exactly once,
+// in bounded time, on another goroutine and with no mutex held; it must not block.
+// So the methods may be called under a mutex that the function takes.
+type Store interface {
+	Acquire(Acquire, func(AcquireResult))
+	Renew(Renew, func(Result))
+	Release(Release, func(ReleaseResult))
+	// Break removes a holder on somebody else's behalf.
+	Break(key, holder string, done func(Result))
+	Inspect(key string, done func(InspectResult))
+
+	// Subscribe calls notify for each notice, as the other methods call their
+	// functions. Notices can be lost, and some may still arrive after stop.
+	Subscribe(topic Topic, notify func(Notice)) (stop func())
+
+	// Silence says why owner's ask, or with nil any call, has no answer yet.
+	Silence(owner *Owner) error
+}
+
+// Acquire asks for a lock. Running it twice does what running it once does.
+type Acquire struct {
+	Owner *Owner
+	Lease time.Duration
+	// Seq is the ask's number, which a grant message echoes.
+	Seq int64
+	// From, if set, is a holder whose place Owner is to take. There is no other way
+	// for the ask to succeed then, and the fields from Waits on do not apply.
+	From string
+	// LeaveWithin, if above zero, is how long the ask may wait to be sent.
+	LeaveWithin time.Duration
+	// Patience is how long a quorum waits for the votes that could break a tie.
+	Patience time.Duration
+
+	Waits     bool // the caller will ask again
+	Queues    bool // it takes a place in the queue
+	Listens   bool // it may be passed over if its channel has no subscriber
+	SkipQueue bool // it need not wait for its turn
+	Fenced    bool // it wants a token
+	Permanent bool // the token counter never expires
+}
+
+// Renew sets a holder's counts, and makes its lease at least Lease. It never brings
+// back a holder that has gone.
+type Renew struct {
+	Owner *Owner
+	Lease time.Duration
+	// Count is the number of holds, and Reads that of reads inside a write. A write
+	// with a Count of zero becomes a read.
+	Count, Reads int
+	// Heir is the owner that a transfer has, or may have, passed the lock to.
+	Heir string
+	// Transfer then passes the lock to Heir.
+	Transfer bool
+}
+
+// Release takes an owner out of a lock, whether it holds or waits. The owner must
+// not ask again. Where none of its asks has left, nothing is sent.
+type Release struct {
+	Owner *Owner
+	Heir  string // as in Renew
+	// Keep is how long the lock stays taken all the same.
+	Keep time.Duration
+	// RetryFor is how long a release that fails is worth repeating in the background.
+	RetryFor time.Duration
+	// Patience is how long a quorum waits for the votes that could still matter.
+	Patience time.Duration
+
+	Held     bool // the owner is known to have been granted the lock
+	Foreign  bool // it may be in Redis without any ask by this client
+	NoNotify bool // nobody is woken
+}
+
+// A Topic is what a subscription is about.
+type Topic struct {
+	// Key is the key as it is sent, and SeenKey as Redis sees it after any hook.
+	Key, SeenKey string
+	Mode         Mode
+	// Owner, if set, is any owner of the client whose grant messages are wanted.
+	Owner string
+	// Channel, if set, is the only one to listen on.
+	Channel string
+}
+
+// A Notice is something that a subscription has heard.
+type Notice struct {
+	Kind NoticeKind
+	// A grant says that Owner holds the lock for Lease, counted from when it sent
+	// the ask with the number Seq.
+	Owner string
+	Seq   int64
+	Lease time.Duration
+}
+
+// A NoticeKind says what a Notice is.
+type NoticeKind uint8
+
+// The kinds of Notice.
+const (
+	Freed            NoticeKind = iota + 1 // the lock may have changed
+	Granted                                // a release has passed it to a waiter
+	SubscriptionUp                         // messages arrive from now on
+	SubscriptionDown                       // they no longer do
+)
