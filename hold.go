@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
-	"github.com/redlatch/redlatch/internal/engine"
 )
 
 // A Hold is one acquisition of a lock. Its methods are safe for concurrent use. The nil
@@ -117,8 +116,9 @@ func (h *Hold) Token() int64 {
 	return h.state.core.Token()
 }
 
-// Owner is the name under which Redis knows the holder, as in [Holder]. It is
-// empty for a hold from [All].
+// Owner is the name under which Redis knows the holder, as in [Holder]. Holds that
+// one client starts within 2 ms of each other may share one. It is empty for a
+// hold from [All].
 func (h *Hold) Owner() string {
 	if !h.single() {
 		return ""
@@ -147,7 +147,8 @@ func (h *Hold) ValidUntil() time.Time {
 }
 
 // Extend makes the lease at least d from now, even past a [MaxHold]. It never shortens
-// it. If it fails, the hold keeps the lease that it had.
+// it. If it fails, the hold keeps the lease that it had. Readers that share an
+// [Hold.Owner] share the lease.
 func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
 	if err := h.Err(); err != nil {
 		return err
@@ -161,7 +162,7 @@ func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
 	}
 	err := s.client.usable(ctx, s.name())
 	if err == nil {
-		call := engine.NewCall()
+		call := s.client.engine.NewCall()
 		err = s.await(ctx, call, core.Extend{Waiter: &call.Waiter, Hold: &s.core, Lease: d})
 	}
 	return cmp.Or(h.Err(), err)
@@ -196,7 +197,8 @@ func (h *Hold) Unlock() error {
 		return cmp.Or(ended, each(h.union.members, (*Hold).Unlock))
 	}
 
-	call := engine.NewCall()
+	call := s.client.engine.NewCall()
+	defer s.client.engine.Recycle(call)
 	err := s.await(context.Background(), call, core.Unlock{Waiter: &call.Waiter, Hold: &s.core})
 	if ended := s.ended(); errors.Is(ended, ErrLost) || call.Failure.Reason == core.HoldEnded {
 		return ended // It had been lost or transferred, which is reported already.

@@ -7,7 +7,7 @@ import (
 	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
-// A Holder is one owner of a lock.
+// A Holder is one owner of a lock, which may stand for several readers of one client.
 type Holder struct {
 	Owner     string
 	Host      string // empty for another library's owner

@@ -83,7 +83,7 @@ func (s *holdState) Renewed(took time.Duration, f core.Failure) {
 	}
 	if c := s.client; c.observer != nil {
 		// This has a goroutine of its own, so that a slow observer cannot delay a renewal.
-		go c.observe(s.base.Context, Event{Type: EventRenew, Name: s.name(), Kind: Kind(s.core.Owner().Mode.String()), Duration: took, Err: errorOf(s.name(), f)})
+		go c.observe(s.base.Context, Event{Type: EventRenew, Name: s.name(), Kind: Kind(s.core.Mode().String()), Duration: took, Err: errorOf(s.name(), f)})
 	}
 }
 
@@ -188,7 +188,7 @@ func (s *holdState) await(ctx context.Context, call *engine.Call, event core.Eve
 
 // discard unlocks a hold that its caller never gets.
 func (s *holdState) discard() {
-	call := engine.NewCall()
+	call := s.client.engine.NewCall()
 	_ = s.await(context.Background(), call, core.Unlock{Waiter: &call.Waiter, Hold: &s.core, Unused: true}) // Nobody is left to tell.
 }
 

@@ -78,7 +78,7 @@ func (r *request) acquire(ctx context.Context) (*Hold, error) {
 }
 
 func (r *request) newCall(ctx context.Context) (*Hold, *engine.Call) {
-	h, call := newHold(ctx, r.client), engine.NewCall()
+	h, call := newHold(ctx, r.client), r.client.engine.NewCall()
 	call.Request = core.Request{Want: r.want(), Once: r.once, Limit: r.limit, Hold: &h.state.core}
 	call.Failure = r.obstacle
 	if r.client.observer != nil && !r.waited {
@@ -91,6 +91,7 @@ func (r *request) newCall(ctx context.Context) (*Hold, *engine.Call) {
 }
 
 // await gives the lock the event that asks for h, and waits until h has started or cannot.
+// It uses up the call.
 func (r *request) await(ctx context.Context, h *Hold, call *engine.Call, event core.Event) error {
 	c := r.client
 	c.engine.Step(r.target.Key, event)
@@ -102,6 +103,7 @@ func (r *request) await(ctx context.Context, h *Hold, call *engine.Call, event c
 	case err == nil && !r.once:
 		r.obstacle = core.Taken() // A campaign, and All, go on after a grant.
 	}
+	c.engine.Recycle(call) // This is not deferred, since an observer may end the goroutine while it waits.
 	if err == nil && ctx.Err() != nil {
 		// The context may have ended before the grant, and then no work must start.
 		h.state.discard()

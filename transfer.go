@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
-	"github.com/redlatch/redlatch/internal/engine"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -45,7 +44,7 @@ func (h *Hold) Transfer(ctx context.Context) (string, error) {
 
 // transfer ends the hold and leaves the lock in Redis. With local, Redis is not told.
 func (s *holdState) transfer(ctx context.Context, local bool) (*core.Ticket, error) {
-	call := engine.NewCall()
+	call := s.client.engine.NewCall()
 	if err := s.await(ctx, call, core.Transfer{Waiter: &call.Waiter, Hold: &s.core, Local: local}); err != nil {
 		return nil, cmp.Or(s.check(), err)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/seam"
 )
 
 // Lose makes a hold that was taken through locks get lost, as if its lease had
@@ -27,11 +28,7 @@ func Lose(locks *redlatch.Client, hold *redlatch.Hold) error {
 	for len(victim.Members()) > 0 {
 		victim = victim.Members()[0]
 	}
-	if err := evict(ctx, locks, victim.Owner()); err != nil {
-		return fmt.Errorf("redlatchtest: %w", err)
-	}
-	// A holder learns of a loss from a renewal, so bring one about now.
-	if err := victim.Extend(ctx, time.Second); err != nil && !errors.Is(err, redlatch.ErrLost) {
+	if err := takeAway(ctx, locks, victim); err != nil {
 		return fmt.Errorf("redlatchtest: %w", err)
 	}
 	for _, ended := range []<-chan struct{}{hold.Done(), hold.Context().Done()} {
@@ -44,17 +41,27 @@ func Lose(locks *redlatch.Client, hold *redlatch.Hold) error {
 	return nil
 }
 
-// evict takes owner out of the lock that it holds.
-func evict(ctx context.Context, locks *redlatch.Client, owner string) error {
+// takeAway takes a hold on one lock out of Redis, or out of the readers that share its owner.
+func takeAway(ctx context.Context, locks *redlatch.Client, hold *redlatch.Hold) error {
 	for status, err := range locks.List(ctx, "*") {
 		if err != nil {
 			return err
 		}
-		status.Holders = slices.DeleteFunc(status.Holders, func(h redlatch.Holder) bool { return h.Owner != owner })
-		if len(status.Holders) > 0 {
-			_, err := locks.Break(ctx, status)
+		status.Holders = slices.DeleteFunc(status.Holders, func(h redlatch.Holder) bool { return h.Owner != hold.Owner() })
+		if len(status.Holders) == 0 {
+			continue
+		}
+		if seam.Expel(hold) {
+			return nil
+		}
+		if _, err := locks.Break(ctx, status); err != nil {
 			return err
 		}
+		// A holder learns of a loss from a renewal, so bring one about now.
+		if err := hold.Extend(ctx, time.Second); !errors.Is(err, redlatch.ErrLost) {
+			return err
+		}
+		return nil
 	}
 	return errors.New("the hold is not on any lock of this client")
 }

@@ -38,8 +38,9 @@ type Batcher struct {
 	queues   [priorities][]*Call
 	sweepAt  [priorities]time.Duration // no call in the queue is overdue before then
 	workers  []*worker
-	active   int  // workers that are not stalled
-	starting bool // a worker is on its way to the queues
+	spare    *worker // one that was dismissed, so that a lone call need not make a context
+	active   int     // workers that are not stalled
+	starting bool    // a worker is on its way to the queues
 	ticking  bool
 }
 
@@ -47,6 +48,7 @@ type Batcher struct {
 type worker struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
+	run     func()
 	batch   []*Call
 	age     int // ticks since the batch left
 	stalled bool
@@ -90,18 +92,26 @@ func (b *Batcher) dispatch() {
 	if b.starting || !b.due(len(b.workers)) {
 		return
 	}
-	w := &worker{}
-	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w := b.spare
+	if b.spare = nil; w == nil {
+		w = b.newWorker()
+	}
 	b.workers, b.starting = append(b.workers, w), true
 	b.active++
-	b.sched.Go(func() {
-		defer w.cancel()
+	b.sched.Go(w.run)
+}
+
+func (b *Batcher) newWorker() *worker {
+	w := &worker{}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w.run = func() {
 		for batch := b.next(w); batch != nil; batch = b.next(w) {
 			if batch = inTime(batch, b.sched.Now()); len(batch) > 0 {
 				b.send(w.ctx, batch)
 			}
 		}
-	})
+	}
+	return w
 }
 
 // next gives w its next batch, or else dismisses it.
@@ -119,6 +129,11 @@ func (b *Batcher) next(w *worker) []*Call {
 	others := len(b.workers) - 1
 	if w.ctx.Err() != nil || !b.due(others) {
 		b.workers = slices.DeleteFunc(b.workers, func(other *worker) bool { return other == w })
+		if b.spare == nil && w.ctx.Err() == nil {
+			b.spare = w
+		} else {
+			w.cancel()
+		}
 		return nil
 	}
 	b.active++

@@ -60,11 +60,13 @@ const (
 // A Call is one operation for a script.
 type Call struct {
 	Script   *Script
-	Keys     [2]string // in one hash slot
-	SideKeys []string  // the other keys that it may touch, in the same slot
-	Args     []any     // the last is a string
+	Source   bool // the script's text is to be sent, and not its hash
+	Key      string
+	Keys     []any // Key, a second, and then the side keys: strings in one hash slot, never changed
+	Args     []any // the last is a string
 	Proof    Proof
 	Priority Priority
+	Long     bool // it is as much work as a run of merged calls, and is not merged
 	Handler  Handler
 
 	// Deadline is when the call is given up, on the scheduler's clock. If it is still

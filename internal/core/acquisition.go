@@ -42,8 +42,18 @@ func (s step) newAcquisition(w *Waiter, style style) *acquisition {
 	return a
 }
 
+// enqueue keeps the waiters in the order of their arrival, since one may be back from an
+// attempt of its own.
 func (a *acquisition) enqueue(w *Waiter) {
 	w.state, w.acquisition = waiting, a
+	if last := a.waiters.last(); last != nil && last.arrived > w.arrived {
+		for other := range a.waiters.all() {
+			if other.arrived > w.arrived {
+				a.waiters.insert(&w.link, w, &other.link)
+				return
+			}
+		}
+	}
 	a.waiters.push(&w.link, w)
 }
 
@@ -52,27 +62,14 @@ func (a *acquisition) dequeue(w *Waiter) {
 	a.waiters.remove(&w.link)
 }
 
-// onAcquire finds a new contender its acquisition.
-func (s step) onAcquire(w *Waiter) {
-	switch {
-	case w.Once:
-		s.advance(s.newAcquisition(w, singleAttempt))
-	case w.Fair:
-		s.advance(s.newAcquisition(w, privateWait))
-	case !w.Mode.Exclusive() && s.findShared(w.Want) == nil:
-		// Readers and permits do not queue behind each other while nobody is refused.
-		s.advance(s.newAcquisition(w, firstAttempt))
-	default:
-		s.joinShared(w)
-	}
-}
-
 func (s step) joinShared(w *Waiter) {
-	if a := s.findShared(w.Want); a != nil {
-		a.enqueue(w)
-		s.block(w, a.last.Holder)
-	} else {
+	a := s.findShared(w.Want)
+	if a == nil {
 		s.advance(s.newAcquisition(w, sharedWait))
+		return
+	}
+	if a.enqueue(w); !w.inCohort() || a.last.Outcome == store.Busy {
+		s.block(w, a.last.Holder)
 	}
 }
 
@@ -112,19 +109,21 @@ func (s step) spend(t *Ticket, resumed bool) {
 
 // win turns a's owner into a grant for its first waiter. It reports false if the lease,
 // which counts from the last ask, is over already.
-func (s step) win(a *acquisition, lease time.Duration, token int64) bool {
+func (s step) win(a *acquisition, lease time.Duration, tokens store.Tokens) bool {
 	// The lease may have begun as early as the moment the ask left.
 	sentAt := a.ask.sentAt
 	deadline := sentAt.Add(validFor(lease))
 	if s.now >= deadline {
 		return false
 	}
-	if a.ticket != nil {
-		token, a.resumed = a.ticket.Token, true
+	g := s.startGrant(a.owner, a.want.Terms, tokens, deadline)
+	if g.unopposed = !a.refused; a.ticket != nil {
+		// Its owner may be a leader's, which shows the token and is not to be passed on.
+		g.state, g.Tokens, a.resumed = closed, store.Tokens{Token: a.ticket.Token}, true
 	}
-	g := s.startGrant(a.owner, a.want.Terms, token, deadline)
 	s.startWatchdog(g, sentAt, lease)
 	s.keepListening(a)
+	crowded := a.refused && a.crowded
 	s.reset(a)
 	a.misses, a.last = 0, Taken()
 	a.last.Holder = g.owner.Name
@@ -133,23 +132,45 @@ func (s step) win(a *acquisition, lease time.Duration, token int64) bool {
 	if a.want.Mode == store.Read {
 		// The readers who have waited go in with the first, before any writer that came later.
 		for w := range a.waiters.all() {
-			a.dequeue(w)
-			w.Failure = Taken()
-			follower := s.newAcquisition(w, firstAttempt)
-			follower.skipQueue = true
-			s.advance(follower)
+			s.attemptAlone(w, true)
 		}
 	}
-	s.advance(a)
+	if s.advance(a); a.want.Mode == store.Semaphore && !crowded {
+		s.askForMorePermits(a)
+	}
 	return true
 }
 
-// serve starts a hold on g for a's first waiter.
+// serve starts holds on g for a's first waiter, or for all if they make a cohort.
 func (s step) serve(a *acquisition, g *grant) {
-	w := a.waiters.first()
-	a.dequeue(w)
-	s.startHold(w, g, live)
-	s.wake(w, Failure{})
+	for w := range a.waiters.all() {
+		a.dequeue(w)
+		a.hasServed = true
+		if s.startTree(w, g); !w.inCohort() {
+			return
+		}
+	}
+}
+
+// attemptAlone takes w out of its acquisition, for one ask of its own.
+func (s step) attemptAlone(w *Waiter, skipQueue bool) {
+	w.acquisition.dequeue(w)
+	w.Failure = Taken()
+	alone := s.newAcquisition(w, firstAttempt)
+	alone.skipQueue = skipQueue
+	s.advance(alone)
+}
+
+// askForMorePermits has some of a's waiters ask beside its first, as far as this client's
+// own grants leave room. Otherwise a client would gain only one grant in a round trip.
+func (s step) askForMorePermits(a *acquisition) {
+	const most = 15
+	for range min((a.want.Limit-s.permits)/a.want.Permits-1, most) {
+		if a.waiters.first() == a.waiters.last() {
+			return
+		}
+		s.attemptAlone(a.waiters.head.next.item, false)
+	}
 }
 
 // obstacle is the reason to give for a wait that ends now.
@@ -177,7 +198,8 @@ func (s step) leave(w *Waiter, f Failure, awaitWithdrawal bool) {
 func (s step) giveUp(w *Waiter, pastLimit bool) {
 	a := w.acquisition
 	answering := !a.last.outage() && (!a.inFlight() || s.now.Sub(a.ask.sentAt) <= silence)
-	if pastLimit && w == a.waiters.first() && a.inFlight() && a.last.Reason == None && answering {
+	asksForIt := w == a.waiters.first() || w.inCohort()
+	if pastLimit && asksForIt && a.inFlight() && a.last.Reason == None && answering {
 		// To withdraw the ask would take longer than to hear its answer. Under overload
 		// every short wait would otherwise end just before its grant arrives.
 		s.giveGrace(w)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/store"
@@ -15,7 +16,10 @@ func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
 	a.roundTrip = s.now.Sub(ask.sentAt)
 	switch r.Outcome {
 	case store.Done:
-		if s.win(a, a.want.span(s.config.WatchdogLease), r.Token) {
+		if a.splits {
+			s.continueSplit(a)
+			return
+		} else if s.win(a, a.want.span(s.config.WatchdogLease), r.Tokens) {
 			return
 		}
 		s.stopListening(a)
@@ -43,11 +47,26 @@ func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
 	s.failFirst(a)
 }
 
-func (s step) retry(a *acquisition, r store.AcquireResult) {
-	s.machine().retry(s, a, r)
-	if r.Outcome == store.Busy {
-		s.block(a.waiters.first(), r.Holder)
+// onHeartbeatAnswered takes the answer to a heartbeat as that to each of its asks.
+func (s step) onHeartbeatAnswered(h *Heartbeat, r store.HeartbeatResult) {
+	for i, ask := range h.asks {
+		if a := ask.acquisition; a.ask == ask {
+			refusal := a.subscription.knownRefusal(s.now)
+			refusal.SeenKey, refusal.NeedsConfirm, refusal.Unfinished = r.SeenKey, r.NeedsConfirm, slices.Contains(r.MustAsk, i)
+			s.onAskAnswered(ask, store.AcquireResult{Result: r.Result, Refusal: refusal})
+		}
 	}
+}
+
+func (s step) retry(a *acquisition, r store.AcquireResult) {
+	if r.Outcome == store.Busy && !a.refused {
+		for w := range a.waiters.all() {
+			if s.block(w, r.Holder); !w.inCohort() {
+				break // The others were told when they came.
+			}
+		}
+	}
+	s.machine().retry(s, a, r)
 	s.actOnNotices(a)
 }
 
@@ -100,7 +119,7 @@ func (s step) actOnNotices(a *acquisition) {
 	earliest := s.now
 	switch {
 	case notice.Kind == store.Granted:
-		if s.trusts(a, notice) && s.win(a, notice.Lease, 0) {
+		if s.trusts(a, notice) && s.win(a, notice.Lease, notice.Tokens) {
 			return
 		}
 	case freed:
@@ -114,7 +133,7 @@ func (s step) actOnNotices(a *acquisition) {
 
 // trusts reports whether a grant message is a grant, and not only a reason to ask.
 func (s step) trusts(a *acquisition, n store.Notice) bool {
-	if a.state != queued || a.needsConfirm {
+	if a.state != queued || a.needsConfirm || a.want.Fenced && n.Token == 0 {
 		return false
 	}
 	// Its lease counts from the ask that it echoes, and only the last ask's time is known.

@@ -40,13 +40,12 @@ func (s step) newOwner(a *acquisition) {
 	a.owner, a.ownerName = &store.Owner{Lock: a.want.Lock, Name: a.ownerName}, ""
 }
 
-// sendAsk sends an ask for a's owner, and returns its request for the machine to complete.
-func (s step) sendAsk(a *acquisition, state acquisitionState) *store.Acquire {
+// newAsk makes the next ask for a's owner, for the machine to complete and send.
+func (s step) newAsk(a *acquisition, state acquisitionState) *Ask {
 	first := a.waiters.first()
 	a.seq++
 	a.state, a.ask = state, &Ask{acquisition: a, sentAt: s.now}
 	s.alarms.Clear(&a.alarm)
-	s.out.Asks = append(s.out.Asks, a.ask)
 
 	r := &a.ask.Request
 	*r = store.Acquire{Owner: a.owner, Lease: s.lease(a), Seq: a.seq, Waits: !first.Once, SkipQueue: a.skipQueue}
@@ -54,24 +53,26 @@ func (s step) sendAsk(a *acquisition, state acquisitionState) *store.Acquire {
 		r.From = a.ticket.Owner.Name
 	} else if a.want.Fenced {
 		r.Fenced, r.Permanent = true, s.config.PermanentTokens
+		// A lone caller's token is the counter's value, as Redisson's is.
+		r.Block = a.style == sharedWait && (a.hasServed || first != a.waiters.last() || !s.grants.empty())
 	}
 	if first.Limit != 0 && a.last.Reason == None {
 		// Under overload an ask that leaves too late to be heard is work for nothing. It has half
 		// of its caller's Grace to leave in, and the other half to come back.
 		r.LeaveWithin = max(first.Limit.Sub(s.now), 0) + Grace/2
 	}
-	return r
+	return a.ask
 }
 
 // askAt has a ask again at the given time.
 func (s step) askAt(a *acquisition, state acquisitionState, at Instant) {
-	a.state, a.nextAsk = state, at
+	a.state, a.nextAsk, a.beats = state, at, false
 	s.alarms.Set(&a.alarm, a, int64(at))
 }
 
 // noteRefusal takes in a busy answer, and returns how long to sleep if nothing wakes a.
 func (s step) noteRefusal(a *acquisition, r store.Refusal) time.Duration {
-	a.refused = true
+	a.refused, a.crowded = true, !r.Own
 	a.damper.refused(r, a.ask.sentAt, s.now)
 	pause := s.config.PollPause(a.listening(), a.misses)
 	if !a.listening() && !r.Split {
@@ -82,11 +83,14 @@ func (s step) noteRefusal(a *acquisition, r store.Refusal) time.Duration {
 
 // untilWorthAsking shortens a pause to what a refusal says about the lock's future.
 func untilWorthAsking(pause time.Duration, r store.Refusal) time.Duration {
+	const leaseUnknown = 100 * time.Millisecond
 	switch {
 	case r.Unfinished:
 		return 0
 	case r.Left > 0:
 		return min(pause, max(r.Left+time.Millisecond, MinLease))
+	case r.Behind != "":
+		return min(pause, leaseUnknown)
 	}
 	return pause
 }
@@ -113,7 +117,7 @@ func (s step) releaseOwner(a *acquisition, noNotify bool) *Release {
 func (s step) reset(a *acquisition) {
 	s.stopListening(a)
 	s.alarms.Clear(&a.alarm)
-	a.state, a.owner, a.ask = idle, nil, nil
+	a.state, a.owner, a.ask, a.beats = idle, nil, nil, false
 	a.refused, a.passedOver, a.freed = false, false, false
 	a.grantNotice, a.damper = store.Notice{}, askDamper{}
 }

@@ -9,10 +9,13 @@
 //
 // A [Waiter] is one blocked call. Those that want the lock in the same mode and on the
 // same terms queue behind one acquisition, which asks Redis for all of them. A Fair
-// waiter and a single attempt have an acquisition of their own.
+// waiter and a single attempt have an acquisition of their own. So has the first ask of
+// one who cannot share an owner but can hold beside others, as with permits.
 //
 //	Acquisition      Event                              Next
 //	idle             a waiter                           asking, with a new owner
+//	idle             a waiter whom a grant may serve    standing by
+//	standing by      that grant's window or release     asking, with a new owner
 //	asking           granted in time                    idle, with a grant
 //	asking           granted too late                   backoff: release, new owner
 //	asking           busy                               queued: subscribe
@@ -23,20 +26,26 @@
 //	queued, backoff  any other notice; the timer        asking, with the same owner
 //	any              the last waiter leaves; Close      finished: release the owner
 //
+// The asks that only keep a place go as one [Heartbeat], whose answer counts for each.
+//
 // A quorum has no queue. Its acquisitions go from idle to delaying and voting, with a new
 // owner for each vote, and back to delaying when they lose.
 //
 // A grant is one owner's time as a holder in Redis.
 //
 //	Grant         Meaning                            Leaves on
-//	open          a local waiter may take it over    2 ms, Extend or a nested hold: closed
+//	open          local waiters may have it          Extend, a nested hold, a downgrade: closed
 //	closed        its holds go on; nobody new        the last Unlock: releasing
 //	transferring  the swap is on its way             success: transferred; failure: closed
 //	lost          its holds have ended, key intact   the last Unlock: releasing
 //	releasing     the release has been sent
 //
-// The first three become lost at the deadline, on "not held", on Close, and when this
-// client gets a newer grant that conflicts.
+// An open grant serves only within its window of 2 ms, and while it has a token for those who
+// need one. It passes to a waiter on equal terms when its last hold ends. Plain readers may
+// also join each other on it, as a cohort, and have a turn on a write's.
+//
+// The first three states become lost at the deadline, on "not held", on Close, and when
+// this client gets a newer grant that conflicts.
 //
 // A [Hold] is what a caller gets. It goes from pending to confirming, if it is nested,
 // then to live, and ends as unlocked, lost or transferred. A nested call waits for its
@@ -63,5 +72,9 @@
 // Exclusion (promise 1). Redis never has two conflicting owners, and by promise 2 every live
 // hold's owner is in Redis. An owner is released only when its last hold has ended, and never
 // asks again, so no release can remove a live holder. Within one grant, a second outermost
-// hold starts only in the step in which the last one ends, and nested holds take turns.
+// hold starts only in the step in which the last one ends, unless all are reads, and nested
+// holds take turns. A write's grant closes before Redis is told to let other readers in.
+//
+// Tokens rise. A grant's block lies above all that Redis gave out before it and below all
+// that it gives out later, and is used in order and only while the grant is live.
 package core

@@ -21,6 +21,7 @@ type Effects struct {
 	Renewals    []*Renewal
 	Releases    []*Release
 	Asks        []*Ask
+	Heartbeats  []*Heartbeat
 	Subscribe   []*Subscription
 	Unsubscribe []*Subscription
 
@@ -34,7 +35,7 @@ type Ending struct {
 	Loss *Loss
 }
 
-// Renewed tells the oldest hold of a grant how the watchdog's renewal went.
+// Renewed tells a grant's oldest hold, and its other outermost ones, how the watchdog's renewal went.
 type Renewed struct {
 	Hold    *Hold
 	Took    time.Duration
@@ -52,6 +53,13 @@ type Ask struct {
 	Request     store.Acquire
 	acquisition *acquisition
 	sentAt      Instant
+	inHeartbeat bool
+}
+
+// A Heartbeat is to be sent in place of its asks, and its result given back in HeartbeatAnswered.
+type Heartbeat struct {
+	Request store.Heartbeat
+	asks    []*Ask
 }
 
 type purpose uint8
@@ -62,6 +70,7 @@ const (
 	forNest
 	forUnlock // an inner one, which changes the counts
 	forTransfer
+	forSplit // the first step of a transfer from a shared grant
 )
 
 // A Renewal is to be sent, and its result given back in RenewalAnswered.
@@ -92,6 +101,7 @@ func (e *Effects) Reset() {
 	reset(&e.Renewals)
 	reset(&e.Releases)
 	reset(&e.Asks)
+	reset(&e.Heartbeats)
 	reset(&e.Subscribe)
 	reset(&e.Unsubscribe)
 	reset(&e.Outages)

@@ -64,6 +64,13 @@ type (
 		Hold   *Hold
 		Local  bool
 	}
+	// Expel is for applications' tests. It loses a hold that is in a cohort, and fails for
+	// any other.
+	Expel struct {
+		event
+		Waiter *Waiter
+		Hold   *Hold
+	}
 	// Close ends all waits and holds, and refuses new ones. Unlock still works.
 	Close struct{ event }
 )
@@ -75,6 +82,12 @@ type (
 		event
 		Ask    *Ask
 		Result store.AcquireResult
+	}
+	// HeartbeatAnswered is the result of a Heartbeat.
+	HeartbeatAnswered struct {
+		event
+		Heartbeat *Heartbeat
+		Result    store.HeartbeatResult
 	}
 	// RenewalAnswered is the result of a Renewal.
 	RenewalAnswered struct {

@@ -41,18 +41,18 @@ func (s step) conflicts(g *grant, lock store.Lock) bool {
 }
 
 // startGrant records a grant that lasts until deadline.
-func (s step) startGrant(owner *store.Owner, terms Terms, token int64, deadline Instant) *grant {
+func (s step) startGrant(owner *store.Owner, terms Terms, tokens store.Tokens, deadline Instant) *grant {
 	// A conflict shows that Redis has lost the older grant. Of several permits it is not known
 	// which, and the oldest have had the longest for it.
 	for old := s.grants.first(); old != nil && s.conflicts(old, owner.Lock); old = s.grants.first() {
 		s.lose(old, &Loss{Cause: Gone})
 	}
 	g := &grant{
-		state: closed, owner: owner, token: token, fixedLease: terms.Lease > 0, maxHold: terms.MaxHold,
+		state: open, owner: owner, Tokens: tokens, lease: terms.Lease, maxHold: terms.MaxHold,
 		grantedAt: s.now, deadline: deadline, renewAt: Never,
 	}
-	if terms == (Terms{}) && token == 0 && owner.Mode.Exclusive() {
-		g.state = open
+	if terms.Fair || terms.MinHold > 0 {
+		g.state = closed // Their purpose is to go through Redis.
 	}
 	s.grants.push(&g.link, g)
 	s.permits += owner.Permits
@@ -108,13 +108,28 @@ func (s step) release(g *grant) *Release {
 	s.endGrant(g, grantReleasing, Failure{Reason: HoldEnded})
 	r := s.send(store.Release{
 		Owner: g.owner, Heir: g.peek().heir, Held: true, Patience: patience,
+		Fenced: g.Token != 0, Brief: s.brief(g),
 		Keep: max(g.peek().keepUntil.Sub(s.now), 0),
 		// A renewal may have got through without its answer.
 		RetryFor: max(g.deadline.Sub(s.now), s.config.WatchdogLease),
 	})
 	r.grant = g
+	for a := range s.shared.all() {
+		if a.state == standingBy {
+			s.alarms.Set(&a.alarm, a, int64(s.now))
+		}
+	}
 	return r
 }
+
+// brief reports whether g has been too short, and too quiet, for anybody to be waiting for it.
+func (s step) brief(g *grant) bool {
+	quiet := s.shared.empty() && s.private.empty() && s.uncontended()
+	return g.unopposed && quiet && s.now.Sub(g.grantedAt) < handOverWindow && !s.config.Quorum
+}
+
+// uncontended reports whether there has been no sign of other clients lately.
+func (s step) uncontended() bool { return s.subscriptions.empty() && s.yield == nil }
 
 func (s step) send(request store.Release) *Release {
 	r := &Release{Request: request, sentAt: s.now}
@@ -133,7 +148,7 @@ func (g *grant) maxHoldEnd() Instant {
 // renewUntil is when the watchdog may stop: never after the outermost hold's MaxHold, and
 // under a fixed lease as soon as no nested hold needs it.
 func (g *grant) renewUntil() Instant {
-	if !g.fixedLease {
+	if g.lease == 0 {
 		return g.maxHoldEnd()
 	}
 	var until Instant

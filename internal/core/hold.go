@@ -8,7 +8,7 @@ import "github.com/redlatch/redlatch/internal/store"
 // Owner is the owner of the hold's grant.
 func (h *Hold) Owner() *store.Owner { return h.grant.owner }
 
-// Mode is the hold's own mode, which for a read inside a write is not its owner's.
+// Mode is the hold's own mode, which for a read on a write's grant is not its owner's.
 func (h *Hold) Mode() store.Mode { return h.mode }
 
 // Token is the hold's fencing token, or zero.
@@ -46,6 +46,8 @@ func (h *Hold) parent() *Hold {
 	return h.nesting.parent
 }
 
+func (h *Hold) hasHoldsInside() bool { return h.nesting != nil && h.nesting.inside > 0 }
+
 // counter is the one of its grant's counts that h is in.
 func (h *Hold) counter() *int32 {
 	if h.mode == h.grant.owner.Mode {
@@ -63,7 +65,7 @@ func (s step) startHold(w *Waiter, g *grant, state holdState) {
 		h.keepUntil = s.now.Add(w.MinHold)
 	}
 	if h.mode.Exclusive() {
-		h.token = g.token
+		h.token = g.Token
 	}
 	g.holds.push(&h.link, h)
 	*h.counter()++

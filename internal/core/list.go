@@ -21,6 +21,25 @@ func (l *list[T]) first() *T {
 	return l.head.item
 }
 
+// last returns nil if the list is empty.
+func (l *list[T]) last() *T {
+	if l.head == nil {
+		return nil
+	}
+	return l.head.prev.item
+}
+
+// insert puts k before next, which is in the list.
+func (l *list[T]) insert(k *link[T], item *T, next *link[T]) {
+	*k = link[T]{prev: next.prev, next: next, item: item}
+	if next == l.head {
+		l.head = k
+	} else {
+		next.prev.next = k
+	}
+	next.prev = k
+}
+
 func (l *list[T]) push(k *link[T], item *T) {
 	if l.head == nil {
 		*k, l.head = link[T]{prev: k, item: item}, k

@@ -10,16 +10,37 @@ import (
 // asking again, and a release passes the lock to the first in that queue.
 type queueing struct{}
 
-func (m queueing) start(s step, a *acquisition) { m.ask(s, a) }
+// Waiters that an open grant may serve take no place yet, which would only have to be withdrawn.
+// If any are left when its window ends, their ask leaves with its release.
+func (m queueing) start(s step, a *acquisition) {
+	g := s.grants.last()
+	if a.style != sharedWait || !s.serves(g, a.want) || !g.owner.Mode.Exclusive() {
+		m.ask(s, a)
+		return
+	}
+	a.last = Taken()
+	a.last.Holder = g.owner.Name
+	s.block(a.waiters.first(), g.owner.Name)
+	s.askAt(a, standingBy, g.openUntil())
+}
 
 func (queueing) ask(s step, a *acquisition) {
-	if a.owner == nil {
+	isNew := a.owner == nil
+	if isNew {
 		s.newOwner(a)
 		s.listenIfFree(a, a.owner.Name)
 	}
-	r := s.sendAsk(a, asking)
+	ask := s.newAsk(a, asking)
+	r := &ask.Request
 	// A Fair waiter keeps its place even when its subscription is down.
 	r.Queues, r.Listens = a.waits(), a.listening() && !a.want.Fair && !a.passedOver
+	r.ExpectsToWait = isNew && r.Listens && a.want.Mode == store.Mutex
+	// One with a Limit needs its first answer soon, and a Fair one its place.
+	r.ExpectsFree = a.seq == 1 && a.style == sharedWait && a.waiters.first().Limit == 0 && s.grants.empty() && s.uncontended()
+	r.TokenByMessage = r.Fenced && r.Queues && !a.want.needsConfirm()
+	if !a.beats || !a.listening() || !s.addToHeartbeat(a.subscription, ask) {
+		s.out.Asks = append(s.out.Asks, ask)
+	}
 }
 
 func (queueing) retry(s step, a *acquisition, r store.AcquireResult) {
@@ -35,7 +56,19 @@ func (queueing) retry(s step, a *acquisition, r store.AcquireResult) {
 	if r.Holder != a.ahead {
 		a.ahead, a.misses = r.Holder, 0 // The queue moves, so a poller's turn may be near.
 	}
-	s.askAt(a, queued, s.now.Add(untilWorthAsking(s.noteRefusal(a, r.Refusal), r.Refusal)))
+	pause := s.noteRefusal(a, r.Refusal)
+	if a.listening() {
+		pause = s.nextBeat(a.subscription).Sub(s.now)
+	}
+	worth := pause
+	if !a.ask.inHeartbeat || r.Unfinished {
+		worth = untilWorthAsking(pause, r.Refusal)
+	}
+	if a.subscription != nil && !a.ask.inHeartbeat {
+		a.subscription.refusal, a.subscription.leaseEnd = r.Refusal, a.ask.sentAt.Add(r.Left)
+	}
+	s.askAt(a, queued, s.now.Add(worth))
+	a.beats = a.listening() && worth == pause
 }
 
 func (queueing) triesAgain(_ step, _ *acquisition, r store.AcquireResult) bool { return r.Unfinished }

@@ -30,7 +30,11 @@ func (s step) onRenewalAnswered(r *Renewal, result store.Result) {
 		return
 	}
 	if r.purpose == forWatchdog {
-		s.out.Renewed = append(s.out.Renewed, Renewed{g.holds.first(), s.now.Sub(r.sentAt), f})
+		for h := range g.holds.all() {
+			if h == g.holds.first() || h.parent() == nil {
+				s.out.Renewed = append(s.out.Renewed, Renewed{h, s.now.Sub(r.sentAt), f})
+			}
+		}
 	}
 	if result.Outcome == store.NotHeld {
 		s.lose(g, &Loss{Cause: Gone, Err: result.Err})
@@ -59,9 +63,12 @@ func (s step) onRenewalAnswered(r *Renewal, result store.Result) {
 
 // endCall gives its result to a waiter that waits for a renewal.
 func (s step) endCall(w *Waiter, f Failure) {
-	if w.grant.rare.calls.remove(&w.link); w.purpose == forTransfer {
+	switch w.grant.rare.calls.remove(&w.link); w.purpose {
+	case forTransfer:
 		s.endTransfer(w, f)
-	} else {
+	case forSplit:
+		s.startSplit(w, f)
+	default:
 		s.wake(w, f)
 	}
 }

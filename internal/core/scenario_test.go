@@ -20,8 +20,8 @@ var update = flag.Bool("update", false, "rewrite the effects in testdata; read t
 // those after it are its effects. The events are:
 //
 //	acquire CALL MODE [OPTION...]    nest CALL PARENT MODE [OPTION...]    cancel CALL [overdue]
-//	unlock CALL    extend CALL DURATION    transfer CALL    close    quorum
-//	answer REQUEST OUTCOME [OPTION...]    up    freed    granted OWNER SEQ DURATION
+//	unlock CALL    extend CALL DURATION    transfer CALL    expel CALL    close    quorum
+//	answer REQUEST OUTCOME [OPTION...]    up    freed    granted OWNER SEQ DURATION [OPTION...]
 //	wait DURATION, which runs the timers on time    pause DURATION, which runs none
 func TestScenarios(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.txt")
@@ -79,6 +79,17 @@ func duration(text string) time.Duration {
 	return d
 }
 
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64) // An option that is not there is zero.
+	return n
+}
+
+// tokens reads the option tokens=FIRST-LAST.
+func tokens(options []string) store.Tokens {
+	first, last, _ := strings.Cut(option(options, "tokens"), "-")
+	return store.Tokens{Token: number(first), LastToken: number(last)}
+}
+
 // option returns the value of name=value among words, or "".
 func option(words []string, name string) string {
 	for _, word := range words {
@@ -92,6 +103,9 @@ func option(words []string, name string) string {
 func (p *player) request(name, mode string, options []string) *Waiter {
 	w := &Waiter{Caller: name, Request: Request{Hold: &Hold{Caller: name}, Once: slices.Contains(options, "once")}}
 	w.Mode, w.Fenced = store.ParseMode(mode), slices.Contains(options, "fenced")
+	if w.Fair = slices.Contains(options, "fair"); w.Mode == store.Semaphore {
+		w.Permits, w.Lock.Limit = int32(max(number(option(options, "permits")), 1)), 3
+	}
 	w.Lease, w.MaxHold, w.MinHold = duration(option(options, "lease")), duration(option(options, "max")), duration(option(options, "min"))
 	if limit := duration(option(options, "limit")); limit > 0 {
 		w.Limit = p.now.Add(limit)
@@ -119,6 +133,8 @@ func (p *player) do(words []string) {
 		p.step(Extend{Waiter: call(), Hold: hold(1), Lease: duration(words[2])})
 	case "transfer":
 		p.step(Transfer{Waiter: call(), Hold: hold(1)})
+	case "expel":
+		p.step(Expel{Waiter: call(), Hold: hold(1)})
 	case "close":
 		p.step(Close{})
 	case "answer":
@@ -128,8 +144,7 @@ func (p *player) do(words []string) {
 	case "freed":
 		notice(store.Notice{Kind: store.Freed})
 	case "granted":
-		seq, _ := strconv.ParseInt(words[2], 10, 64)
-		notice(store.Notice{Kind: store.Granted, Owner: words[1], Seq: seq, Lease: duration(words[3])})
+		notice(store.Notice{Kind: store.Granted, Owner: words[1], Seq: number(words[2]), Lease: duration(words[3]), Tokens: tokens(words)})
 	case "pause":
 		p.now = p.now.Add(duration(words[1]))
 	case "wait":
@@ -158,8 +173,15 @@ func (p *player) answer(request any, outcome string, options []string) {
 		refusal := store.Refusal{
 			Left: duration(option(options, "left")), Unfinished: slices.Contains(options, "unfinished"),
 			Split: slices.Contains(options, "split"), Partial: slices.Contains(options, "split"),
+			Behind: option(options, "behind"),
 		}
-		p.step(AskAnswered{Ask: r, Result: store.AcquireResult{Result: result, Refusal: refusal}})
+		p.step(AskAnswered{Ask: r, Result: store.AcquireResult{Result: result, Refusal: refusal, Tokens: tokens(options)}})
+	case *Heartbeat:
+		answer := store.HeartbeatResult{Result: result}
+		if index := option(options, "must-ask"); index != "" {
+			answer.MustAsk = []int{int(number(index))}
+		}
+		p.step(HeartbeatAnswered{Heartbeat: r, Result: answer})
 	case *Renewal:
 		p.step(RenewalAnswered{Renewal: r, Result: result})
 	default:
@@ -192,9 +214,12 @@ func (p *player) step(e Event) {
 		p.say("%s holds until %v", h.Caller, time.Duration(h.Deadline()).Round(time.Millisecond))
 	}
 	for _, w := range out.Woken {
-		if w.Failure.Reason == Answered {
+		switch {
+		case w.Failure.Reason == Answered:
 			p.say("%s returns: %s", w.Caller, outcomes[w.Failure.Outcome])
-		} else {
+		case w.Fenced && w.Failure.Reason == None:
+			p.say("%s returns: token %d", w.Caller, w.Hold.Token())
+		default:
 			p.say("%s returns: %s", w.Caller, reasons[w.Failure.Reason])
 		}
 	}
@@ -207,6 +232,9 @@ func (p *player) step(e Event) {
 	}
 	for _, a := range out.Asks {
 		p.say("%s asks for %s, number %d", p.number(a), a.Request.Owner.Name, a.Request.Seq)
+	}
+	for _, h := range out.Heartbeats {
+		p.say("%s keeps %d places", p.number(h), len(h.Request.Asks))
 	}
 	for _, p.subscription = range out.Subscribe {
 		p.say("subscribe")

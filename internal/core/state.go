@@ -64,7 +64,9 @@ type Waiter struct {
 	purpose     purpose // of the renewal that it waits for
 	told        bool    // it has been reported as blocked
 	overdue     bool    // it is past its limit, and waits out its Grace for a first answer
+	lent        bool    // a request names it, whose answer may come after it has been woken
 	failures    int     // of a nested hold's renewals
+	arrived     Instant
 	acquisition *acquisition
 	parent      *Hold
 	grant       *grant
@@ -144,18 +146,22 @@ const (
 )
 
 // A grant is one owner's time as a holder in Redis. A hold and those nested in it share
-// one, and so do holds that pass the lock on in memory.
+// one. So do holds that pass the lock on in memory, and the readers of a cohort.
 type grant struct {
 	state      grantState
-	downgraded bool          // Redis has been told that the write is only a read now
-	fixedLease bool          // the outermost hold has a Lease
-	maxHold    time.Duration // the outermost hold's
+	downgraded bool  // Redis has been told that the write is only a read now
+	unopposed  bool  // it was got at the first ask
+	trees      int32 // outermost holds, each counted until all inside it are unlocked too
+
+	// These are the outermost holds' terms.
+	lease, maxHold time.Duration
 
 	owner *store.Owner
-	token int64
+	// Token is the latest hold's. Those after it, up to LastToken, are for its successors.
+	store.Tokens
 	holds list[Hold]
 	count int32 // holds in the owner's mode
-	reads int32 // reads inside a write
+	reads int32 // reads on a write
 
 	grantedAt, deadline Instant
 	renewAt             Instant // Never if the watchdog does not renew it
@@ -168,7 +174,7 @@ type grant struct {
 // rare is what most grants never need. It is apart so that a held lock takes little memory.
 type rare struct {
 	keepUntil Instant      // the end of its unlocked holds' MinHold
-	recountAt Instant      // when a failed inner Unlock is repeated, or zero
+	recountAt Instant      // when Redis is to be told the counts, or zero
 	heir      string       // the owner that a transfer has, or may have, passed the lock to
 	trouble   error        // why the last renewal failed
 	calls     list[Waiter] // those that wait for a renewal
@@ -178,7 +184,8 @@ type rare struct {
 type acquisitionState uint8
 
 const (
-	idle acquisitionState = iota
+	idle       acquisitionState = iota
+	standingBy                  // an open grant may yet serve its waiters
 	asking
 	queued
 	backoff
@@ -194,7 +201,7 @@ const (
 	sharedWait    style = iota // all waiters with its want, until each has the lock
 	privateWait                // one Fair waiter
 	singleAttempt              // one waiter, which fails if the answer is no
-	firstAttempt               // one reader or permit, which then joins a sharedWait
+	firstAttempt               // one permit or timed reader, which then joins a sharedWait
 )
 
 // An acquisition is the asking for a lock in Redis, from the first ask to a grant. After
@@ -206,9 +213,11 @@ type acquisition struct {
 	waiters list[Waiter]
 	began   Instant
 
+	hasServed bool    // it has had waiters before those that it has now
 	skipQueue bool    // it is a reader that follows one who has just got in
 	ticket    *Ticket // what it resumes
 	resumed   bool    // the ticket is spent
+	splits    bool    // it gets a ticket for its waiter's hold, and no grant
 	ownerName string  // for its first owner, if that must be a particular one
 
 	owner     *store.Owner // nil between owners
@@ -216,11 +225,13 @@ type acquisition struct {
 	seq       int64
 	roundTrip time.Duration // of the last ask
 	nextAsk   Instant
+	beats     bool          // the next ask is only a heartbeat
 	misses    int           // polls, failures or split votes in a row
 	patience  time.Duration // for a quorum's slow nodes
 	last      Failure       // the latest word on the lock
 
 	refused      bool   // it has been told that the lock is busy
+	crowded      bool   // by another client, the last time
 	needsConfirm bool   // a grant message is only a reason to ask
 	passedOver   bool   // it lost its place while listening, so it no longer claims to listen
 	ahead        string // the holder at the last refusal
@@ -245,12 +256,19 @@ type Subscription struct {
 	members     list[acquisition]
 	byOwner     map[string]*acquisition
 	lingerUntil Instant
-	link        link[Subscription]
-	alarm       alarm.Alarm[any]
+
+	// Its members' heartbeats are at one time, and rest on the last refusal that any has had.
+	nextBeat, lastBeat Instant
+	refusal            store.Refusal
+	leaseEnd           Instant // by that refusal
+
+	link  link[Subscription]
+	alarm alarm.Alarm[any]
 }
 
-// A yield records a release on a quorum that woke other clients. The releaser's next ask
-// is delayed as theirs are, or a tight loop would always win.
+// A yield records a release that woke other clients, or a tight loop would always win. On a
+// quorum the releaser's next ask is delayed as theirs are. On one store its next releases
+// look at the queue.
 type yield struct {
 	at     Instant
 	spread time.Duration

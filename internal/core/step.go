@@ -38,10 +38,14 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 		s.onExtend(e.Waiter, e.Hold, e.Lease)
 	case Transfer:
 		s.onTransfer(e.Waiter, e.Hold, e.Local)
+	case Expel:
+		s.onExpel(e.Waiter, e.Hold)
 	case Close:
 		s.onClose()
 	case AskAnswered:
 		s.onAskAnswered(e.Ask, e.Result)
+	case HeartbeatAnswered:
+		s.onHeartbeatAnswered(e.Heartbeat, e.Result)
 	case RenewalAnswered:
 		s.onRenewalAnswered(e.Renewal, e.Result)
 	case ReleaseAnswered:

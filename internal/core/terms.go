@@ -30,6 +30,10 @@ type Want struct {
 	Terms
 }
 
+// inCohort reports whether the holds of waiters with this want can share a grant at one time.
+// A Lease or a MaxHold rules that out, since one hold's Extend would prolong the others.
+func (w Want) inCohort() bool { return w.Mode == store.Read && w.Terms == Terms{} }
+
 // span is the lease that a hold on these terms starts with.
 func (t Terms) span(watchdogLease time.Duration) time.Duration {
 	switch {
@@ -55,4 +59,4 @@ func (t Terms) renewUntil(began Instant) Instant {
 
 // needsConfirm reports whether a grant from the queue lacks something that only
 // another ask can give.
-func (t Terms) needsConfirm() bool { return t.Lease > 0 || t.MinHold > 0 || t.Fenced }
+func (t Terms) needsConfirm() bool { return t.Lease > 0 || t.MinHold > 0 }

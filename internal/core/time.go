@@ -30,6 +30,9 @@ const (
 )
 
 const (
+	// handOverWindow is how long after a grant the lock may pass from goroutine to
+	// goroutine in memory, before other clients get their turn.
+	handOverWindow = 2 * time.Millisecond
 	// Grace is how long a call that is ending still waits for Redis: for the answer to its
 	// first ask, or for its withdrawal.
 	Grace = 100 * time.Millisecond

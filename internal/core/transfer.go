@@ -7,7 +7,7 @@ func (h *Hold) transferable() Reason {
 	switch {
 	case h.state != live:
 		return HoldEnded
-	case h.parent() != nil || h.grant.count+h.grant.reads > 1:
+	case h.parent() != nil || h.hasHoldsInside():
 		return NotAlone
 	}
 	return None
@@ -16,7 +16,15 @@ func (h *Hold) transferable() Reason {
 func (s step) onTransfer(w *Waiter, h *Hold, local bool) {
 	g := h.grant
 	w.Hold = h
-	if local || h.transferable() != None {
+	switch reason := h.transferable(); {
+	case reason != None:
+		s.wake(w, Failure{Reason: reason})
+		return
+	case g.trees > 1 || h.mode != g.owner.Mode:
+		// This shows that the grant is still there, and downgrades it if it is a write's.
+		s.renewFor(w, g, forSplit, s.watchdogSpan(g))
+		return
+	case local:
 		s.detach(w, &Ticket{Owner: g.owner, local: true})
 		return
 	}
@@ -47,7 +55,7 @@ func (s step) detach(w *Waiter, t *Ticket) {
 		s.wake(w, Failure{Reason: reason})
 		return
 	}
-	t.Token, t.Keep = g.token, max(max(h.keepUntil, g.peek().keepUntil).Sub(s.now), 0)
+	t.Token, t.Keep = h.token, max(max(h.keepUntil, g.peek().keepUntil).Sub(s.now), 0)
 	s.endHold(h, holdTransferred, nil)
 	g.holds.remove(&h.link)
 	s.endGrant(g, transferred, Failure{Reason: HoldEnded})

@@ -76,10 +76,18 @@ func (s step) nestedSpan(w *Waiter) time.Duration {
 	return w.Lease
 }
 
-// passTurn gives up a nested hold's turn once it and all inside it are unlocked.
-func (s step) passTurn(h *Hold) {
-	for parent := h.parent(); parent != nil && h.link.item == nil && h.nesting.inside == 0; h, parent = parent, parent.parent() {
-		parent.nesting.inside--
-		s.admit(parent)
+// removeHold ends h and takes it out of its grant. A hold gives up its turn, or an outermost one
+// its place in the grant, once it and all inside it are unlocked.
+func (s step) removeHold(h *Hold) {
+	s.endHold(h, unlocked, nil)
+	h.grant.holds.remove(&h.link)
+	*h.counter()--
+	for ; h.link.item == nil && !h.hasHoldsInside(); h = h.parent() {
+		if h.parent() == nil {
+			h.grant.trees--
+			return
+		}
+		h.parent().nesting.inside--
+		s.admit(h.parent())
 	}
 }

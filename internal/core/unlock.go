@@ -6,10 +6,6 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-// handOverWindow is how long after a grant the lock may pass from goroutine to
-// goroutine in memory, before other clients get their turn.
-const handOverWindow = 2 * time.Millisecond
-
 func (s step) onUnlock(w *Waiter, h *Hold, unused bool) {
 	if h.link.item == nil {
 		s.wake(w, Failure{Reason: HoldEnded})
@@ -19,12 +15,13 @@ func (s step) onUnlock(w *Waiter, h *Hold, unused bool) {
 	if !unused && h.keepUntil > g.peek().keepUntil {
 		g.rarely().keepUntil = h.keepUntil
 	}
+	trees := g.trees
 	s.removeHold(h)
 
 	// A caller whose lock is lost has nothing to wait for. After Close it often exits next.
 	loss := g.peek().loss
 	switch {
-	case g.holds.empty() && s.handOver(g):
+	case g.holds.empty() && s.handOver(g, h.mode):
 		s.wake(w, Failure{})
 	case g.holds.empty() && loss != nil && loss.Cause != Closed:
 		s.release(g)
@@ -35,37 +32,14 @@ func (s step) onUnlock(w *Waiter, h *Hold, unused bool) {
 		s.release(g).waiter, w.state = w, releasing
 	case loss != nil:
 		s.wake(w, Failure{Reason: WasLost, Loss: loss})
+	case g.trees < trees: // It leaves a cohort, whose size Redis does not know.
+		s.wake(w, Failure{})
 	case unused:
 		s.renew(g, forUnlock, nil, 0, 0)
 		s.wake(w, Failure{})
 	default:
 		s.renewFor(w, g, forUnlock, 0)
 	}
-}
-
-// removeHold ends h and takes it out of its grant.
-func (s step) removeHold(h *Hold) {
-	s.endHold(h, unlocked, nil)
-	h.grant.holds.remove(&h.link)
-	*h.counter()--
-	s.passTurn(h)
-}
-
-// handOver gives a grant that has no holds to the next local waiter, if it may. To Redis
-// that is still one holder, and the new hold has the grant's deadline.
-func (s step) handOver(g *grant) bool {
-	if g.state != open || s.now.Sub(g.grantedAt) >= handOverWindow {
-		return false
-	}
-	a := s.findShared(Want{Lock: g.owner.Lock})
-	if a == nil {
-		return false
-	}
-	if s.serve(a, g); a.waiters.empty() {
-		s.keepListening(a)
-	}
-	s.advance(a)
-	return true
 }
 
 // abandonNested takes back a nested hold that could not be recorded, and gives w f.
@@ -81,8 +55,12 @@ func (s step) abandonNested(w *Waiter, f Failure) {
 }
 
 func (s step) onReleaseAnswered(release *Release, r store.ReleaseResult) {
-	if r.Heard && s.config.Quorum && release.grant != nil && !s.closed {
-		s.yieldTo(s.now.Sub(release.sentAt))
+	switch {
+	case !r.Heard || release.grant == nil || s.closed:
+	case s.config.Quorum:
+		s.yieldFor(spread(s.now.Sub(release.sentAt)))
+	case release.Request.Brief:
+		s.yieldFor(linger)
 	}
 	switch w := release.waiter; {
 	case w == nil || w.state == woken:
@@ -96,4 +74,13 @@ func (s step) onReleaseAnswered(release *Release, r store.ReleaseResult) {
 	default:
 		s.wake(w, Failure{Reason: WasLost, Loss: &Loss{Cause: Gone, Err: r.Err}})
 	}
+}
+
+// yieldFor records a release that has woken other clients.
+func (s step) yieldFor(d time.Duration) {
+	if s.yield == nil {
+		s.yield = &yield{}
+	}
+	s.yield.at, s.yield.spread = s.now, d
+	s.alarms.Set(&s.yield.alarm, s.yield, int64(s.now.Add(d)))
 }

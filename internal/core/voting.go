@@ -39,7 +39,8 @@ func (m votingMachine) start(s step, a *acquisition) {
 func (votingMachine) ask(s step, a *acquisition) {
 	s.newOwner(a)
 	s.listenIfFree(a, "")
-	s.sendAsk(a, voting).Patience = a.patience
+	ask := s.newAsk(a, voting)
+	ask.Request.Patience, s.out.Asks = a.patience, append(s.out.Asks, ask)
 }
 
 func (votingMachine) retry(s step, a *acquisition, r store.AcquireResult) {
@@ -87,13 +88,4 @@ func (votingMachine) withdraw(s step, a *acquisition, refused bool) *Release {
 	r := s.releaseOwner(a, false)
 	r.Request.Foreign = true
 	return r
-}
-
-// yieldTo records a release that took roundTrip and woke other clients.
-func (s step) yieldTo(roundTrip time.Duration) {
-	if s.yield == nil {
-		s.yield = &yield{}
-	}
-	s.yield.at, s.yield.spread = s.now, spread(roundTrip)
-	s.alarms.Set(&s.yield.alarm, s.yield, int64(s.now.Add(s.yield.spread)))
 }

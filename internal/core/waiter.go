@@ -7,13 +7,16 @@ func (s step) wake(w *Waiter, f Failure) {
 	s.out.Woken = append(s.out.Woken, w)
 }
 
+// Forgotten reports whether no later event can refer to w, which has been woken.
+func (w *Waiter) Forgotten() bool { return !w.lent }
+
 // wakeAfter gives w its result once r is answered, or after Grace. Otherwise a caller
 // whose call has returned could find the lock busy with nobody holding it.
 func (s step) wakeAfter(r *Release, w *Waiter, f Failure) {
 	if !w.overdue { // An overdue waiter's Grace is running already.
 		s.alarms.Set(&w.alarm, w, int64(s.now.Add(Grace)))
 	}
-	r.waiter, w.state, w.Failure = w, withdrawing, f
+	r.waiter, w.lent, w.state, w.Failure = w, true, withdrawing, f
 }
 
 // giveGrace lets w, whose limit has passed, wait a little longer for its first answer.

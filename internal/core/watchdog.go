@@ -21,7 +21,7 @@ func (s step) nextRenewal(sentAt Instant) Instant {
 // startWatchdog plans the first renewal of a grant of the given lease.
 func (s step) startWatchdog(g *grant, sentAt Instant, lease time.Duration) {
 	switch {
-	case g.fixedLease:
+	case g.lease > 0:
 	case lease < 3*s.period():
 		g.renewAt = s.now.Add(min(g.deadline.Sub(s.now)/3, shortGrantRenewal))
 	default:
@@ -41,15 +41,26 @@ func (s step) resumeWatchdog(g *grant) {
 // renew tells Redis the hold counts, and makes the lease at least lease and the key's
 // life at least keep.
 func (s step) renew(g *grant, why purpose, w *Waiter, lease, keep time.Duration) {
-	count := g.count
+	// Redis is not told the size of a cohort, so that joining and leaving it take no call.
+	count, reads := g.count, g.reads
+	if g.owner.Mode == store.Read {
+		count -= g.trees - 1
+	} else {
+		reads -= g.trees - 1
+	}
 	if count == 0 && g.peek().keepUntil > s.now && !g.downgraded {
 		count = 1 // MinHold keeps the write.
 	}
-	g.downgraded = count == 0
+	if g.downgraded = count == 0; g.downgraded {
+		g.close() // Other clients' readers may come in now, so no writer must take it over.
+	}
+	if w != nil && !w.lent { // One that is lent may have been woken, and its caller be reading this.
+		w.lent = true
+	}
 	s.out.Renewals = append(s.out.Renewals, &Renewal{
 		grant: g, purpose: why, waiter: w, sentAt: s.now, lease: lease,
 		Request: store.Renew{
-			Owner: g.owner, Lease: max(lease, keep), Count: int(count), Reads: int(g.reads),
+			Owner: g.owner, Lease: max(lease, keep), Count: int(count), Reads: int(reads),
 			Heir: g.peek().heir, Transfer: why == forTransfer,
 		},
 	})
@@ -103,7 +114,7 @@ func (s step) onGrantAlarm(g *grant) {
 func (g *grant) expiry() *Loss {
 	meant, trouble := g.deadline >= g.renewUntil(), g.peek().trouble
 	switch {
-	case meant && g.fixedLease:
+	case meant && g.lease > 0:
 		return &Loss{Cause: LeaseOver}
 	case meant:
 		return &Loss{Cause: MaxHoldOver, MaxHold: g.maxHold}

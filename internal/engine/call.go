@@ -19,10 +19,22 @@ type Call struct {
 }
 
 // NewCall returns a Call for one event.
-func NewCall() *Call {
-	c := &Call{signals: make(chan bool, 2)}
+func (e *Engine) NewCall() *Call {
+	c, _ := e.spareCalls.Get().(*Call)
+	if c == nil {
+		c = &Call{signals: make(chan bool, 2)}
+	}
 	c.Caller = c
 	return c
+}
+
+// Recycle takes back a Call that has been awaited. Calls would otherwise be half of the
+// memory that a hand-over allocates.
+func (e *Engine) Recycle(c *Call) {
+	if c.Forgotten() {
+		*c = Call{signals: c.signals}
+		e.spareCalls.Put(c)
+	}
 }
 
 // Blocked implements Caller.
@@ -39,6 +51,10 @@ func (c *Call) Wake() { c.signals <- true }
 // Await blocks until c, which has been given to the lock on key, has its result. It
 // cancels c when ctx ends or c's Limit passes, and reports whether ctx did that.
 func (e *Engine) Await(ctx context.Context, key string, c *Call) (interrupted bool) {
+	if c.Limit == 0 && c.OnBlocked == nil && ctx.Done() == nil {
+		<-c.signals
+		return false
+	}
 	var limit <-chan time.Time
 	if c.Limit != 0 {
 		timer := time.NewTimer(c.Limit.Sub(e.Now()))

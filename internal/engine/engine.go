@@ -43,6 +43,8 @@ type Engine struct {
 	sched    sched.Scheduler
 	onOutage func(key string, f core.Failure)
 	shards   [shardCount]shard
+
+	spareCalls sync.Pool
 }
 
 // A shard is some of the keys, with one timer for all of them.
@@ -164,6 +166,9 @@ func (e *Engine) send(key string, out *core.Effects) {
 	}
 	for _, a := range out.Asks {
 		e.store.Acquire(a.Request, func(result store.AcquireResult) { e.Step(key, core.AskAnswered{Ask: a, Result: result}) })
+	}
+	for _, h := range out.Heartbeats {
+		e.store.Heartbeat(h.Request, func(result store.HeartbeatResult) { e.Step(key, core.HeartbeatAnswered{Heartbeat: h, Result: result}) })
 	}
 	for _, sub := range out.Subscribe {
 		sub.Stop = e.store.Subscribe(sub.Topic, func(n store.Notice) { e.Step(key, core.Noticed{Subscription: sub, Notice: n}) })

@@ -120,16 +120,18 @@ func Empty(t testing.TB, s *testbed.Server) {
 	})
 }
 
-// Merged matches a script that serves more than one call. Each call has one stem
-// among its keys.
+// Merged matches a script that serves more than one call. Each call declares one
+// waiters' hash, or on a latch one stem.
 func Merged(r testbed.Request) bool {
-	stems := 0
-	for _, arg := range r {
-		if strings.HasSuffix(arg, "}:redlatch:") {
-			stems++
+	ending := func(suffix string) (n int) {
+		for _, arg := range r {
+			if strings.HasSuffix(arg, suffix) {
+				n++
+			}
 		}
+		return n
 	}
-	return stems > 1
+	return ending("}:redlatch:waiters") > 1 || ending("}:redlatch:") > 1
 }
 
 // Mentions ends the test unless err has all the phrases in its text.

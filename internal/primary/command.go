@@ -25,7 +25,7 @@ func (st style) commands(calls []*batch.Call) []*command {
 	var commands []*command
 	for len(calls) > 0 {
 		n := 1
-		for st.merge && n < min(len(calls), maxMerged) && calls[n].Script == calls[0].Script {
+		for st.merge && n < min(len(calls), maxMerged) && calls[n].Script == calls[0].Script && !calls[0].Long && !calls[n].Long {
 			n++
 		}
 		commands = append(commands, st.command(calls[:n]))
@@ -37,21 +37,19 @@ func (st style) commands(calls []*batch.Call) []*command {
 func (st style) command(calls []*batch.Call) *command {
 	keys := 0
 	for _, c := range calls {
-		keys += len(c.Keys) + len(c.SideKeys)
+		keys += len(c.Keys)
 	}
 	args := make([]any, 0, 4+keys+len(calls)*len(calls[0].Args))
-	if st.source {
+	if st.source || calls[0].Source {
 		args = append(args, "eval", calls[0].Script.Source, keys)
 	} else {
 		args = append(args, "evalsha", calls[0].Script.SHA, keys)
 	}
 	for _, c := range calls {
-		args = append(args, c.Keys[0], c.Keys[1])
+		args = append(args, c.Keys[:2]...)
 	}
 	for _, c := range calls {
-		for _, key := range c.SideKeys {
-			args = append(args, key)
-		}
+		args = append(args, c.Keys[2:]...)
 	}
 	if st.sharded {
 		args = append(args, "cluster")

@@ -56,7 +56,7 @@ func leaving(calls []*batch.Call) []*batch.Call {
 // those that may be.
 func (d *delivery) prepare(ctx context.Context, calls []*batch.Call) []*batch.Call {
 	for len(calls) > 0 {
-		err := d.node.Admit(ctx, calls[0].Keys[0])
+		err := d.node.Admit(ctx, calls[0].Key)
 		if err == nil {
 			break
 		}
@@ -74,7 +74,7 @@ func (d *delivery) prepare(ctx context.Context, calls []*batch.Call) []*batch.Ca
 	facts, err := d.survey(ctx)
 	if err == nil && facts.Role == Replica && batch.HighestProof(calls) > batch.NoProof && !d.left {
 		d.left = true
-		d.node.Redial(ctx, calls[0].Keys[0])
+		d.node.Redial(ctx, calls[0].Key)
 		facts, err = d.survey(ctx)
 	}
 	if err == nil {
@@ -155,7 +155,7 @@ func (d *delivery) deliver(ctx context.Context, commands []*command, v verdict) 
 		allRan = allRan && err == nil
 		switch {
 		case err == nil:
-			d.ran(cmd.calls[0].Keys[0])
+			d.ran(cmd.calls[0].Key)
 			again = append(again, d.conclude(ctx, cmd.calls, replies, v)...)
 		case driver.NoScript(err):
 			d.source = true

@@ -37,7 +37,7 @@ func (cfg *Config) required(facts Facts) int {
 // judge gives the verdict on an exchange, from the answers that came back on its
 // own connection.
 func (d *delivery) judge(ctx context.Context, x *exchange, proof batch.Proof) verdict {
-	key := x.commands[0].calls[0].Keys[0]
+	key := x.commands[0].calls[0].Key
 	facts, err := d.learn(x.inquiry)
 	switch {
 	case errors.Is(err, errIncomplete):

@@ -66,13 +66,15 @@ func New(d driver.Driver, s sched.Scheduler, cfg primary.Config) *Router {
 	return r
 }
 
-// Send starts c and returns at once. If leaveWithin is above zero, c is given up
-// unless it has left by then.
+// Send starts c and returns at once. It gives c a Deadline unless that is set. If
+// leaveWithin is above zero, c is given up unless it has left by then.
 func (r *Router) Send(c *batch.Call, leaveWithin time.Duration) {
 	now := r.Sched.Now()
-	c.Deadline = now + CallTimeout
-	if c.Proof == batch.Acknowledged {
-		c.Deadline += max(r.ReplicaTimeout-replicaShare, 0)
+	if c.Deadline == 0 {
+		c.Deadline = now + CallTimeout
+		if c.Proof == batch.Acknowledged {
+			c.Deadline += max(r.ReplicaTimeout-replicaShare, 0)
+		}
 	}
 	if c.LeaveBy = c.Deadline; leaveWithin > 0 {
 		c.LeaveBy = now + min(leaveWithin, CallTimeout)
@@ -122,7 +124,7 @@ func (r *Router) deal(ctx context.Context, calls []*batch.Call) {
 	var shards []*shard
 	var hands [][]*batch.Call
 	for i, c := range calls {
-		s, err := r.shardFor(ctx, c.Keys[0])
+		s, err := r.shardFor(ctx, c.Key)
 		if err != nil {
 			for _, c := range calls[i:] {
 				c.Finish(batch.Result{Err: r.JudgeLogin(err)})

@@ -78,8 +78,9 @@ type checker struct {
 type ownerRecord struct {
 	heir     string
 	released bool
+	used     bool // a hold has started as it
 	swapped  bool // a Transfer or a Resume has named it
-	amnesia  int // the count when it first asked
+	amnesia  int  // the count when it first asked
 }
 
 func (h *hold) String() string {
@@ -107,6 +108,9 @@ func (c *checker) asked(r store.Acquire) {
 	if c.owner(r.Owner.Name).released {
 		c.fail(oneLife, "%s has asked again", r.Owner.Name)
 	}
+	if r.ExpectsFree {
+		c.see("lone ask", 1)
+	}
 	if r.From != "" {
 		c.owner(r.From).swapped, c.owner(r.Owner.Name).swapped = true, true
 	}
@@ -128,6 +132,7 @@ func (c *checker) started(h *hold, waited bool) {
 		c.Contended++
 	}
 	c.see(h.kind(), 1)
+	c.seeSharing(h)
 
 	token, last := h.core.Token(), c.tokens[h.want.Key]
 	switch {
@@ -136,6 +141,23 @@ func (c *checker) started(h *hold, waited bool) {
 		c.tokens[h.want.Key] = token
 	default:
 		c.fail(tokensRise, "%v has token %d after %d", h, token, last)
+	}
+}
+
+// seeSharing counts the outermost holds that have started from a grant with no call to Redis.
+func (c *checker) seeSharing(h *hold) {
+	owner := c.owner(h.core.Owner().Name)
+	beside := func(other *hold) bool { return other != h && other.core.SharesGrant(&h.core) }
+	switch {
+	case h.parent != nil:
+	case !owner.used:
+		owner.used = true
+	case h.want.Mode != h.core.Owner().Mode:
+		c.see("read on a write's grant", 1)
+	case slices.ContainsFunc(c.holds, beside):
+		c.see("cohort", 1)
+	default:
+		c.see(h.kind()+", handed over", 1)
 	}
 }
 

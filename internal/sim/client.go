@@ -94,6 +94,9 @@ func (c *client) await(key string, call *call, event core.Event) bool {
 	c.engine.Step(key, event)
 	c.loop.block()
 	c.checker.served(c, began)
+	if call.Forgotten() { // The engine would use it again, so an event that still finds it wakes it twice.
+		call.Waiter = core.Waiter{Caller: call, Request: call.Request, Failure: call.Failure, Ticket: call.Ticket}
+	}
 	return call.Failure.Reason == core.None
 }
 
@@ -143,6 +146,9 @@ func (h *hold) extend(lease time.Duration) {
 // transfer returns nil if the hold is still to be unlocked.
 func (h *hold) transfer(call *call, local bool) *core.Ticket {
 	h.client.await(h.want.Key, call, core.Transfer{Waiter: &call.Waiter, Hold: &h.core, Local: local})
+	if call.Ticket != nil && call.Ticket.Was != "" && call.Ticket.Was != h.core.Owner().Name {
+		h.client.checker.see("transfer from a cohort", 1)
+	}
 	if call.Ticket == nil || local {
 		return call.Ticket
 	}
@@ -177,6 +183,11 @@ func (s spy) Acquire(r store.Acquire, done func(store.AcquireResult)) {
 	s.Store.Acquire(r, track(s.client, r, done))
 }
 
+func (s spy) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
+	s.client.checker.see("heartbeat", 1)
+	s.Store.Heartbeat(r, track(s.client, r, done))
+}
+
 func (s spy) Renew(r store.Renew, done func(store.Result)) {
 	s.client.checker.renewed(r)
 	s.Store.Renew(r, track(s.client, r, done))
@@ -185,4 +196,13 @@ func (s spy) Renew(r store.Renew, done func(store.Result)) {
 func (s spy) Release(r store.Release, done func(store.ReleaseResult)) {
 	s.client.checker.owner(r.Owner.Name).released = true
 	s.Store.Release(r, track(s.client, r, done))
+}
+
+func (s spy) Subscribe(t store.Topic, notify func(store.Notice)) (stop func()) {
+	return s.Store.Subscribe(t, func(n store.Notice) {
+		if n.Token != 0 {
+			s.client.checker.see("token by message", 1)
+		}
+		notify(n)
+	})
 }

@@ -7,6 +7,9 @@ import (
 
 // A weather is the medium of a seeded run, and brings its faults.
 type weather struct {
+	// hardOnServers makes most faults strike servers, since some bugs take several in a row.
+	hardOnServers bool
+
 	*rand.Rand
 	*world
 	latency time.Duration // the most, one way, in calm
@@ -76,7 +79,11 @@ func (w *weather) fault() {
 		},
 		w.pause, w.partition, w.cutSubscriber, w.strikeServer, w.strikeServer,
 	}
-	faults[w.IntN(len(faults))]()
+	if w.hardOnServers && w.IntN(2) == 0 {
+		w.strikeServer()
+	} else {
+		faults[w.IntN(len(faults))]()
+	}
 }
 
 func (w *weather) delay(p *packet) { w.deliver(p, w.while()) }

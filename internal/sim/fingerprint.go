@@ -58,7 +58,7 @@ func (f *fingerprint) add(v reflect.Value) {
 	}
 }
 
-// addStruct leaves out an alarm that is not set and a shard's spare entry. What they
+// addStruct leaves out an alarm that is not set and whatever is kept as a spare. What they
 // have is left over from earlier, and is never read.
 func (f *fingerprint) addStruct(v reflect.Value) {
 	name := v.Type().String()
@@ -66,8 +66,8 @@ func (f *fingerprint) addStruct(v reflect.Value) {
 		return
 	}
 	for i := range v.NumField() {
-		if field := v.Field(i); name != "engine.shard" || field.Type().String() != "*engine.entry" {
-			f.add(field)
+		if name != "engine.shard" && name != "batch.Batcher" || v.Type().Field(i).Name != "spare" {
+			f.add(v.Field(i))
 		}
 	}
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"io"
 	"math/rand/v2"
+	"runtime/debug"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
@@ -12,23 +13,39 @@ import (
 
 const semaphoreLimit = 3
 
+// varieties are those that seeds have in turn. The first two make many calls, and the others odd ones.
+var varieties = [...]int{2, 2, 20, 50}
+
 // A run is one seed's simulation.
 type run struct {
 	*weather
 	// locks are those that callers choose from. A read-write lock is there as its writer.
 	locks []store.Lock
+	// usual are the terms that most callers choose, and idle how long they may rest between calls.
+	usual core.Terms
+	idle  time.Duration
 	// variety is how many in a hundred choices are not the plain one.
 	variety int
+	// longWork is how many in 4,000 pieces of work may outlast a lease.
+	longWork int
 	// A fault strikes about once in faultEvery calls, while more than calmCalls are left.
 	callsLeft, calmCalls, faultEvery int
 }
 
 // Run simulates what a seed decides. The same seed gives the same trace, which is written
 // to trace unless that is nil. The error is a *Violation.
-func Run(lua *model.Interpreter, seed uint64, trace io.Writer) (Counts, error) {
+func Run(lua *model.Interpreter, seed uint64, trace io.Writer) (counts Counts, err error) {
 	r := &run{weather: &weather{Rand: rand.New(rand.NewPCG(seed, 0)), partitions: make(map[*client]time.Duration)}}
 	r.world = newWorld(lua, r.weather, trace)
 	defer r.close()
+	defer func() {
+		if p := recover(); p != nil {
+			r.logf("%s", debug.Stack())
+			r.fail("nothing panics", "%v", p)
+			counts, err = r.Counts, r.violation
+		}
+	}()
+	r.variety = varieties[seed%uint64(len(varieties))]
 	r.setUp()
 
 	for r.violation == nil && r.callers > 0 {
@@ -48,11 +65,17 @@ func oneOf[T any](r *run, from ...T) T { return from[r.IntN(len(from))] }
 
 func (r *run) setUp() {
 	r.latency = oneOf(r, 100*time.Microsecond, 100*time.Microsecond, time.Millisecond, 10*time.Millisecond)
-	r.variety, r.faultEvery = oneOf(r, 2, 2, 20, 50), oneOf(r, 0, 5, 15, 15, 40, 40)
-	r.callsLeft = 200
+	r.faultEvery = oneOf(r, 0, 5, 15, 15, 40, 40)
+	r.callsLeft, r.longWork = 200, 8+2*r.variety
+	r.usual = oneOf(r, core.Terms{}, core.Terms{}, core.Terms{}, core.Terms{Fenced: true}, core.Terms{Fenced: true},
+		core.Terms{Lease: time.Second}, core.Terms{MaxHold: time.Second, Fenced: true})
+	if r.IntN(8) == 0 {
+		r.idle, r.callsLeft = oneOf(r, 40*r.latency, time.Second), 100
+	}
 
 	deployment := oneOf(r, "one server", "one server", "replicated", "replicated", "quorum")
 	r.see(deployment, 1)
+	r.hardOnServers = r.IntN(3) == 0
 	switch a := r.addAddress(r.drifting()); deployment {
 	case "replicated":
 		r.addReplica(a)
@@ -72,8 +95,9 @@ func (r *run) setUp() {
 		r.locks = append(r.locks, lock)
 	}
 	callers := oneOf(r, 1, 2, 4, 8)
-	if callers > 2 && r.variety < 20 && r.locks[0].Mode == store.Mutex {
-		r.callsLeft *= 8 // Most of them are handed over in memory, which costs little.
+	if callers > 2 && r.variety < 20 && r.idle == 0 && r.locks[0].Mode == store.Mutex {
+		// Most calls are handed over in memory, which costs little.
+		r.callsLeft, r.faultEvery, r.longWork = 32*r.callsLeft, 4*r.faultEvery, r.longWork/4
 	}
 	r.calmCalls = r.callsLeft / 5
 	r.logf("%s, locks %v, latency %v, %d callers in each client", deployment, r.locks, r.latency, callers)
@@ -105,6 +129,9 @@ func (r *run) call(c *client) {
 		} else {
 			c.Sleep(r.upTo(20 * r.latency))
 		}
+		if r.idle > 0 {
+			c.Sleep(r.upTo(r.idle))
+		}
 	}
 }
 
@@ -114,14 +141,14 @@ func (r *run) closeClient(c *client) {
 }
 
 func (r *run) someWant() core.Want {
-	want := core.Want{Lock: oneOf(r, r.locks...)}
+	want := core.Want{Lock: oneOf(r, r.locks...), Terms: r.usual}
 	switch want.Mode {
 	case store.Write:
 		want.Mode = oneOf(r, store.Read, store.Read, store.Write)
 	case store.Semaphore:
 		want.Permits = oneOf[int32](r, 1, 1, 2, 3)
 	}
-	want.Fenced = r.rarely() && want.Mode.Exclusive()
+	want.Fenced = want.Fenced != r.rarely() && want.Mode.Exclusive()
 	want.Fair = r.rarely() && len(r.addresses) == 1
 	if r.rarely() {
 		r.addTimes(&want.Terms)
@@ -131,6 +158,7 @@ func (r *run) someWant() core.Want {
 
 func (r *run) addTimes(t *core.Terms) {
 	d := oneOf(r, 100*time.Millisecond, time.Second, longestLease)
+	t.Lease, t.MaxHold = 0, 0
 	switch r.IntN(5) {
 	case 0, 1:
 		t.Lease = d
@@ -160,8 +188,12 @@ func (r *run) impatience(c *client, key string, call *call, limit bool) {
 
 // work lets time pass under a hold: mostly a little, and now and then more than a lease.
 func (r *run) work(c *client) {
-	if r.IntN(1000) < 2+r.variety/2 {
-		c.Sleep(r.upTo(longestLease))
+	if r.IntN(4000) < r.longWork {
+		d := r.upTo(longestLease)
+		for r.faultEvery > 0 && r.callsLeft > r.calmCalls && r.IntN(2) == 0 {
+			r.after(r.upTo(d/2), r.fault)
+		}
+		c.Sleep(d)
 	} else {
 		c.Sleep(r.upTo(100 * time.Microsecond))
 	}
@@ -170,7 +202,7 @@ func (r *run) work(c *client) {
 // use does something under a hold, and sees to it that it is unlocked.
 func (r *run) use(h *hold) {
 	c := h.client
-	if r.rarely() {
+	if r.rarely() || h.parent != nil && r.IntN(3) == 0 {
 		switch r.IntN(6) {
 		case 0:
 			r.nest(h)
@@ -180,7 +212,9 @@ func (r *run) use(h *hold) {
 			}
 		case 2:
 			r.spawn(c, func() { r.nest(h) })
-			c.Sleep(r.upTo(4 * r.latency))
+			if c.Sleep(r.upTo(4 * r.latency)); r.IntN(4) == 0 && r.transfer(h) {
+				return
+			}
 		case 3:
 			r.spawn(c, func() { r.work(c); h.extend(core.MinLease + r.upTo(longestLease-core.MinLease)) })
 			c.Sleep(r.upTo(oneOf(r, 0, 4*r.latency)))

@@ -19,7 +19,8 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 300, "how many fixed seeds to run")
+	seeds     = flag.Uint64("seeds", 200, "how many fixed seeds to run")
+	varied    = flag.Bool("varied", false, "skip the seeds whose calls are nearly all plain")
 	contended = flag.Int("contended", 0, "draw new seeds until this many acquisitions have had to wait")
 	faults    = flag.Int("faults", 0, "and until this many faults have struck")
 )
@@ -40,6 +41,9 @@ func runSeeds(t *testing.T, first uint64, enough func(started uint64, total *Cou
 			return 0, false
 		}
 		started++
+		for *varied && varieties[(first+started-1)%uint64(len(varieties))] < 20 {
+			started++
+		}
 		return first + started - 1, true
 	}
 	var wg sync.WaitGroup
@@ -76,10 +80,12 @@ func endOfTrace(seed uint64) []byte {
 }
 
 func TestInvariantsHoldOnFixedSeeds(t *testing.T) {
-	total := runSeeds(t, 1, func(started uint64, _ *Counts) bool { return started == *seeds })
+	total := runSeeds(t, 1, func(started uint64, _ *Counts) bool { return started >= *seeds })
 	for _, what := range []string{
 		"one server", "replicated", "quorum",
 		"mutex", "read", "write", "semaphore", "fenced", "fair", "timed", "nested", "resumed",
+		"mutex, handed over", "write, handed over", "semaphore, handed over", "fenced, handed over", "timed, handed over",
+		"cohort", "read on a write's grant", "transfer from a cohort", "token by message", "heartbeat", "lone ask",
 		"delay", "drop", "duplicate", "reorder", "pause", "partition", "cut subscriber", "close",
 		"full server", "script flush", "restart", "stalled replica", "failover",
 	} {

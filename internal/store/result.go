@@ -41,10 +41,23 @@ func (r Result) Gist() Result { return r }
 // An AcquireResult is the answer to an Acquire.
 type AcquireResult struct {
 	Result
-	Token int64
+	Tokens
 	// Again is true if the owner held the lock already.
 	Again bool
 	Refusal
+}
+
+// Tokens is a block of fencing tokens that nobody else gets. Both ends are zero if there are none.
+type Tokens struct{ Token, LastToken int64 }
+
+// A HeartbeatResult is the answer to a Heartbeat. It is Busy unless it has failed.
+type HeartbeatResult struct {
+	Result
+	// MustAsk are the indexes of the asks that must be sent after all.
+	MustAsk []int
+	// SeenKey and NeedsConfirm are as in Refusal.
+	SeenKey      string
+	NeedsConfirm bool
 }
 
 // A Refusal describes Busy.
@@ -54,7 +67,10 @@ type Refusal struct {
 	Left time.Duration
 	// SeenKey is the key as Redis sees it, which the lock's channels are named after.
 	SeenKey string
+	// Behind names the holder for a Heartbeat. It is empty unless that is exclusive.
+	Behind string
 
+	Own          bool // the holder is of the same client
 	External     bool // the holder is another library's, whose owners are used again
 	Joined       bool // the owner had no place in the queue, and now has
 	NeedsConfirm bool // a grant message counts only once an ask has confirmed it

@@ -12,6 +12,7 @@ import "time"
 // So the methods may be called under a mutex that the function takes.
 type Store interface {
 	Acquire(Acquire, func(AcquireResult))
+	Heartbeat(Heartbeat, func(HeartbeatResult))
 	Renew(Renew, func(Result))
 	Release(Release, func(ReleaseResult))
 	// Break removes a holder on somebody else's behalf.
@@ -40,12 +41,25 @@ type Acquire struct {
 	// Patience is how long a quorum waits for the votes that could break a tie.
 	Patience time.Duration
 
-	Waits     bool // the caller will ask again
-	Queues    bool // it takes a place in the queue
-	Listens   bool // it may be passed over if its channel has no subscriber
-	SkipQueue bool // it need not wait for its turn
-	Fenced    bool // it wants a token
-	Permanent bool // the token counter never expires
+	Waits         bool // the caller will ask again
+	Queues        bool // it takes a place in the queue
+	Listens       bool // it may be passed over if its channel has no subscriber
+	ExpectsToWait bool // the lock is contended, and a refusal need not say Left
+	ExpectsFree   bool // it is not, and a refusal may take a second round trip
+	SkipQueue     bool // it need not wait for its turn
+
+	Fenced         bool // it wants a token
+	Block          bool // it has a use for more than one
+	TokenByMessage bool // it has a use for them in its grant message
+	Permanent      bool // the token counter never expires
+}
+
+// A Heartbeat stands for asks by owners that are in one lock's queue. It keeps their
+// places, and grants nothing.
+type Heartbeat struct {
+	Asks []Acquire
+	// Behind, if set, is from a Refusal. If that holder has gone, the first must ask.
+	Behind string
 }
 
 // Renew sets a holder's counts, and makes its lease at least Lease. It never brings
@@ -75,6 +89,8 @@ type Release struct {
 	Patience time.Duration
 
 	Held     bool // the owner is known to have been granted the lock
+	Fenced   bool // the releaser uses tokens, so it may mint them for the next holder
+	Brief    bool // nobody is likely to be waiting, so the queue is read only if somebody listens
 	Foreign  bool // it may be in Redis without any ask by this client
 	NoNotify bool // nobody is woken
 }
@@ -98,6 +114,7 @@ type Notice struct {
 	Owner string
 	Seq   int64
 	Lease time.Duration
+	Tokens
 }
 
 // A NoticeKind says what a Notice is.

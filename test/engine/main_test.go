@@ -63,7 +63,7 @@ func (w *world) calls(verb string) (n int) {
 	return n
 }
 
-var commandCalls = regexp.MustCompile(`cmdstat_(\w+):calls=(\d+)`)
+var commandCalls = regexp.MustCompile(`cmdstat_(\w+)(?:\|\w+)?:calls=(\d+)`)
 
 // commands returns how often the server runs each command during f, inside scripts too.
 // The sum is under "all".
@@ -71,10 +71,17 @@ func (w *world) commands(f func()) map[string]int {
 	w.t.Helper()
 	locktest.Must(w.t, w.Admin().ConfigResetStat(w.t.Context()).Err())
 	f()
+	return w.commandsSoFar()
+}
+
+// commandsSoFar is what commands would return now.
+func (w *world) commandsSoFar() map[string]int {
 	counts := make(map[string]int)
 	for _, m := range commandCalls.FindAllStringSubmatch(w.Admin().Info(w.t.Context(), "commandstats").Val(), -1) {
-		counts[m[1]], _ = strconv.Atoi(m[2])
-		counts["all"] += counts[m[1]]
+		if m[1] != "config" {
+			counts[m[1]], _ = strconv.Atoi(m[2])
+			counts["all"] += counts[m[1]]
+		}
 	}
 	return counts
 }

@@ -25,30 +25,31 @@ const (
 var mutants = []struct {
 	name, file, piece, replacement string
 }{
-	{"a hold starts from a grant that is lost", core + "unlock.go",
-		"g.state != open || s.now.Sub(g.grantedAt) >= handOverWindow", "g.state != lost && (g.state != open || s.now.Sub(g.grantedAt) >= handOverWindow)"},
+	{"a hold starts from a grant that is lost", core + "open.go", "g.state != open ||", "g.state != open && g.state != lost ||"},
 	{"a hold nests in one that has ended", core + "turns.go", "if parent.state != live {", "if false {"},
 	{"a grant's deadline counts from the answer", core + "acquisition.go", "deadline := sentAt.Add(validFor(lease))", "deadline := s.now.Add(validFor(lease))"},
 	{"a renewal's deadline counts from the answer", core + "watchdog.go", "r.sentAt.Add(validFor(r.lease))", "s.now.Add(validFor(r.lease))"},
 	{"a grant message with a stale number is trusted", core + "answer.go", "return n.Seq == a.seq && left", "return left"},
 	{"a grant message is trusted without the replica", core + "queueing.go", "r.NeedsConfirm || a.want", "a.want"},
-	{"a grant message is trusted without a token", core + "terms.go", " || t.Fenced }", " }"},
+	{"a grant message is trusted without a token", core + "answer.go", " || a.want.Fenced && n.Token == 0", ""},
 	{"the deadline has no margin for drift", core + "time.go", "return d - d/100 - min(d/10, 50*time.Millisecond) - 2*time.Millisecond", "return d"},
 	{"a deadline moves back", core + "watchdog.go", "r.lease > 0 && deadline > g.deadline", "r.lease > 0"},
 	{"a failed renewal counts", core + "renewal.go", "if result.Outcome == store.Done {\n\t\ts.confirm", "if true {\n\t\ts.confirm"},
 	{"the deadline ends no hold", core + "watchdog.go", "\t\ts.lose(g, g.expiry())\n", ""},
 	{"an inner Unlock releases the lock", core + "unlock.go", "\tcase g.holds.empty():\n", "\tcase true:\n"},
 	{"nested holds do not take turns", core + "turns.go", "if n.inside > 0 && (exclusive || n.exclusive) {", "if false {"},
-	{"a turn passes while holds inside it are live", core + "turns.go", " && h.nesting.inside == 0;", ";"},
-	{"a write is downgraded while it is held", core + "watchdog.go", "count := g.count\n", "count := max(g.count-g.reads, 0)\n"},
+	{"a turn passes while holds inside it are live", core + "turns.go", " && !h.hasHoldsInside();", ";"},
+	{"a write is downgraded while it is held", core + "watchdog.go", "count, reads := g.count, g.reads\n", "count, reads := max(g.count-g.reads, 0), g.reads\n"},
 	{"a hold that has ended extends its successor", core + "renewal.go", "if h.state != live {", "if !h.grant.live() {"},
-	{"a fenced grant is handed over with its token", core + "unlock.go",
-		"\tif g.state != open ||", "\tif a := s.findShared(Want{g.owner.Lock, Terms{Fenced: true}}); a != nil && g.live() && g.token != 0 {\n" +
-			"s.serve(a, g)\ns.advance(a)\nreturn true\n}\nif g.state != open ||"},
+	{"a fenced grant is handed over with its token", core + "handover.go", "\t\t\tg.Token++\n", ""},
+	{"a block is used past its end", core + "open.go", "g.Token < g.LastToken", "g.Token != 0"},
+	{"a reader joins a writer", core + "handover.go", "g.count > 0 || ", ""},
+	{"a cohort is transferred whole", core + "transfer.go", "g.trees > 1 || ", ""},
+	{"a call is used again while a request names it", core + "waiter.go", "return !w.lent", "return true"},
 	{"an owner is used again after its release", core + "voting.go",
 		"\ts.releaseOwner(a, true)\n", "\tif a.owner != nil {\na.ownerName = a.owner.Name\n}\ns.releaseOwner(a, true)\n"},
 	{"a new grant leaves an older one live", core + "grant.go", "old != nil && s.conflicts(old, owner.Lock)", "old != nil && false"},
-	{"a hold is transferred with holds inside it", core + "transfer.go", "h.parent() != nil || h.grant.count+h.grant.reads > 1", "h.parent() != nil"},
+	{"a hold is transferred with holds inside it", core + "transfer.go", "h.parent() != nil || h.hasHoldsInside()", "h.parent() != nil"},
 	{"a waiter that leaves is not withdrawn", core + "queueing.go", "\treturn s.releaseOwner(a, false)\n", "\treturn nil\n"},
 
 	{"the old primary behind a moved address is believed", "internal/primary/memory.go",
@@ -56,11 +57,13 @@ var mutants = []struct {
 	{"too few replicas are enough", "internal/primary/verdict.go", "case got < int64(need):", "case got < 0:"},
 	{"half of a quorum is enough", quorum + "tally.go", "yes >= need:", "yes >= need-1:"},
 	{"a quorum's token is not written back", quorum + "quorum.go", "merged.Outcome == store.Done && r.Fenced", "false"},
-	{"a quorum restores a hold that it has not confirmed", quorum + "vote.go", " && v.outcome == store.Done && ", " && "},
 
-	{"the short path ignores a holder", lua + "main.lua", "call('exists', key, stem .. 'waiters')", "call('exists', stem .. 'waiters')"},
-	{"the short path releases any holder", lua + "main.lua", "pcall_('hdel', key, owner) == 1", "pcall_('del', key) == 1"},
-	{"the short path shortens a lease", lua + "main.lua", "ttl >= 0 and ttl < tonumber(ms)", "ttl >= 0"},
+	{"the lone script ignores a holder", lua + "lone-acquire.lua", "pcall_('exists', key, waiters)", "pcall_('exists', waiters)"},
+	{"the short path ignores a holder", lua + "short-acquire.lua", "call('exists', key, waiters) ==", "call('exists', waiters) =="},
+	{"the short path releases any holder", lua + "short-release.lua", "left = pcall_('hdel', key, owner) == 1", "left = pcall_('del', key) == 1"},
+	{"the short path frees a lock that has other readers", lua + "short-release.lua", "call('hlen', key) <= 1 and ", ""},
+	{"the short path promises the whole lease", lua + "short-hand-over.lua", "int(waited + short)", "int(waited + lease)"},
+	{"the short path shortens a lease", lua + "short-renew.lua", "ttl >= 0 and ttl < tonumber(ms)", "ttl >= 0"},
 	{"a lease shrinks", lua + "state.lua", "if not l.state or l.ttl < ms then", "if ms > 0 then"},
 	{"any owner holds a mutex", lua + "mutex.lua", "return l.holder == owner and 'mutex'", "return 'mutex'"},
 	{"a reader fits beside a writer", lua + "state.lua", "l.state == c.mode and kinds[c.mode].fits(l, c)", "kinds[c.mode].fits(l, c)"},
@@ -69,6 +72,7 @@ var mutants = []struct {
 	{"a permit's lease shrinks", lua + "semaphore.lua", "leasesOf(l), 'gt', ", "leasesOf(l), "},
 	{"a grant message promises the whole lease", lua + "queue.lua", "int(waited + ms)", "int(waited + lease)"},
 	{"a token repeats", lua + "token.lua", "math.max(last + 1, micros)", "math.max(last, 1)"},
+	{"a block has tokens that were given out", lua + "token.lua", "math.max(last + 1, top - BLOCK + 1)", "top - BLOCK + 1"},
 	{"a restarted node votes at once", lua + "verbs.lua", "  if young(c) then\n", "  if false then\n"},
 }
 
@@ -82,7 +86,7 @@ func TestSimulatorCatchesEachMutant(t *testing.T) {
 				return
 			}
 			// The run ends at the first violation, so most need few of these seeds.
-			out, _ := exec.Command("go", "test", overlay, "-vet=off", "../../internal/sim", "-run", "FixedSeeds", "-seeds", "3000").CombinedOutput()
+			out, _ := exec.Command("go", "test", overlay, "-vet=off", "../../internal/sim", "-run", "FixedSeeds", "-varied", "-seeds", "4000").CombinedOutput()
 			caught := violation.FindStringSubmatch(string(out))
 			if caught == nil {
 				t.Fatalf("it was not caught:\n%.2000s", out)

@@ -166,14 +166,25 @@ func TestNoHandOverOnceTheWindowHasPassed(t *testing.T) {
 	equal(t, "the number of hand-overs", contest(t, slow, newWorld(t).direct.Mutex(name)), 0)
 }
 
-func TestLocksWithTermsAlwaysGoThroughRedis(t *testing.T) {
+func TestFairAndMinHoldAlwaysGoThroughRedis(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	for what, opt := range map[string]redlatch.Option{
-		"Fenced": redlatch.Fenced(), "Fair": redlatch.Fair(), "Lease": redlatch.Lease(time.Minute),
-		"MinHold": redlatch.MinHold(10 * time.Millisecond), "MaxHold": redlatch.MaxHold(time.Minute),
-	} {
+	for what, opt := range map[string]redlatch.Option{"Fair": redlatch.Fair(), "MinHold": redlatch.MinHold(10 * time.Millisecond)} {
 		equal(t, "the number of hand-overs with "+what, contest(t, noWork, w.direct.Mutex(name, opt)), 0)
+	}
+}
+
+func TestLocksWithEqualTermsAreHandedOver(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	for what, l := range map[string]redlatch.Locker{
+		"Fenced":  w.direct.Mutex("fenced", redlatch.Fenced()),
+		"Lease":   w.direct.Mutex("lease", redlatch.Lease(time.Minute)),
+		"MaxHold": w.direct.Mutex("most", redlatch.MaxHold(time.Minute)),
+		"a write": w.direct.RWMutex("write", redlatch.Fenced()).Writer(),
+		"permits": w.direct.Semaphore("permits", 1),
+	} {
+		w.until("a hand-over with "+what, func() bool { return contest(t, noWork, l) > 0 })
 	}
 }
 

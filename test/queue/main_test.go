@@ -34,7 +34,8 @@ const (
 )
 
 var (
-	asks       = testbed.HasArg("acquire")
+	// A heartbeat stands for an ask.
+	asks       = func(r testbed.Request) bool { return testbed.HasArg("acquire")(r) || testbed.HasArg("touch")(r) }
 	scripts    = testbed.Command("evalsha", "eval")
 	subscribes = testbed.Command("subscribe")
 )

@@ -124,6 +124,7 @@ var commands = map[string]command{
 
 	"zadd":          {grows, "zset", zadd},
 	"zrem":          {shrinks, "zset", remove},
+	"zpopmin":       {shrinks, "zset", zpopmin},
 	"zscore":        {reads, "zset", lookUp},
 	"zrange":        {reads, "zset", zrange},
 	"zrangebyscore": {reads, "zset", zrangebyscore},
@@ -209,11 +210,22 @@ func hset(r *Run, v Value, args []string) any {
 }
 
 func remove(r *Run, v Value, args []string) any {
-	found := v.Find(args[1]) >= 0
-	if found {
-		r.put(args[0], v.without(args[1]))
+	before := len(v.Entries)
+	for _, name := range args[1:] {
+		v = v.without(name)
 	}
-	return count(found)
+	if len(v.Entries) < before {
+		r.put(args[0], v)
+	}
+	return int64(before - len(v.Entries))
+}
+
+func zpopmin(r *Run, v Value, args []string) any {
+	first := v.Entries[:min(len(v.Entries), 1)]
+	for _, e := range first {
+		r.put(args[0], v.without(e.Name))
+	}
+	return list(first, true)
 }
 
 func lookUp(_ *Run, v Value, args []string) any {

@@ -15,9 +15,9 @@ import (
 // forms are the ways in which the scripts use commands. Each capital stands for a choice.
 var forms = []string{
 	"type K", "exists K K", "del K K", "get K", "set K F", "set K F xx", "set K F px 100000", "pexpire K 100000", "pexpire K 0", "pttl K",
-	"hset K F N", "hset K F N F N", "hdel K F", "hget K F", "hexists K F", "hlen K", "hgetall K", "hrandfield K 6 withvalues",
+	"hset K F N", "hset K F N F N", "hdel K F", "hdel K F F", "hget K F", "hexists K F", "hlen K", "hgetall K", "hrandfield K 6 withvalues",
 	"zadd K N F", "zadd K nx N F", "zadd K gt N F", "zadd K xx N F", "zrem K F", "zscore K F",
-	"zrange K 0 0", "zrange K -1 -1", "zrange K -1 -1 withscores",
+	"zpopmin K", "zrange K 0 0", "zrange K -1 -1", "zrange K -1 -1 withscores",
 	"zrangebyscore K 0 (2 limit 0 2", "zrangebyscore K 0 +inf withscores limit 0 1",
 }
 

@@ -47,7 +47,7 @@ func (q *Quorum) Acquire(r store.Acquire, done func(store.AcquireResult)) {
 	}
 	v := q.newVote(question, r.Patience, func(result store.Result, ballots []ballot) {
 		if merged := mergeAsks(result, ballots); merged.Outcome == store.Done && r.Fenced {
-			q.fence(r, merged.Token, finish)
+			q.fence(r, merged.Tokens, finish)
 		} else {
 			finish(merged)
 		}
@@ -58,18 +58,18 @@ func (q *Quorum) Acquire(r store.Acquire, done func(store.AcquireResult)) {
 	}
 }
 
-// fence writes the highest token back to a majority before it is handed out. The next
+// fence writes the highest token back to a majority before any is handed out. The next
 // holder's majority overlaps that one, so its token is higher.
-func (q *Quorum) fence(r store.Acquire, token int64, done func(store.AcquireResult)) {
+func (q *Quorum) fence(r store.Acquire, tokens store.Tokens, done func(store.AcquireResult)) {
 	v := q.newVote(toConfirm, 0, func(result store.Result, _ []ballot) {
 		if result.Outcome == store.NotHeld {
 			result.Outcome = store.Unavailable
 		}
-		done(store.AcquireResult{Result: result, Token: token})
+		done(store.AcquireResult{Result: result, Tokens: tokens})
 	})
 	q.setVote(r.Owner, v)
 	for i, node := range q.nodes {
-		node.Fence(r, token, func(result store.Result) { v.cast(i, ballotOf(result)) })
+		node.Fence(r, tokens.LastToken, func(result store.Result) { v.cast(i, ballotOf(result)) })
 	}
 }
 
@@ -92,6 +92,15 @@ func (q *Quorum) Silence(owner *store.Owner) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.account()
+}
+
+// Heartbeat implements store.Store. A quorum keeps no queue, so no ask has a place.
+func (q *Quorum) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
+	result := store.HeartbeatResult{Result: store.Result{Outcome: store.Busy}}
+	for i := range r.Asks {
+		result.MustAsk = append(result.MustAsk, i)
+	}
+	q.sched.Go(func() { done(result) })
 }
 
 // Renew implements store.Store. It puts the hold back on nodes that have lost it.
@@ -178,12 +187,14 @@ func (q *Quorum) Subscribe(topic store.Topic, notify func(store.Notice)) (stop f
 	}
 }
 
-// mergeAsks returns the highest token, or the holder that most nodes name.
+// mergeAsks returns the highest tokens, or the holder that most nodes name.
 func mergeAsks(result store.Result, ballots []ballot) store.AcquireResult {
 	merged := store.AcquireResult{Result: result}
 	held := make(map[string]int)
 	for _, b := range ballots {
-		merged.Token, merged.SeenKey = max(merged.Token, b.Token), cmp.Or(merged.SeenKey, b.SeenKey)
+		// A node that has the last holder's write-back begins its block above that.
+		merged.Token, merged.LastToken = max(merged.Token, b.Token), max(merged.LastToken, b.LastToken)
+		merged.SeenKey = cmp.Or(merged.SeenKey, b.SeenKey)
 		merged.Partial = merged.Partial || b.Outcome == store.Done
 		merged.Unfinished = merged.Unfinished || b.Unfinished
 		if b.Outcome != store.Busy {

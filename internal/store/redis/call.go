@@ -19,6 +19,7 @@ type call struct {
 	batch.Call
 	store *Store
 	op    op
+	args  [5]any
 	done  func(reply) // nil if nobody waits
 
 	// A release that fails is sent again after pause, until retryUntil.
@@ -27,11 +28,12 @@ type call struct {
 
 func (s *Store) newCall(o op, priority batch.Priority, done func(reply)) *call {
 	if o.grants() && s.vetted.Load()&(1<<o.owner.Mode) == 0 {
-		o.flags |= vets
+		o.flags, o.lone = o.flags|vets, false
 	}
 	c := &call{store: s, op: o, done: done, pause: firstRetry}
-	c.op.encode(&c.Call)
+	c.op.encode(&c.Call, &c.args)
 	c.Handler, c.Priority = c, priority
+	c.Source = o.lone && s.loaded.Load()&(1<<o.verb) == 0
 	return c
 }
 
@@ -67,22 +69,39 @@ func (c *call) Finish(result batch.Result) {
 	}
 	r := decode(&c.op, result)
 	c.learn(r)
-	if turnedAway := r.Outcome == store.Busy && c.op.flags&queues == 0; result.Copies > 1 || result.Copies == 1 && !turnedAway {
+	declined := c.op.lone && r.Outcome == store.NotHeld && r.number < 0
+	if turnedAway := declined || r.Outcome == store.Busy && c.op.flags&queues == 0; result.Copies > 1 || result.Copies == 1 && !turnedAway {
 		c.Late()
 	}
-	if c.op.verb == verbRelease && r.Outcome == store.Unavailable {
+	if declined {
+		c.sendInFull(result.Copies)
+	} else if c.op.verb == verbRelease && r.Outcome == store.Unavailable {
 		c.retry()
 	}
 	if c.op.unsettles() {
 		c.store.unsettled.Add(-1)
 	}
-	if c.done != nil {
+	if c.done != nil && !declined {
 		c.done(r)
 	}
 }
 
+// sendInFull gives the lock script a call that a lone script has declined, with the time that
+// it has left. Of the copies that have run, only the last is known to have changed nothing.
+func (c *call) sendInFull(copies int) {
+	o := c.op
+	o.lone = false
+	next := c.store.newCall(o, c.Priority, c.done)
+	next.Deadline, next.retryUntil = c.Deadline, c.retryUntil
+	next.AddCopies(copies - 1)
+	next.send(0)
+}
+
 // learn takes from a reply what it shows about the server.
 func (c *call) learn(r reply) {
+	if c.Source && r.Err == nil {
+		c.store.loaded.Or(1 << c.op.verb)
+	}
 	switch {
 	case r.Outcome == store.Refused && driver.Refused(r.Err):
 		c.store.vetted.Store(0) // The ACL or the server may have changed.

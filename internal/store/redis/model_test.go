@@ -15,7 +15,8 @@ type model struct {
 	now     int
 	holders map[string]*holding
 	queue   []waiter
-	grants  []string // the messages sent so far, as "<seq> <owner>"
+	grants  []string        // the messages sent so far, as "<seq> <owner>"
+	beats   map[string][]op // the asks that a heartbeat stands for, by its text
 
 	queueUntil int
 }
@@ -52,6 +53,8 @@ func (m *model) apply(o op) store.Outcome {
 	}
 	h := m.holders[owner]
 	switch {
+	case o.lone:
+		return m.lone(o)
 	case o.verb == verbRelease || o.verb == verbForce:
 		return m.release(o)
 	case h != nil && o.verb == verbFence:
@@ -69,6 +72,36 @@ func (m *model) apply(o op) store.Outcome {
 		return store.Done
 	}
 	return store.NotHeld
+}
+
+// lone is apply for the small scripts, which decline with NotHeld and never touch the queue.
+func (m *model) lone(o op) store.Outcome {
+	switch {
+	case o.verb == verbAcquire && len(m.holders)+len(m.queue) == 0:
+		m.add(o.owner.Name, o.owner.Lock, m.now+seconds(o))
+	case o.verb == verbRelease && m.holders[o.owner.Name] != nil:
+		delete(m.holders, o.owner.Name)
+	default:
+		return store.NotHeld
+	}
+	return store.Done
+}
+
+// touch returns the indexes of a heartbeat's asks that must be sent after all.
+func (m *model) touch(o op) (mustAsk []int) {
+	if len(m.queue) > 0 {
+		m.queueUntil = m.now + liveness
+	}
+	for n, ask := range m.beats[o.text] {
+		i := m.place(ask.owner.Name)
+		if i >= 0 {
+			m.queue[i] = waiter{ask, m.queueUntil}
+		}
+		if i < 0 || n == 0 && o.owner.Name != "" && m.holders[o.owner.Name] == nil {
+			mustAsk = append(mustAsk, n)
+		}
+	}
+	return mustAsk
 }
 
 func (m *model) fits(l store.Lock) bool {

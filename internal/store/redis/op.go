@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 
@@ -9,22 +10,35 @@ import (
 )
 
 // A verb is what a call does. The files in lua define them.
-type verb string
+type verb uint8
 
 const (
-	verbAcquire verb = "acquire"
-	verbResume  verb = "resume"
-	verbRenew   verb = "renew"
-	verbRelease verb = "release"
-	verbForce   verb = "force"
-	verbFence   verb = "fence"
-	verbInspect verb = "inspect"
+	verbAcquire verb = iota
+	verbTouch
+	verbResume
+	verbRenew
+	verbRelease
+	verbForce
+	verbFence
+	verbInspect
 
-	verbSet   verb = "set"
-	verbDown  verb = "down"
-	verbCount verb = "count"
-	verbLeave verb = "leave"
+	verbSet
+	verbDown
+	verbCount
+	verbLeave
 )
+
+// These are the verbs and the modes as arguments, which takes an allocation each.
+var (
+	words = [...]any{
+		verbAcquire: "acquire", verbTouch: "touch", verbResume: "resume", verbRenew: "renew", verbRelease: "release",
+		verbForce: "force", verbFence: "fence", verbInspect: "inspect",
+		verbSet: "set", verbDown: "down", verbCount: "count", verbLeave: "leave",
+	}
+	modeWords = [...]any{"", store.Mutex.String(), store.Read.String(), store.Write.String(), store.Semaphore.String()}
+)
+
+func (v verb) String() string { return words[v].(string) }
 
 // flags change how a call is served. They are in the order of their letters, whose
 // meanings verbs.lua gives.
@@ -41,8 +55,12 @@ const (
 	noNotify
 	vets
 	transfers
+	block
+	byMessage
+	expectsToWait
+	brief
 
-	flagLetters = "wqlctpgsvx"
+	flagLetters = "wqlctpgsvxbmju"
 )
 
 // when returns f if on is true.
@@ -56,8 +74,9 @@ func (f flags) when(on bool) flags {
 // An op is one call as the scripts take it.
 type op struct {
 	verb         verb
-	owner        *store.Owner
+	lone         bool // it tries the small script for an uncontended mutex first
 	flags        flags
+	owner        *store.Owner
 	lease        time.Duration
 	count, reads int
 	number       int64
@@ -79,7 +98,7 @@ func (o *op) onLatch() bool {
 // A release that goes astray only keeps the lock for longer.
 func (o *op) proof() batch.Proof {
 	switch {
-	case o.grants(), o.verb == verbFence, o.verb == verbRenew && o.lease > 0:
+	case o.grants(), o.verb == verbTouch, o.verb == verbFence, o.verb == verbRenew && o.lease > 0:
 		return batch.Acknowledged
 	case o.verb == verbForce, o.verb == verbSet, o.verb == verbDown:
 		return batch.OnPrimary
@@ -87,26 +106,33 @@ func (o *op) proof() batch.Proof {
 	return batch.NoProof
 }
 
-// encode fills in what c is to send.
-func (o *op) encode(c *batch.Call) {
-	key, name, stem := o.owner.Key, o.owner.Name, stem(o.owner.Key)
-	c.Keys, c.Proof = [2]string{key, stem}, o.proof()
+// encode fills in what c is to send. It uses args for the arguments.
+func (o *op) encode(c *batch.Call, args *[5]any) {
+	key, name := o.owner.Key, o.owner.Name
+	c.Key, c.Proof = key, o.proof()
 	if o.onLatch() {
-		c.Script, c.Args = latchScript, []any{string(o.verb), name, o.number, o.text}
-		if c.SideKeys = []string{stem + "wait:" + name}; o.verb == verbSet || o.verb == verbDown {
-			c.SideKeys[0] = stem + "done:" + name
+		side := "wait:"
+		if o.verb == verbSet || o.verb == verbDown {
+			side = "done:"
 		}
+		c.Script, c.Keys = latchScript, []any{key, stem(key), stem(key) + side + name}
+		c.Args = append(args[:0], words[o.verb], name, o.number, o.text)
 		return
 	}
-	// A reader's lease is left out, since the script alone knows who the readers are.
-	c.SideKeys = []string{stem + "queue", stem + "waiters", stem + "leases"}
-	if o.flags&fenced != 0 || o.verb == verbFence {
-		c.SideKeys = append(c.SideKeys, "redisson_lock_token:"+braced(key))
+	switch c.Keys = declared(o); {
+	case o.lone && o.verb == verbAcquire:
+		c.Script, c.Args = loneAcquireScript, append(args[:0], words[o.verb], millis(o.lease), name)
+	case o.lone:
+		c.Script, c.Args = loneReleaseScript, append(args[:0], words[o.verb], name)
+	default:
+		var buffer [64]byte
+		mode, detail := o.appendDetail(buffer[:0])
+		c.Script, c.Args = lockScript, append(args[:0], words[o.verb], modeWords[mode], name, millis(o.lease), string(detail))
 	}
-	c.Script, c.Args = lockScript, o.lockArgs()
 }
 
-func (o *op) lockArgs() []any {
+// appendDetail appends the op's last argument, and returns the mode that goes with it.
+func (o *op) appendDetail(detail []byte) (store.Mode, []byte) {
 	mode, count, extra := o.owner.Mode, o.count, o.reads
 	switch {
 	case mode == store.Semaphore:
@@ -114,7 +140,6 @@ func (o *op) lockArgs() []any {
 	case mode == store.Write && o.grants() && count == 0: // This restores a downgraded hold.
 		mode, count, extra = store.Read, o.reads, 0
 	}
-	detail := make([]byte, 0, 64)
 	for i := range len(flagLetters) {
 		if o.flags&(1<<i) != 0 {
 			detail = append(detail, flagLetters[i])
@@ -123,8 +148,23 @@ func (o *op) lockArgs() []any {
 	for _, n := range [...]int64{int64(count), int64(extra), o.number} {
 		detail = strconv.AppendInt(append(detail, ' '), n, 10)
 	}
-	detail = append(append(detail, ' '), o.text...)
-	return []any{string(o.verb), mode.String(), o.owner.Name, millis(o.lease), string(detail)}
+	return mode, append(append(detail, ' '), o.text...)
+}
+
+// touchOf returns the heartbeat that stands for asks on one key.
+func touchOf(behind string, asks ...op) op {
+	var text []byte
+	for _, ask := range asks {
+		text = fmt.Appendf(text, "%s %s %d ", ask.owner.Name, ask.owner.Mode, millis(ask.lease))
+		_, text = ask.appendDetail(text)
+		text = append(text, ',')
+	}
+	return op{verb: verbTouch, owner: outsider(asks[0].owner.Key, behind), text: string(text)}
+}
+
+// outsider is the owner of a call by somebody who does not hold the lock.
+func outsider(key, name string) *store.Owner {
+	return &store.Owner{Lock: store.Lock{Key: key}, Name: name}
 }
 
 // millis rounds up, so that Redis never keeps less than was counted on.

@@ -36,7 +36,7 @@ type scenario struct {
 
 var (
 	unqueued = []flags{0}
-	queued   = []flags{waits | queues, waits | queues, waits | queues, waits | queues | listens, 0, skipQueue}
+	queued   = []flags{waits | queues, waits | queues, waits | queues | expectsToWait, waits | queues | listens, 0, skipQueue}
 	allModes = []store.Mode{store.Mutex, store.Read, store.Write, store.Semaphore}
 )
 
@@ -59,12 +59,12 @@ func TestSemaphoreFollowsTheModel(t *testing.T) {
 
 func TestQueueFollowsTheModel(t *testing.T) {
 	for name, modes := range map[string][]store.Mode{"mutex": {store.Mutex}, "read-write": {store.Read, store.Write}, "semaphore": {store.Semaphore}, "mixed": allModes} {
-		t.Run(name, scenario{modes: modes, claims: 5, asks: queued, verbs: []verb{verbAcquire}}.check)
+		t.Run(name, scenario{modes: modes, claims: 5, asks: queued, verbs: []verb{verbAcquire, verbTouch}}.check)
 	}
 }
 
 func TestTokensRise(t *testing.T) {
-	asks := []flags{fenced, fenced, fenced | waits | queues, fenced | permanent, 0}
+	asks := []flags{fenced, fenced | block, fenced | waits | queues, fenced | waits | queues | block | byMessage, fenced | permanent, 0}
 	scenario{modes: []store.Mode{store.Mutex, store.Write}, claims: 3, asks: asks, verbs: []verb{verbFence}}.check(t)
 }
 
@@ -74,15 +74,25 @@ func TestTransferAndResumeFollowTheModel(t *testing.T) {
 
 func (sc scenario) check(t *testing.T) {
 	s := startServer(t)
-	succeeded := map[verb]bool{}
+	succeeded := map[string]bool{}
 	rapid.Check(t, func(t *rapid.T) {
 		s.reset(t)
 		tr := &trial{scenario: sc, t: t, server: s, model: model{holders: map[string]*holding{}}, succeeded: succeeded}
+		tr.model.beats = map[string][]op{}
 		tr.play()
 	})
-	for _, verb := range append(sc.allVerbs(), byReleased) {
-		if !t.Failed() && !succeeded[verb] {
-			t.Errorf("no %s ever succeeded", verb)
+	wanted := []string{"released script", "general script", "lock script"}
+	for _, verb := range sc.allVerbs() {
+		wanted = append(wanted, verb.String())
+	}
+	if len(sc.modes) == 1 && sc.modes[0] == store.Mutex {
+		wanted = append(wanted, "lone acquire", "lone release")
+	} else if slices.Contains(sc.verbs, verbFence) {
+		wanted = append(wanted, "block", "token by message")
+	}
+	for _, what := range wanted {
+		if !t.Failed() && !succeeded[what] {
+			t.Errorf("no %s ever succeeded", what)
 		}
 	}
 }
@@ -97,14 +107,16 @@ type trial struct {
 	t         *rapid.T
 	server    *server
 	model     model
-	succeeded map[verb]bool
+	succeeded map[string]bool // verbs, and scripts
 
 	contenders []*store.Owner
 	heirs      []*store.Owner // they resume, and never acquire
 	sent       []op
+	grants     []string // the messages so far, as in the model
 
-	floor     int64 // the next token must be above it
-	byClock   int64 // the highest token that the server's clock has passed
+	floor     int64          // the next token must be above it
+	byClock   int64          // the highest token that the server's clock has passed
+	blocks    []store.Tokens // those of this run
 	permanent bool
 }
 
@@ -142,7 +154,8 @@ func (tr *trial) play() {
 		for range rapid.IntRange(1, 3).Draw(t, "batch") {
 			ops = append(ops, tr.next())
 		}
-		replies, _ := tr.server.run(t, tr.scriptFor(ops), ops...)
+		script, floor := tr.scriptFor(ops), tr.floor
+		replies, _ := tr.server.run(t, script, ops...)
 		inspected, immortal := tr.server.run(t, lockScript, op{verb: verbInspect, owner: tr.contenders[0]})
 		if time.Since(began) > timeLimit {
 			return
@@ -151,8 +164,8 @@ func (tr *trial) play() {
 			tr.compareReply(o, replies[i])
 		}
 		tr.compareState(inspected[0], immortal)
+		tr.compareGrants(floor)
 	}
-	tr.compareGrants()
 
 	tr.server.age(t, slices.Max(leases)+time.Second)
 	left, err := tr.server.Keys(tr.server.ctx, "*").Result()
@@ -161,18 +174,39 @@ func (tr *trial) play() {
 	}
 }
 
-// scriptFor returns the released script for a third of the runs that it can serve, as
-// in a rolling deploy. It has no swap on a transfer.
+// scriptFor chooses the script for a run, and makes ops fit it. The released one, as in a
+// rolling deploy, has no heartbeat, and no swap on a transfer.
 func (tr *trial) scriptFor(ops []op) *batch.Script {
-	if draw(tr.t, "released", false, false, true) && !slices.ContainsFunc(ops, func(o op) bool { return o.flags&transfers != 0 }) {
-		tr.succeeded[byReleased] = true
-		return releasedScript
+	all := func(is func(op) bool) bool { return !slices.ContainsFunc(ops, func(o op) bool { return !is(o) }) }
+	plain := func(v verb) bool {
+		return all(func(o op) bool {
+			return o.verb == v && o.owner.Mode == store.Mutex && o.flags&(fenced|noNotify) == 0 && (v == verbAcquire || o.lease == 0)
+		})
 	}
-	return lockScript
+	if (plain(verbAcquire) || plain(verbRelease)) && draw(tr.t, "lone", true, false) {
+		for i := range ops {
+			ops[i].lone = true
+		}
+		return map[verb]*batch.Script{verbAcquire: loneAcquireScript, verbRelease: loneReleaseScript}[ops[0].verb]
+	}
+	// Whether a brief release reads the queue is the one thing that a short path changes.
+	if len(tr.model.queue) > 0 || !all(func(o op) bool { return o.flags&queues == 0 }) {
+		for i := range ops {
+			ops[i].flags &^= brief
+		}
+	}
+	script, choice := lockScript, draw(tr.t, "script", "lock", "lock", "general", "released")
+	switch {
+	case choice == "general":
+		script = generalScript
+	case choice == "released" && all(func(o op) bool { return o.flags&transfers == 0 && o.verb != verbTouch }):
+		script = releasedScript
+	default:
+		choice = "lock"
+	}
+	tr.succeeded[choice+" script"] = true
+	return script
 }
-
-// byReleased counts among the verbs that have succeeded once the released script has run.
-const byReleased verb = "run of the released script"
 
 // next returns a new call, or a copy of any earlier one. Nothing keeps a
 // claim's calls in a sensible order.
@@ -199,7 +233,23 @@ func (tr *trial) next() op {
 			o.flags, o.text, o.count, o.reads = transfers, tr.heirs[2*i].Name, 1, 0
 		}
 	case verbRelease:
-		o.lease, o.flags = draw(t, "keep", 0, 0, 0, 0, leases[0]), draw(t, "flags", 0, 0, 0, noNotify)
+		o.lease, o.flags = draw(t, "keep", 0, 0, 0, 0, leases[0]), draw(t, "flags", 0, 0, brief, noNotify)
+		o.flags |= fenced.when(slices.Contains(tr.verbs, verbFence) && draw(t, "mints", true, false))
+	case verbTouch:
+		var asks []op
+		for _, sent := range slices.Backward(tr.sent) {
+			if sent.flags&queues != 0 && len(asks) < 3 && !slices.ContainsFunc(asks, func(ask op) bool { return ask.owner == sent.owner }) {
+				asks = append(asks, sent)
+			}
+		}
+		if len(asks) == 0 {
+			return tr.next()
+		}
+		o = touchOf("", asks...)
+		if behind := claim(tr.contenders); behind.Mode == store.Mutex {
+			o.owner.Name = behind.Name
+		}
+		tr.model.beats[o.text] = asks
 	case verbResume:
 		o.owner, o.lease = claim(tr.heirs), draw(t, "lease", leases...)
 		o.text = claim(slices.DeleteFunc(anyone, func(c *store.Owner) bool { return c == o.owner || c.Lock != o.owner.Lock })).Name
@@ -213,23 +263,43 @@ func (tr *trial) next() op {
 func (tr *trial) compareReply(o op, got reply) {
 	t := tr.t
 	t.Logf("%ds: %s", tr.model.now, describe(o))
+	if o.verb == verbTouch {
+		if want := tr.model.touch(o); got.Outcome != store.Busy || !slices.Equal(got.touched().MustAsk, want) {
+			t.Fatalf("got %+v, want that %v must ask", got, want)
+		}
+		tr.succeeded[o.verb.String()] = true
+		return
+	}
 	if want := tr.model.apply(o); got.Outcome != want {
 		t.Fatalf("got %+v, want outcome %d", got, want)
 	}
 	if got.Outcome != store.Done {
 		return
 	}
-	tr.succeeded[o.verb] = true
+	if tr.succeeded[o.verb.String()] = true; o.lone {
+		tr.succeeded["lone "+o.verb.String()] = true
+	}
 	if o.verb == verbFence {
 		tr.floor = max(tr.floor, o.number)
-	} else if o.flags&fenced != 0 {
-		if got.acquired().Token <= tr.floor {
-			t.Fatalf("got token %d after %d", got.acquired().Token, tr.floor)
-		}
-		if tr.floor = got.acquired().Token; got.acquired().Token < 1<<52 {
-			tr.byClock = got.acquired().Token
-		}
+	} else if o.flags&fenced != 0 && o.verb == verbAcquire {
+		tr.compareTokens(got.acquired(o.owner).Tokens, tr.floor)
 		tr.permanent = tr.permanent || o.flags&permanent != 0
+	}
+}
+
+// compareTokens requires a block to lie above floor, and to share no token with another.
+func (tr *trial) compareTokens(got store.Tokens, floor int64) {
+	overlaps := func(b store.Tokens) bool {
+		return b.Token > floor && got.Token <= b.LastToken && b.Token <= got.LastToken
+	}
+	if got.Token <= floor || got.LastToken < got.Token || slices.ContainsFunc(tr.blocks, overlaps) {
+		tr.t.Fatalf("got tokens %v after %d, and %v", got, floor, tr.blocks)
+	}
+	if got.LastToken > got.Token {
+		tr.succeeded["block"] = true
+	}
+	if tr.floor, tr.blocks = max(tr.floor, got.LastToken), append(tr.blocks, got); got.LastToken < 1<<52 {
+		tr.byClock = max(tr.byClock, got.LastToken)
 	}
 }
 
@@ -259,16 +329,19 @@ func (tr *trial) compareState(inspected reply, immortal []string) {
 	}
 }
 
-func (tr *trial) compareGrants() {
-	var got []string
+// compareGrants ends a run, before which every token was at most floor.
+func (tr *trial) compareGrants(floor int64) {
 	for _, message := range tr.server.messages(tr.t) {
 		grant, ok := parseGrant(message)
 		if !ok || grant.Lease != liveness*time.Second {
 			tr.t.Fatalf("the message %q does not promise %d s from its ask", message, liveness)
 		}
-		got = append(got, fmt.Sprint(grant.Seq, " ", grant.Owner))
+		if tr.grants = append(tr.grants, fmt.Sprint(grant.Seq, " ", grant.Owner)); grant.Token != 0 {
+			tr.compareTokens(grant.Tokens, floor)
+			tr.succeeded["token by message"] = true
+		}
 	}
-	if !slices.Equal(got, tr.model.grants) {
-		tr.t.Fatalf("got grants %q, want %q", got, tr.model.grants)
+	if tr.blocks = nil; !slices.Equal(tr.grants, tr.model.grants) {
+		tr.t.Fatalf("got grants %q, want %q", tr.grants, tr.model.grants)
 	}
 }

@@ -25,7 +25,7 @@ func decode(o *op, r batch.Result) reply {
 	decoded := reply{acking: r.Acking}
 	switch value := r.Value.(type) {
 	case int64:
-		if decoded.number, decoded.Outcome = value, store.Done; value == 0 && !o.onLatch() {
+		if decoded.number, decoded.Outcome = value, store.Done; value <= 0 && !o.onLatch() {
 			decoded.Outcome = store.NotHeld
 		}
 	case []any:
@@ -46,7 +46,7 @@ func outcomeOf(o *op, a array) store.Result {
 	switch a.text(0) {
 	case "token", "again", "count", "status":
 		return store.Result{Outcome: store.Done}
-	case "busy":
+	case "busy", "touched":
 		return store.Result{Outcome: store.Busy}
 	case "lost":
 		return store.Result{Outcome: store.NotHeld}
@@ -104,19 +104,38 @@ func lacking(o *op, command string, err error) store.Result {
 		"use Redis 6.2 or later, and allow the command in the ACL (%w)", strings.ToUpper(command), err))
 }
 
-func (r reply) acquired() store.AcquireResult {
+// needsConfirm reports whether a grant message for the ask would have to be confirmed. Copies
+// of one ask can be queued on two servers, and only the one that replied is known to need no
+// acknowledgement.
+func (r reply) needsConfirm() bool { return r.acking || r.Repeated }
+
+func (r reply) acquired(asker *store.Owner) store.AcquireResult {
 	result, a := store.AcquireResult{Result: r.Result}, r.words
 	switch a.text(0) {
 	case "token", "again":
-		result.Token, result.Again = a.number(1), a.text(0) == "again"
+		result.Token, result.LastToken, result.Again = a.number(1), max(a.number(1), a.number(2)), a.text(0) == "again"
 	case "busy":
 		holder := strings.TrimSuffix(a.text(2), ":write")
 		result.Refusal = store.Refusal{
-			Left: a.duration(1), Holder: holder, External: !isOurs(holder),
-			Joined: a.number(3) == 1, SeenKey: a.text(4), Unfinished: a.number(5) == 1,
-			// Copies of one ask can be queued on two servers, and only the one that replied
-			// is known to need no acknowledgement.
-			NeedsConfirm: r.acking || r.Repeated,
+			Left: a.duration(1), Holder: holder, External: !isOurs(holder), Own: strings.HasPrefix(holder, asker.Name[:uuidLen]),
+			Joined: a.number(3) == 1, SeenKey: a.text(4), Unfinished: a.number(5) == 1, NeedsConfirm: r.needsConfirm(),
+		}
+		switch store.ParseMode(a.text(6)) {
+		case store.Mutex:
+			result.Behind = holder
+		case store.Write:
+			result.Behind = holder + ":write"
+		}
+	}
+	return result
+}
+
+func (r reply) touched() store.HeartbeatResult {
+	result := store.HeartbeatResult{Result: r.Result, NeedsConfirm: r.needsConfirm()}
+	if a := r.words; a.text(0) == "touched" {
+		result.SeenKey = a.text(1)
+		for i := 2; i < len(a); i++ {
+			result.MustAsk = append(result.MustAsk, int(a.number(i))-1)
 		}
 	}
 	return result

@@ -18,6 +18,9 @@ var (
 
 	lockScript  = batch.NewScript(assemble(sources, "main.lua"))
 	latchScript = batch.NewScript(assemble(sources, "latch.lua"))
+
+	loneAcquireScript = batch.NewScript(assemble(sources, "lone-acquire.lua"))
+	loneReleaseScript = batch.NewScript(assemble(sources, "lone-release.lua"))
 )
 
 // assemble returns a Lua file with its includes and without its comment lines.

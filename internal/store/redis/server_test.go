@@ -4,10 +4,12 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -29,6 +31,18 @@ func TestMain(m *testing.M) {
 
 // releasedScript is the lock script of the release that stores format 1.
 var releasedScript = batch.NewScript(assemble(os.DirFS("testdata/format1"), "main.lua"))
+
+// generalScript is the lock script without its short paths.
+var generalScript = batch.NewScript(assemble(withoutShortPaths{sources}, "main.lua"))
+
+type withoutShortPaths struct{ fs.FS }
+
+func (w withoutShortPaths) Open(name string) (fs.File, error) {
+	if strings.HasPrefix(name, "lua/short-") {
+		return fstest.MapFS{name: {}}.Open(name)
+	}
+	return w.FS.Open(name)
+}
 
 // ageScript makes all that is stored ARGV[1] ms older, token counters aside.
 var ageScript = redis.NewScript(`
@@ -77,7 +91,7 @@ func startServer(t *testing.T) *server {
 	for _, script := range []*redis.Script{ageScript, immortalScript} {
 		must(t, script.Load(s.ctx, s).Err())
 	}
-	for _, script := range []*batch.Script{lockScript, latchScript, releasedScript} {
+	for _, script := range []*batch.Script{lockScript, latchScript, releasedScript, generalScript, loneAcquireScript, loneReleaseScript} {
 		must(t, s.ScriptLoad(s.ctx, script.Source.(string)).Err())
 	}
 	return s
@@ -94,8 +108,15 @@ func (s *server) run(t *rapid.T, script *batch.Script, ops ...op) (replies []rep
 	args := []any{"single"}
 	for _, o := range ops {
 		var call batch.Call
-		o.encode(&call)
-		keys, sideKeys, args = append(keys, call.Keys[:]...), append(sideKeys, call.SideKeys...), append(args, call.Args...)
+		o.encode(&call, new([5]any))
+		for i, key := range call.Keys {
+			if i < 2 {
+				keys = append(keys, key.(string))
+			} else {
+				sideKeys = append(sideKeys, key.(string))
+			}
+		}
+		args = append(args, call.Args...)
 	}
 	if script != releasedScript {
 		keys = append(keys, sideKeys...)
@@ -132,7 +153,7 @@ func (s *server) messages(t *rapid.T) (payloads []string) {
 
 func describe(o op) string {
 	var call batch.Call
-	o.encode(&call)
+	o.encode(&call, new([5]any))
 	return strings.TrimSpace(fmt.Sprintln(call.Args...))
 }
 

@@ -33,6 +33,9 @@ type Store struct {
 	unsettled atomic.Int64 // calls under way that take something away, or may leave something
 	// vetted has a bit for each mode whose commands the server has been seen to run.
 	vetted atomic.Uint32
+	// loaded has a bit for each verb whose lone script has run. Until then its text is sent,
+	// which is small, so that it never costs a round trip.
+	loaded atomic.Uint32
 }
 
 // New returns the Store on router.
@@ -60,17 +63,36 @@ func (s *Store) Silence(*store.Owner) error { return s.router.Silence() }
 
 // Acquire implements store.Store.
 func (s *Store) Acquire(r store.Acquire, done func(store.AcquireResult)) {
+	owner := r.Owner
+	s.newCall(s.askFor(&r), batch.Ask, func(r reply) { done(r.acquired(owner)) }).send(r.LeaveWithin)
+}
+
+func (s *Store) askFor(r *store.Acquire) op {
 	o := op{verb: verbAcquire, owner: r.Owner, lease: r.Lease, count: 1, number: r.Seq}
 	if r.From != "" {
 		o.verb, o.text = verbResume, r.From
-	} else {
-		o.flags = waits.when(r.Waits) | queues.when(r.Queues) | listens.when(r.Listens) | skipQueue.when(r.SkipQueue) |
-			fenced.when(r.Fenced) | permanent.when(r.Permanent) | guarded.when(s.guard > 0)
+		return o
 	}
-	if o.flags&guarded != 0 {
-		o.text = strconv.FormatInt(millis(s.guard), 10)
+	o.flags = waits.when(r.Waits) | queues.when(r.Queues) | listens.when(r.Listens) | expectsToWait.when(r.ExpectsToWait) |
+		skipQueue.when(r.SkipQueue) | fenced.when(r.Fenced) | block.when(r.Block) | byMessage.when(r.TokenByMessage) |
+		permanent.when(r.Permanent)
+	if s.guard > 0 {
+		o.flags, o.text = o.flags|guarded, strconv.FormatInt(millis(s.guard), 10)
 	}
-	s.newCall(o, batch.Ask, func(r reply) { done(r.acquired()) }).send(r.LeaveWithin)
+	o.lone = r.ExpectsFree && r.Owner.Mode == store.Mutex && o.flags&(fenced|guarded) == 0
+	return o
+}
+
+// Heartbeat implements store.Store.
+func (s *Store) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
+	const few = 4
+	asks := make([]op, len(r.Asks))
+	for i := range r.Asks {
+		asks[i] = s.askFor(&r.Asks[i])
+	}
+	c := s.newCall(touchOf(r.Behind, asks...), batch.Ask, func(r reply) { done(r.touched()) })
+	c.Long = len(asks) > few
+	c.send(0)
 }
 
 // Renew implements store.Store.
@@ -103,7 +125,9 @@ func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
 	if r.Held {
 		priority = batch.Release
 	}
-	o := op{verb: verbRelease, owner: r.Owner, flags: noNotify.when(r.NoNotify), lease: r.Keep, text: r.Heir}
+	o := op{verb: verbRelease, owner: r.Owner, lease: r.Keep, text: r.Heir}
+	o.flags = noNotify.when(r.NoNotify) | fenced.when(r.Fenced) | brief.when(r.Brief)
+	o.lone = r.Brief && r.Owner.Mode == store.Mutex && r.Keep == 0 && r.Heir == "" && !r.NoNotify
 	s.sendRelease(o, priority, r.RetryFor, func(r reply) { done(store.ReleaseResult{Result: r.Result, Heard: r.number == 2}) })
 }
 
@@ -142,9 +166,4 @@ func (s *Store) Inspect(key string, done func(store.InspectResult)) {
 		}).send(0)
 	}
 	read("")
-}
-
-// outsider is the owner of a call by somebody who does not hold the lock.
-func outsider(key, name string) *store.Owner {
-	return &store.Owner{Lock: store.Lock{Key: key}, Name: name}
 }

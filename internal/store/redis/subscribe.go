@@ -52,11 +52,21 @@ func (l listener) Message(channel, payload string) {
 	}
 }
 
-// parseGrant reads a message of the form "<seq> <ms> <owner>".
-func parseGrant(message string) (store.Notice, bool) {
-	first, rest, _ := strings.Cut(message, " ")
-	second, owner, _ := strings.Cut(rest, " ")
-	seq, seqErr := strconv.ParseInt(first, 10, 64)
-	ms, msErr := strconv.ParseInt(second, 10, 64)
-	return store.Notice{Kind: store.Granted, Owner: owner, Seq: seq, Lease: time.Duration(ms) * time.Millisecond}, seqErr == nil && msErr == nil
+// parseGrant reads a message of the form "<seq> <ms> <owner>", which may go on with
+// " <first token> <last token>".
+func parseGrant(message string) (n store.Notice, ok bool) {
+	words := strings.Fields(message)
+	if ok = len(words) == 3 || len(words) == 5; !ok {
+		return n, false
+	}
+	number := func(i int) int64 {
+		value, err := strconv.ParseInt(words[i], 10, 64)
+		ok = ok && err == nil
+		return value
+	}
+	n = store.Notice{Kind: store.Granted, Seq: number(0), Lease: time.Duration(number(1)) * time.Millisecond, Owner: words[2]}
+	if len(words) == 5 {
+		n.Tokens = store.Tokens{Token: number(3), LastToken: number(4)}
+	}
+	return n, ok
 }

@@ -58,8 +58,33 @@ function verb.fence(l, c)
   if not mode then
     return 0
   end
-  mint(l, flagged(c, 'p'), tonumber(c.number))
+  mint(l.key, c.flags, tonumber(c.number))
   return 1
+end
+
+-- touch is the heartbeat of a client's waiters. text has '<owner> <entry>,' for each, where
+-- the entry is as in the waiters' hash, less the time. The owner, if there is one, is the
+-- field of an exclusive holder: while that is there, nothing can have come free.
+-- It replies {'touched', the key}, followed by the number of each waiter that must ask:
+-- those that have no place, and the first if the holder has gone.
+function verb.touch(l, c)
+  local reply, n = {'touched', l.key}, 0
+  local changed = c.owner ~= '' and pcall_('hexists', l.key, c.owner) ~= 1
+  if call('pexpire', l.queue, '3000') == 0 then
+    call('del', l.waiters) -- So every waiter finds out that it has no place.
+  end
+  for owner, entry in string.gmatch(c.text, '(%S+) ([^,]*),') do
+    n = n + 1
+    local placed = call('hset', l.waiters, owner, int(now()) .. ' ' .. entry) == 0
+    if not placed then
+      call('hdel', l.waiters, owner)
+    end
+    if not placed or changed and n == 1 then
+      reply[#reply + 1] = n
+    end
+  end
+  call('pexpire', l.waiters, '3000')
+  return reply
 end
 
 -- inspect writes nothing. It replies {'status', state, ms left, limit, waiters,

@@ -11,6 +11,9 @@
 --   0 not held, 1 done, 2 released and somebody heard of it,
 --   or an array that opens with a word.
 --
+-- The files short-*.lua answer the commonest calls in the fewest commands. Without
+-- them the general part gives the same results, except that it ignores the flag u.
+--
 -- Running a call twice is safe: an owner names one acquisition, counts are set
 -- and never added to, a lease only grows, and a release removes only its owner.
 
@@ -19,9 +22,31 @@ local calls = (#ARGV - 1) / 5
 local sharded = ARGV[1] == 'cluster'
 local counted = true -- whether a count of subscribers covers all of them
 
+local match = string.match
+local LIVENESS = 3000 -- how long an ask keeps its place in the queue
+local OWNER = '^%x%x%x%x%x%x%x%x%-%x+%-%x+%-%x+%-%x+:'
+local WAITER = '^(%d+) (%a+) (%d+) (%a*) (%d+) (%d+) (%d+)' -- queue.lua names the parts
+
 local function braced(key)
   return find(key, '{', 1, true) and key or '{' .. key .. '}'
 end
+
+local micros
+local function now()
+  if not micros then
+    local time = call('time')
+    micros = time[1] * 1000000 + time[2]
+  end
+  return math.floor(micros / 1000)
+end
+
+-- Lua's own conversion rounds a long number, and its integer format overflows on
+-- a 32-bit server.
+local function int(n)
+  return string.format('%.0f', n)
+end
+
+--[[ include token.lua ]]
 
 -- publish reports whether anybody is known to have heard.
 local function publish(channel, message)
@@ -46,7 +71,7 @@ local function load()
     end
     return mode and rawget(kinds, mode)
   end})
-  --[[ include token.lua queue.lua verbs.lua ]]
+  --[[ include queue.lua verbs.lua ]]
 end
 
 -- A full server lets a script go on once it has written, so a renewal would open
@@ -65,44 +90,25 @@ local function serve(i)
   local key, at = KEYS[2 * i - 1], 5 * i - 3
   local verb, mode, owner, ms, detail = ARGV[at], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], ARGV[at + 4]
   local stem = stemOf(key)
+  local flags, count, extra = match(detail, '^(%a*) (%d+) (%d+)')
 
   if full and verb == 'acquire' then
     return {'error', full}
-  elseif find(detail, '^%a*v') then
+  elseif find(flags, 'v', 1, true) then
     --[[ include vet.lua ]]
   end
 
-  if mode == 'mutex' and not find(detail, '^%a*[tgs]') then
-    if verb == 'acquire' then
-      if call('exists', key, stem .. 'waiters') == 0 then
-        call('hset', key, owner, '1')
-        call('pexpire', key, ms)
-        return 1
-      end
-    elseif verb == 'renew' and find(detail, '^ 1 ') and pcall_('hget', key, owner) == '1' then
-      local ttl = call('pttl', key)
-      if ttl >= 0 and ttl < tonumber(ms) then
-        call('pexpire', key, ms)
-        return 1
-      end
-    elseif verb == 'release' and ms == '0' and pcall_('hdel', key, owner) == 1 then
-      if call('exists', stem .. 'waiters') == 1 then
-        verb = 'released'
-      elseif publish('redisson_lock__channel:' .. braced(key), '0') then
-        verb = 'announced'
-      else
-        return 1
-      end
-    end
+  if verb == 'acquire' then
+    --[[ include short-acquire.lua ]]
+  elseif verb == 'release' then
+    --[[ include short-release.lua ]]
+  elseif verb == 'renew' then
+    --[[ include short-renew.lua ]]
   end
 
   verbs = verbs or load()
   return verbs(verb, i, key, stem, mode, owner, ms, detail)
 end
 
--- A hook that changes only a script's first key would give a lock one key when its
--- call leads a run and another when it does not.
-if calls > 1 and string.sub(KEYS[2], 1, #KEYS[1]) ~= KEYS[1] then
-  return redis.error_reply('ERR something on the way changes only some of the keys')
-end
+--[[ include same-keys.lua ]]
 return serveAll(calls, serve)

@@ -6,7 +6,6 @@
 --                        'writer' -> until when a quorum's writer holds off readers
 --
 -- Neither key bears on exclusion, and waiters rebuild both by asking again.
-local LIVENESS = 3000 -- how long an ask keeps its place
 local OPEN_FOR, OPEN_EVERY, OPEN_BLIND = 25, 50, 1000
 
 local function openChannel(l, mode)
@@ -62,7 +61,7 @@ local function grant(l, c, asked, lease)
   local waited = math.max(now() - asked, 0)
   local ms = math.min(lease, LIVENESS - waited)
   kinds[c.mode].take(l, c, ms)
-  publish(channel, c.seq .. ' ' .. int(waited + ms) .. ' ' .. c.owner)
+  publish(channel, c.seq .. ' ' .. int(waited + ms) .. ' ' .. c.owner .. tokensFor(l.key, c.flags, l.flags))
 end
 
 -- advance grants the lock to waiters, in order, for as long as they fit. It
@@ -76,8 +75,7 @@ local function advance(l, asker)
     if not owner or owner == asker then
       return true
     end
-    local asked, mode, lease, flags, count, extra, seq =
-      string.match(call('hget', l.waiters, owner) or '', '^(%d+) (%a+) (%d+) (%a*) (%d+) (%d+) (%d+)')
+    local asked, mode, lease, flags, count, extra, seq = match(call('hget', l.waiters, owner) or '', WAITER)
     local c = asked and kinds[mode] and now() - asked < LIVENESS
       and {owner = owner, mode = mode, flags = flags, count = count, extra = tonumber(extra), seq = seq}
     if c and not fits(l, c) then

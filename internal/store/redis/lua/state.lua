@@ -1,6 +1,6 @@
 -- Reading a lock.
 --
--- A lock is a table with key, stem and, once looked at, state: nil when free,
+-- A lock is a table with key, stem, the flags of the call and, once looked at, state: nil when free,
 -- or 'mutex', 'read', 'write', 'semaphore' or 'plain' (somebody's SET NX PX).
 -- Each state and mode has an entry in kinds, with these functions:
 --   look(l)          drop holders whose own lease is over; true to be read again
@@ -14,21 +14,6 @@ local SAMPLE = 6
 -- No call reads or removes more than about this many holders or waiters. One that
 -- stops short sets l.unfinished, and its caller asks again at once.
 local PAGE = 256
-
-local micros
-local function now()
-  if not micros then
-    local time = call('time')
-    micros = time[1] * 1000000 + time[2]
-  end
-  return math.floor(micros / 1000)
-end
-
--- Lua's own conversion rounds a long number, and its integer format overflows on
--- a 32-bit server.
-local function int(n)
-  return string.format('%.0f', n)
-end
 
 local function wrong(why)
   error({err = 'WRONGTYPE ' .. why})
@@ -58,7 +43,7 @@ local function classify(l, fields, whole)
   for i = 1, #fields, 2 do
     if fields[i] == 'mode' then
       mode = fields[i + 1]
-    elseif find(fields[i], '^%x%x%x%x%x%x%x%x%-%x+%-%x+%-%x+%-%x+:') and find(fields[i + 1], '^%d+$') then
+    elseif find(fields[i], OWNER) and find(fields[i + 1], '^%d+$') then
       l.holder = fields[i]
     else
       wrong('the key is a hash that is not a lock')

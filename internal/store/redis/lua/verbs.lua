@@ -5,6 +5,9 @@
 --        t it wants a token      p the token counter is permanent
 --        g the restart guard     s release without waking anybody
 --        v try the commands first   x pass the lock to text, for a ticket
+--        b it wants a block of tokens     m it wants them in its grant message
+--        j it expects to wait             u it expects nobody to be waiting
+-- On a release, t says only that the token counter is declared.
 local verb = {}
 
 local function flagged(c, flag)
@@ -21,9 +24,12 @@ local function young(c)
 end
 
 local function granted(l, c, mode, again)
-  local token = flagged(c, 't') and mint(l, flagged(c, 'p'))
+  local first, last = 0, 0
+  if flagged(c, 't') then
+    first, last = mint(l.key, c.flags)
+  end
   kinds[mode].take(l, c, c.ms)
-  return again and {'again', token or 0} or token and {'token', token} or 1
+  return again and {'again', first, last} or last > 0 and {'token', first, last} or 1
 end
 
 -- heldOff returns how long a claim that fits must stand back all the same.
@@ -35,8 +41,8 @@ local function heldOff(l, c)
 end
 
 -- acquire: number is the ask's sequence number, text the restart guard in ms.
--- Replies 1 or {'token', n}; {'again', n or 0} to one who held it already;
--- {'busy', ms to wait at most, holder, 1 if newly queued, the key, 1 if unfinished};
+-- Replies 1 or {'token', first, last}; {'again', first, last} to one who held it already;
+-- {'busy', ms to wait at most or 0, holder, 1 if newly queued, the key, 1 if unfinished, state};
 -- {'limit', the semaphore's}; {'young'}.
 function verb.acquire(l, c)
   if young(c) then
@@ -70,7 +76,7 @@ function verb.acquire(l, c)
   if l.state == 'semaphore' and flagged(c, 'w') then
     left = math.min(left, kinds.semaphore.firstLapse(l))
   end
-  return {'busy', left, l.state and l.holder or '', joined and 1 or 0, l.key, l.unfinished and 1 or 0}
+  return {'busy', left, l.state and l.holder or '', joined and 1 or 0, l.key, l.unfinished and 1 or 0, l.state or ''}
 end
 
 -- swap puts another owner in a holder's place, for ms.
@@ -121,26 +127,35 @@ end
 -- force is a release by somebody else.
 verb.force = verb.release
 
--- released and announced finish a mutex's release that found waiters, or
--- that found none but was heard. The lock is free by now, so a user who may not
--- run the queue's commands leaves it to the waiters to ask.
-function verb.released(l)
-  local served, reply = pcall(passOn, l, 'mutex')
-  return served and reply or announce(l, 'mutex') and 2 or 1
+-- released finishes a release that has found waiters or other readers. The holder has
+-- left by now, so a user who may not run the queue's commands leaves it to them to ask.
+function verb.released(l, c)
+  local served, reply = pcall(function()
+    if c.mode == 'write' then
+      call('hdel', l.waiters, 'writer')
+    elseif c.mode == 'read' then
+      look(l)
+    end
+    return passOn(l, c.mode)
+  end)
+  return served and reply or announce(l, c.mode) and 2 or 1
 end
 
-function verb.announced(l)
-  pcall(yieldToExternal, l, 'mutex')
+-- announced finishes a release that knew of no waiter, but was heard.
+function verb.announced(l, c)
+  pcall(function()
+    return yieldToExternal(l, c.mode) or advance(l)
+  end)
   return 2
 end
 
 return function(name, index, key, stem, mode, owner, ms, detail)
-  local flags, count, extra, number, text = string.match(detail, '^(%a*) (%d+) (%d+) (%d+) (.*)$')
+  local flags, count, extra, number, text = match(detail, '^(%a*) (%d+) (%d+) (%d+) (.*)$')
   if not verb[name] then
     --[[ include holder.lua ]]
   end
   return verb[name](
-    {key = key, stem = stem, sentStem = KEYS[2 * index], queue = stem .. 'queue', waiters = stem .. 'waiters'},
+    {key = key, stem = stem, flags = flags, sentStem = KEYS[2 * index], queue = stem .. 'queue', waiters = stem .. 'waiters'},
     {
       index = index, mode = mode, owner = owner, lease = ms, ms = tonumber(ms), detail = detail,
       flags = flags, count = count, extra = tonumber(extra), number = number, text = text,

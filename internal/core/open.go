@@ -1,0 +1,49 @@
+package core
+
+import "github.com/redlatch/redlatch/internal/store"
+
+// This file says whom an open grant may serve with no call to Redis.
+
+// openUntil is the end of g's window. A successor inherits g's clock, so it is short enough
+// to take no more than a hundredth of a Lease or a MaxHold.
+func (g *grant) openUntil() Instant {
+	window := handOverWindow
+	if g.lease > 0 {
+		window = min(window, g.lease/100)
+	}
+	if g.maxHold > 0 {
+		window = min(window, g.maxHold/100)
+	}
+	return g.grantedAt.Add(window)
+}
+
+// want is what g was asked for.
+func (g *grant) want() Want {
+	return Want{g.owner.Lock, Terms{Lease: g.lease, MaxHold: g.maxHold, Fenced: g.Token != 0}}
+}
+
+// cohortOf is the want of the readers that can share a grant on g's key.
+func cohortOf(g *grant) Want { return Want{Lock: store.Lock{Key: g.owner.Key, Mode: store.Read}} }
+
+// serves reports whether g, which may be nil, could give a hold for want once there is room.
+func (s step) serves(g *grant, want Want) bool {
+	switch {
+	case g == nil || g.state != open || s.now >= g.openUntil():
+		return false
+	case want.inCohort():
+		return g.owner.Mode.ReadWrite() && g.lease == 0 && g.maxHold == 0
+	}
+	return want == g.want() && (!want.Fenced || g.Token < g.LastToken)
+}
+
+// startTree gives w, which is in no list, an outermost hold on g.
+func (s step) startTree(w *Waiter, g *grant) {
+	g.trees++
+	s.startHold(w, g, live)
+	s.wake(w, Failure{})
+	if w.Mode != g.owner.Mode && g.peek().recountAt == 0 {
+		// Readers that outlast a write's window must not keep other clients' readers out.
+		g.rarely().recountAt = g.openUntil().Add(handOverWindow)
+		s.schedule(g)
+	}
+}

@@ -1,0 +1,6 @@
+// Package seam lets redlatchtest do what the public API has no use for.
+package seam
+
+// Expel makes a *redlatch.Hold get lost if it is a reader that shares its owner with others,
+// and reports whether it has. If not, nobody will come to share it. The root package sets it.
+var Expel func(hold any) bool

@@ -1,0 +1,16 @@
+package redlatch
+
+import (
+	"context"
+
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/seam"
+)
+
+func init() {
+	seam.Expel = func(hold any) bool {
+		s := hold.(*Hold).state
+		call := s.client.engine.NewCall()
+		return s.await(context.Background(), call, core.Expel{Waiter: &call.Waiter, Hold: &s.core}) == nil
+	}
+}

@@ -1,0 +1,113 @@
+package engine_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/locktest"
+	"github.com/redlatch/redlatch/internal/testbed"
+)
+
+// These tests count the commands that the server runs, script calls and what is inside them alike.
+
+func TestLoneCycleTakesFewCommands(t *testing.T) {
+	w := newWorld(t)
+	for _, test := range []struct {
+		what string
+		lock redlatch.Locker
+		most int
+	}{
+		{"mutex", w.b.Mutex("m"), 8},
+		{"fenced mutex", w.b.Mutex("f", redlatch.Fenced()), 12},
+		{"writer", w.b.RWMutex("w").Writer(), 10},
+		{"reader", w.b.RWMutex("r").Reader(), 12},
+		{"semaphore", w.b.Semaphore("s", 4), 14},
+	} {
+		cycle := func() { locktest.Must(t, test.lock.Do(t.Context(), nothing)) }
+		cycle() // The first of each mode also tries the commands that it needs.
+		// A hold that lasts longer than 2 ms also looks for waiters.
+		w.until(fmt.Sprintf("a cycle of the %s with at most %d commands", test.what, test.most), func() bool {
+			counts := w.commands(cycle)
+			atMost(t, "the number for any "+test.what+", less INFO,", counts["all"]-counts["info"], test.most)
+			return counts["all"] <= test.most
+		})
+	}
+}
+
+// waits returns an option, and a channel that gets a value for each call that has to wait.
+func waits(room int) (redlatch.ClientOption, <-chan struct{}) {
+	waiting := make(chan struct{}, room)
+	return redlatch.WithObserver(redlatch.ObserverFunc(func(_ context.Context, e redlatch.Event) {
+		if e.Type == redlatch.EventWait {
+			waiting <- struct{}{}
+		}
+	})), waiting
+}
+
+func TestHandOverBetweenClientsTakesFewCommands(t *testing.T) {
+	for most, opts := range map[int][]redlatch.Option{18: nil, 21: {redlatch.Fenced()}} {
+		t.Run(fmt.Sprint(most), func(t *testing.T) {
+			w := newWorld(t)
+			observer, waiting := waits(1)
+			clients := []*redlatch.Client{locktest.New(t, w.Client(), observer), locktest.New(t, w.Client(), observer)}
+			h := locktest.Lock(t, t.Context(), clients[1].Mutex(name, opts...))
+			// The first rounds subscribe, and a slow one has a heartbeat in it.
+			least := math.MaxInt
+			for round := 0; round < 20 || least > most && round < 500; round++ {
+				least = min(least, w.commands(func() {
+					next := locktest.Go(t.Context(), clients[round%2].Mutex(name, opts...))
+					locktest.Receive(t, waiting)
+					locktest.Must(t, h.Unlock())
+					h = locktest.Granted(t, next)
+				})["all"])
+			}
+			atMost(t, "the number of commands", least, most)
+		})
+	}
+}
+
+// idleCost returns the commands of the first two heartbeats in which none of so many waiters asks.
+func (w *world) idleCost(waiters int) (counts map[string]int) {
+	w.t.Helper()
+	testbed.Eventually(w.t, time.Minute, "two heartbeats with no ask", func() bool {
+		w.commands(func() {})
+		w.until("two heartbeats", func() bool {
+			counts = w.commandsSoFar()
+			return counts["hset"] >= 2*waiters
+		})
+		return counts["zadd"] == 0
+	})
+	return counts
+}
+
+func TestIdleFairWaitersShareAHeartbeat(t *testing.T) {
+	const chunk = 256
+	for _, waiters := range []int{100, 10_000} {
+		t.Run(fmt.Sprint(waiters), func(t *testing.T) {
+			w := newWorld(t)
+			locktest.Lock(t, t.Context(), w.a.Mutex(name, redlatch.Lease(time.Hour)))
+			for range waiters {
+				locktest.Go(t.Context(), w.b.Mutex(name, redlatch.Fair()))
+			}
+			counts := w.idleCost(waiters)
+			beats := (counts["hset"] + waiters - 1) / waiters
+			atMost(t, "the number of scripts", counts["evalsha"], (beats+1)*((waiters+chunk-1)/chunk))
+		})
+	}
+}
+
+func TestIdleNameCostsAboutFourCommandsAHeartbeat(t *testing.T) {
+	const names = 200
+	w := newWorld(t)
+	locktest.Lock(t, t.Context(), redlatch.All(mutexes(w.a, names)...), redlatch.Lease(time.Hour))
+	for _, m := range mutexes(w.b, names) {
+		locktest.Go(t.Context(), m)
+	}
+	counts := w.idleCost(names)
+	// A batch adds a script call, TIME and INFO, and how the heartbeats fall into batches is chance.
+	atMost(t, "the number of commands", counts["all"]-counts["evalsha"]-counts["time"]-counts["info"]-counts["ping"], 4*counts["hset"])
+}
