@@ -8,6 +8,8 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -18,7 +20,7 @@ import (
 
 // fake runs a job on a lock that needs no server.
 func fake(k kind, duration time.Duration, lock func(ctx context.Context, name string, read bool) (func() error, error)) tally {
-	w := workload{kind: k, clients: 1, goroutines: 4, oneName: true, section: time.Millisecond}
+	w := workload{kind: k, clients: 1, goroutines: 2 * permits, names: 1, section: time.Millisecond, writeEvery: 10}
 	j := job{workload: w, name: "x", duration: duration, begin: func() {}, end: func() {}}
 	return runWorkers(j, []client{{lock: lock, shares: true}})
 }
@@ -27,7 +29,7 @@ func nothing() error { return nil }
 
 func TestALockThatExcludesNobodyIsCaught(t *testing.T) {
 	t.Parallel()
-	for _, k := range []kind{plain, readWrite} {
+	for _, k := range []kind{plain, readWrite, semaphore} {
 		got := fake(k, time.Second, func(context.Context, string, bool) (func() error, error) { return nothing, nil })
 		if faults([]heat{{entries: []*entry{{overlaps: got.overlaps}}}}) == nil {
 			t.Errorf("%s: no fault, with %d overlaps", k, got.overlaps)
@@ -57,7 +59,7 @@ func TestReadersTogetherAreNoOverlap(t *testing.T) {
 func TestAWaitThatNeverEndsCounts(t *testing.T) {
 	t.Parallel()
 	got := fake(plain, time.Second, func(ctx context.Context, name string, _ bool) (func() error, error) {
-		if name == "x" {
+		if name == "x:0" {
 			<-ctx.Done()
 		}
 		return nothing, ctx.Err()
@@ -75,6 +77,18 @@ func TestAHungLockDoesNotHangTheRun(t *testing.T) {
 	})
 	if !errors.Is(got.failure, errHung) {
 		t.Errorf("failure = %v, want %v", got.failure, errHung)
+	}
+}
+
+func TestNamesAreChosenByZipfsLaw(t *testing.T) {
+	t.Parallel()
+	// By that law each tenfold range of ranks is chosen equally often.
+	var byDigits [6]int
+	for range 40_000 {
+		byDigits[len(strconv.Itoa(workload{names: 9999}.pick()+1))]++
+	}
+	if slices.Min(byDigits[1:5]) < 9000 || byDigits[5] > 0 {
+		t.Errorf("ranks by their number of digits: %v", byDigits)
 	}
 }
 
@@ -100,13 +114,13 @@ func TestRatioIsToTheBestPeersMedian(t *testing.T) {
 		}
 		return e
 	}
-	entries := []*entry{runs(ours, defaults, 9000, 3000, 1), runs("a", defaults, 1, 99999, 2), runs("a", tuned, 1000, 2000, 1500)}
-	w := workload{title: "w", kind: plain, targets: targets(2, 2.1)}
+	entries := []*entry{runs(ours, defaults, 9000, 3000, 1), runs("a", defaults, 1, 99999, 2), runs("a", tuned, 1000, 2000, 1500), runs("redisson", tuned, 700)}
+	w := workload{title: "w", kind: plain}
 	var out bytes.Buffer
 	printRatios(&out, []heat{{w, links[0], entries}, {w, links[1], entries}})
 	for _, want := range []string{
-		"| w | loopback | 3,000 | a, tuned | 1,500 | 2.00× | ≥ 2×: met |",
-		"| w | 1 ms added | 3,000 | a, tuned | 1,500 | 2.00× | ≥ 2.1×: **missed** |",
+		"| w | loopback | 3,000 | a, tuned: 1,500 | 2.00× | 700 |",
+		"| w | 1 ms added | 3,000 | a, tuned: 1,500 | 2.00× | 700 |",
 	} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no row %q in:\n%s", want, &out)
@@ -136,11 +150,11 @@ func TestMeterCountsRoundTripsAndCommands(t *testing.T) {
 
 func TestARunPrintsTablesAndDrawsTheChart(t *testing.T) {
 	t.Parallel()
-	c := config{workloads: "solo,readwrite,quorum", links: "1ms", rounds: 1, duration: 20 * time.Millisecond,
+	c := config{workloads: "solo,semaphore,quorum", links: "1ms", rounds: 1, duration: 20 * time.Millisecond,
 		retry: time.Millisecond, lease: time.Second, svg: filepath.Join(t.TempDir(), "chart.svg")}
 	var out bytes.Buffer
 	c.run(t.Context(), t, &out)
-	for _, want := range []string{"| rueidislock, tuned |", "| redislock, defaults (plain lock) |", "| quorum of three, one name, 8 × 8 | 1 ms added |"} {
+	for _, want := range []string{"| rueidislock, tuned |", "| redislock, defaults (plain lock) |", "| mutex, 8 × 8, on a quorum of three | 1 ms added |"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &out)
 		}

@@ -21,7 +21,7 @@ const (
 	titleHeight = 34
 )
 
-// chart draws the workloads that have targets as SVG: a group of bars for each,
+// chart draws some of the workloads as SVG: a group of bars for each,
 // a column for each link, and a bar for each library at its fastest setting.
 func chart(heats []heat) []byte {
 	var titles, columns, libraries []string
@@ -31,7 +31,7 @@ func chart(heats []heat) []byte {
 		}
 		return slices.Index(*list, s)
 	}
-	heats = slices.DeleteFunc(slices.Clone(heats), func(h heat) bool { return h.workload.targets == nil })
+	heats = slices.DeleteFunc(slices.Clone(heats), func(h heat) bool { return !slices.Contains(charted, h.workload.id) })
 	for _, h := range heats {
 		for _, e := range h.entries {
 			place(&libraries, e.library)

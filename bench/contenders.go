@@ -41,13 +41,14 @@ func (c contender) id() string { return c.library + "/" + c.setting }
 // label names the contender, and says so if it lacks the workload's kind of lock.
 func (c contender) label(w workload) string {
 	label := c.library + ", " + c.setting
-	if w.kind != plain && !slices.Contains(c.kinds, w.kind) {
+	// Every peer's plain lock has a fixed lease, or can be given one.
+	if w.kind != plain && w.kind != leased && !slices.Contains(c.kinds, w.kind) {
 		label += " (plain lock)"
 	}
 	return label
 }
 
-var everyKind = []kind{fenced, fair, readWrite}
+var everyKind = []kind{fenced, fair, leased, capped, readWrite, semaphore}
 
 // A jitter is a pause of random length with this mean.
 type jitter time.Duration
@@ -88,7 +89,7 @@ func goContenders(retry time.Duration) []contender {
 // A client is what one process would have: its own connections and state.
 type client struct {
 	lock   func(ctx context.Context, name string, read bool) (unlock func() error, err error)
-	shares bool // lock lets readers in together
+	shares bool // lock lets readers, and those with permits, in together
 	close  func()
 }
 
@@ -106,13 +107,17 @@ func openRedlatch(j job) (client, error) {
 		nodes.close()
 		return client{}, err
 	}
-	opts := map[kind][]redlatch.Option{fenced: {redlatch.Fenced()}, fair: {redlatch.Fair()}}[j.kind]
+	opts := map[kind][]redlatch.Option{
+		fenced: {redlatch.Fenced()}, fair: {redlatch.Fair()}, leased: {redlatch.Lease(30 * time.Second)}, capped: {redlatch.MaxHold(time.Minute)},
+	}[j.kind]
 	locker := func(name string, read bool) redlatch.Locker {
 		switch {
 		case read:
 			return locks.RWMutex(name).Reader()
 		case j.kind == readWrite:
 			return locks.RWMutex(name).Writer()
+		case j.kind == semaphore:
+			return locks.Semaphore(name, permits)
 		}
 		return locks.Mutex(name, opts...)
 	}

@@ -88,7 +88,6 @@ func (c config) run(ctx context.Context, t testbed.TB, out io.Writer) {
 		}
 	}
 	printRatios(out, heats)
-	printFairness(out, heats)
 	must(t, faults(heats))
 	if c.svg != "" {
 		must(t, os.WriteFile(c.svg, chart(heats), 0o644))
@@ -138,11 +137,7 @@ func faults(heats []heat) error {
 // workloadNames gives each workload, and then each scale test, its group and its id.
 func workloadNames() (names [][]string) {
 	for _, w := range workloads {
-		group := "targets"
-		if w.targets == nil {
-			group = "others"
-		}
-		names = append(names, []string{group, w.id})
+		names = append(names, []string{"throughput", w.id})
 	}
 	for _, test := range scaleTests {
 		names = append(names, []string{"scale", test.id})

@@ -42,7 +42,7 @@ func redissonContenders(vm *jvm) []contender {
 	var contenders []contender
 	for _, setting := range []string{defaults, tuned} {
 		contenders = append(contenders, contender{
-			library: "redisson", setting: setting, kinds: everyKind, hasQuorum: true,
+			library: "redisson", setting: setting, kinds: []kind{fenced, fair, readWrite, semaphore}, hasQuorum: true,
 			run:     func(j job) (tally, error) { return vm.run(setting, j) },
 			prepare: func(j job) error { return vm.prepare(setting, j) },
 		})
@@ -57,12 +57,13 @@ func (vm *jvm) prepare(setting string, j job) error {
 	if len(vm.warm) == 0 {
 		// What every job uses, at the highest rate of calls.
 		busy := j
-		busy.clients, busy.goroutines, busy.oneName, busy.section, busy.duration = 1, 64, false, 0, 30*j.duration
+		busy.clients, busy.goroutines, busy.names, busy.section, busy.duration = 1, 64, 0, 0, 30*j.duration
+		busy.kind = plain
 		if _, err := vm.run(setting, busy); err != nil {
 			return err
 		}
 	}
-	if path := fmt.Sprint(j.topology, j.kind, j.oneName); !vm.warm[path] {
+	if path := fmt.Sprint(j.topology, j.kind, j.names); !vm.warm[path] {
 		vm.warm[path] = true
 		j.duration *= 8
 	}
@@ -77,7 +78,7 @@ func (vm *jvm) run(setting string, j job) (t tally, err error) {
 		routes = append(routes, addr+"="+j.site.route[addr])
 	}
 	if _, err := fmt.Fprintln(vm.in, setting, j.topology, strings.Join(routes, ","), j.kind, j.clients, j.goroutines,
-		j.oneName, j.name, writeEvery, int64(j.section), int64(j.warmUp), int64(j.duration), int64(grace)); err != nil {
+		j.names, j.name, j.writeEvery, permits, int64(j.section), int64(j.warmUp), int64(j.duration), int64(grace)); err != nil {
 		return t, err
 	}
 	for {

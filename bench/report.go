@@ -38,44 +38,22 @@ func printHeat(out io.Writer, h heat) {
 	}
 }
 
+// printRatios prints the table of docs/performance.md.
 func printRatios(out io.Writer, heats []heat) {
-	rows := [][]string{{"Workload", "Link", "redlatch, cycles/s", "Best peer", "Its cycles/s", "Ratio", "Target"}}
+	rows := [][]string{{"Workload", "Link", "Cycles/s", "Best peer", "Ratio", "Redisson", "Wait: p99", "Jain", "Redis CPU", "Commands"}}
 	for _, h := range heats {
-		us, peer := h.best(ours), h.bestPeer()
+		us, peer, redisson := h.best(ours), h.bestPeer(), "–"
 		if us == nil || peer == nil {
 			continue
 		}
-		ratio, target := us.median().rate/peer.median().rate, "none"
-		if least, ok := h.workload.targets[h.link.id]; ok {
-			target = fmt.Sprintf("≥ %g×: %s", least, verdict(ratio >= least))
+		if e := h.best("redisson"); e != nil {
+			redisson = count(e.median().rate)
 		}
-		rows = append(rows, []string{h.workload.title, h.link.title, count(us.median().rate),
-			peer.label(h.workload), count(peer.median().rate), fmt.Sprintf("%.2f×", ratio), target})
+		s := us.median()
+		rows = append(rows, []string{h.workload.title, h.link.title, count(s.rate), peer.label(h.workload) + ": " + count(peer.median().rate),
+			fmt.Sprintf("%.2f×", s.rate/peer.median().rate), redisson, span(s.p99), fmt.Sprintf("%.2f", s.jain), span(s.cpu), fmt.Sprintf("%.2f", s.commands)})
 	}
 	printTable(out, "Ratio to the best peer", rows)
-}
-
-func printFairness(out io.Writer, heats []heat) {
-	rows := [][]string{{"Workload", "Link", "Jain", fmt.Sprintf("≥ %g", leastJain),
-		"Longest wait", "redsync's, at its fastest setting", "Share", fmt.Sprintf("< %g", mostWaitShare)}}
-	for _, h := range heats {
-		us, peer := h.best(ours), h.best("redsync")
-		if us == nil || peer == nil || !h.workload.oneName || h.workload.targets == nil {
-			continue
-		}
-		s, theirs := us.median(), peer.median().longest
-		share := s.longest.Seconds() / theirs.Seconds()
-		rows = append(rows, []string{h.workload.title, h.link.title, fmt.Sprintf("%.3f", s.jain), verdict(s.jain >= leastJain),
-			span(s.longest), span(theirs) + " (" + peer.setting + ")", fmt.Sprintf("%.3f", share), verdict(share < mostWaitShare)})
-	}
-	printTable(out, "Fairness on one name", rows)
-}
-
-func verdict(met bool) string {
-	if met {
-		return "met"
-	}
-	return "**missed**"
 }
 
 // count rounds n to a whole number and puts commas in it.

@@ -56,6 +56,7 @@ type race struct {
 	job
 	ctx      context.Context // ends with the window
 	epoch    time.Time
+	rooms    []room       // one for each of the names
 	opened   atomic.Int64 // since epoch; 0 until the window opens
 	closed   atomic.Int64
 	overlaps atomic.Int64
@@ -66,8 +67,7 @@ type worker struct {
 	*race
 	client client
 	index  int
-	name   string
-	room   *room
+	own    room
 
 	mu     sync.Mutex // a hung worker may wake while its figures are read
 	cycles int
@@ -77,18 +77,17 @@ type worker struct {
 func runWorkers(j job, clients []client) tally {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	r := &race{job: j, ctx: ctx, epoch: time.Now()}
+	r := &race{job: j, ctx: ctx, epoch: time.Now(), rooms: make([]room, j.names)}
+	for i := range r.rooms {
+		r.rooms[i].name = fmt.Sprintf("%s:%d", j.name, i)
+	}
 
 	var ready, done sync.WaitGroup
 	start := make(chan struct{})
 	workers := make([]*worker, j.workers())
-	shared := new(room)
 	for i := range workers {
-		w := &worker{race: r, client: clients[i%len(clients)], index: i, name: j.name, room: shared}
-		own := fmt.Sprintf("%s:%d", j.name, i)
-		if !j.oneName {
-			w.name, w.room = own, new(room)
-		}
+		w := &worker{race: r, client: clients[i%len(clients)], index: i}
+		w.own.name = fmt.Sprintf("%s:%d", j.name, i)
 		workers[i] = w
 		ready.Add(1)
 		done.Go(func() {
@@ -96,7 +95,7 @@ func runWorkers(j job, clients []client) tally {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			// One cycle out of the others' way opens connections and loads scripts.
-			unlock, err := w.client.lock(ctx, own+":first", false)
+			unlock, err := w.client.lock(ctx, w.own.name+":first", false)
 			if err == nil {
 				err = unlock()
 			}
@@ -155,13 +154,22 @@ func (r *race) await(workers *sync.WaitGroup) {
 
 func (w *worker) work(ctx context.Context) {
 	for n := w.index; ctx.Err() == nil; n++ {
-		read := w.kind == readWrite && w.client.shares && n%writeEvery != 0
+		read := w.kind == readWrite && w.client.shares && n%w.writeEvery != 0
+		room, weight := &w.own, int64(whole)
+		if w.names > 0 {
+			room = &w.rooms[w.pick()]
+		}
+		if read {
+			weight = 1
+		} else if w.kind == semaphore && w.client.shares {
+			weight /= permits
+		}
 		asked := w.now()
-		unlock, err := w.client.lock(ctx, w.name, read)
+		unlock, err := w.client.lock(ctx, room.name, read)
 		w.record(asked, w.now(), err == nil)
 		if err == nil {
 			// rueidislock lets go when ctx ends, even under running work.
-			if !w.room.visit(read, w.section) && w.ctx.Err() == nil {
+			if !room.visit(weight, w.section) && w.ctx.Err() == nil {
 				w.overlaps.Add(1)
 			}
 			err = unlock()
@@ -187,15 +195,16 @@ func (w *worker) record(asked, answered time.Duration, granted bool) {
 }
 
 // A room is what a lock guards. It counts who is inside.
-type room struct{ inside atomic.Int64 }
+type room struct {
+	name   string
+	inside atomic.Int64
+}
 
-// visit stays for d, and reports whether it found no conflicting visitor.
-func (r *room) visit(read bool, d time.Duration) bool {
-	const writer = 1 << 32
-	weight := int64(writer)
-	if read {
-		weight = 1
-	}
+// whole is the weight of a visitor who must be alone.
+const whole = 1 << 32
+
+// visit stays for d, and reports whether it found room.
+func (r *room) visit(weight int64, d time.Duration) bool {
 	inside := r.inside.Add(weight)
 	defer r.inside.Add(-weight)
 	if d >= time.Millisecond {
@@ -205,5 +214,5 @@ func (r *room) visit(read bool, d time.Duration) bool {
 		for start := time.Now(); time.Since(start) < d; {
 		}
 	}
-	return inside <= writer
+	return inside <= whole
 }

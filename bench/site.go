@@ -27,6 +27,8 @@ func startSite(t testbed.TB, topo topology, l link) *site {
 	switch topo {
 	case standalone:
 		s.servers = append(s.servers, testbed.Start(t))
+	case replicated:
+		s.servers = append(s.servers, testbed.StartReplicated(t).Primary)
 	case quorum:
 		s.servers = append(s.servers, testbed.Start(t), testbed.Start(t), testbed.Start(t))
 	case cluster:

@@ -8,11 +8,15 @@ import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.IntStream;
 import org.redisson.api.RLock;
+import org.redisson.api.RPermitExpirableSemaphore;
+import org.redisson.api.RSemaphore;
 import org.redisson.config.Config;
 
 /**
@@ -24,12 +28,12 @@ import org.redisson.config.Config;
  */
 public final class Bench {
     private record Job(boolean tuned, String topology, String servers, String kind, int clients, int threads,
-            boolean oneName, String name, int writeEvery, long section, long warmUp, long duration, long grace) {
+            int names, String name, int writeEvery, int permits, long section, long warmUp, long duration, long grace) {
         static Job parse(String line) {
             String[] f = line.split(" ");
             return new Job(f[0].equals("tuned"), f[1], f[2], f[3], Integer.parseInt(f[4]), Integer.parseInt(f[5]),
-                    Boolean.parseBoolean(f[6]), f[7], Integer.parseInt(f[8]), Long.parseLong(f[9]),
-                    Long.parseLong(f[10]), Long.parseLong(f[11]), Long.parseLong(f[12]));
+                    Integer.parseInt(f[6]), f[7], Integer.parseInt(f[8]), Integer.parseInt(f[9]),
+                    Long.parseLong(f[10]), Long.parseLong(f[11]), Long.parseLong(f[12]), Long.parseLong(f[13]));
         }
 
         void tune(Config config) {
@@ -46,6 +50,7 @@ public final class Bench {
     private static final long WRITER = 1L << 32;
 
     private final Job job;
+    private final AtomicLongArray rooms;
     private final long epoch = System.nanoTime();
     private final AtomicLong overlaps = new AtomicLong();
     private final AtomicReference<String> failure = new AtomicReference<>();
@@ -54,6 +59,7 @@ public final class Bench {
 
     private Bench(Job job) {
         this.job = job;
+        this.rooms = new AtomicLongArray(Math.max(job.names, job.clients * job.threads));
     }
 
     public static void main(String[] args) {
@@ -84,9 +90,8 @@ public final class Bench {
         CountDownLatch ready = new CountDownLatch(count);
         ExecutorService threads = Executors.newFixedThreadPool(count);
         List<Worker> workers = new ArrayList<>();
-        AtomicLong shared = new AtomicLong();
         for (int i = 0; i < count; i++) {
-            Worker worker = new Worker(sites.get(i % sites.size()), i, job.oneName ? shared : new AtomicLong());
+            Worker worker = new Worker(sites.get(i % sites.size()), i);
             workers.add(worker);
             threads.execute(() -> worker.work(ready));
         }
@@ -122,25 +127,25 @@ public final class Bench {
     private final class Worker {
         private final Site site;
         private final int index;
-        private final AtomicLong inside;
         private final List<Long> waits = new ArrayList<>();
         private int cycles;
 
-        Worker(Site site, int index, AtomicLong inside) {
+        Worker(Site site, int index) {
             this.site = site;
             this.index = index;
-            this.inside = inside;
         }
 
         void work(CountDownLatch ready) {
-            String own = job.name + ":" + index;
             try {
-                RLock first = lock(own + ":first", false);
-                first.unlock();
+                if (job.kind.equals("semaphore")) {
+                    setPermits(job.name + ":0");
+                    setPermits(job.name + ":" + index + ":first");
+                }
+                lock(job.name + ":" + index + ":first", false).run();
                 ready.countDown();
                 ready.await();
                 for (int n = index; closed == Long.MAX_VALUE; n++) {
-                    cycle(job.oneName ? job.name : own, job.kind.equals("readwrite") && n % job.writeEvery != 0);
+                    cycle(job.names > 0 ? pick() : index, job.kind.equals("readwrite") && n % job.writeEvery != 0);
                 }
             } catch (InterruptedException | RuntimeException e) {
                 if (closed == Long.MAX_VALUE) {
@@ -149,32 +154,58 @@ public final class Bench {
             }
         }
 
-        private void cycle(String name, boolean read) throws InterruptedException {
+        private int pick() {
+            return Math.min((int) Math.pow(job.names + 1, ThreadLocalRandom.current().nextDouble()), job.names) - 1;
+        }
+
+        private void cycle(int room, boolean read) throws InterruptedException {
             long asked = now();
-            RLock lock = null;
+            Runnable unlock = null;
             try {
-                lock = lock(name, read);
+                unlock = lock(job.name + ":" + room, read);
             } finally {
-                record(asked, now(), lock != null);
+                record(asked, now(), unlock != null);
             }
             try {
-                visit(read);
+                visit(room, read ? 1 : job.kind.equals("semaphore") ? WRITER / job.permits : WRITER);
             } finally {
-                lock.unlock();
+                unlock.run();
             }
         }
 
-        private RLock lock(String name, boolean read) throws InterruptedException {
-            String kind = job.kind.equals("readwrite") ? (read ? "read" : "write") : job.kind;
+        /** The tuned semaphore is the one whose permits have no lease. */
+        private void setPermits(String name) {
+            if (job.tuned) {
+                site.client().getSemaphore(name).trySetPermits(job.permits);
+            } else {
+                site.client().getPermitExpirableSemaphore(name).trySetPermits(job.permits);
+            }
+        }
+
+        /** Returns what unlocks it. */
+        private Runnable lock(String name, boolean read) throws InterruptedException {
+            if (job.kind.equals("semaphore") && job.tuned) {
+                RSemaphore semaphore = site.client().getSemaphore(name);
+                semaphore.acquire();
+                return semaphore::release;
+            } else if (job.kind.equals("semaphore")) {
+                RPermitExpirableSemaphore semaphore = site.client().getPermitExpirableSemaphore(name);
+                String permit = semaphore.acquire(30, TimeUnit.SECONDS);
+                return () -> semaphore.release(permit);
+            }
+            String kind = switch (job.kind) {
+                case "readwrite" -> read ? "read" : "write";
+                case "lease", "maxhold" -> "lock";
+                default -> job.kind;
+            };
             RLock lock = site.lock(job.topology.equals("quorum") ? "red" : kind, name);
             // A fixed lease spares it the watchdog, and -1 asks for that.
-            lock.lockInterruptibly(job.tuned ? 30 : -1, TimeUnit.SECONDS);
-            return lock;
+            lock.lockInterruptibly(job.tuned || job.kind.equals("lease") ? 30 : -1, TimeUnit.SECONDS);
+            return lock::unlock;
         }
 
-        private void visit(boolean read) throws InterruptedException {
-            long weight = read ? 1 : WRITER;
-            if (inside.addAndGet(weight) > WRITER) {
+        private void visit(int room, long weight) throws InterruptedException {
+            if (rooms.addAndGet(room, weight) > WRITER) {
                 overlaps.incrementAndGet();
             }
             try {
@@ -186,7 +217,7 @@ public final class Bench {
                     }
                 }
             } finally {
-                inside.addAndGet(-weight);
+                rooms.addAndGet(room, -weight);
             }
         }
 

@@ -15,7 +15,7 @@ import org.redisson.misc.RedisURI;
 /** What one Java process would have: a client for a server or a cluster, or one for each node of a quorum. */
 record Site(List<RedissonClient> nodes) {
     /**
-     * @param topology standalone, quorum or cluster
+     * @param topology standalone, replicated, quorum or cluster
      * @param servers comma-separated host:port, each with an optional =host:port to reach it by
      */
     static Site connect(String topology, String servers, Consumer<Config> tune) {
