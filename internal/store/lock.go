@@ -55,6 +55,7 @@ type Owner struct {
 type Trail struct {
 	Left     atomic.Uint64 // an ask has left, or is about to
 	Reached  atomic.Uint64 // an ask may have run
+	Refused  atomic.Uint64 // the last ask was answered, and has changed nothing
 	Released atomic.Bool
 	NoNotify atomic.Bool // it was released without waking anybody
 }

@@ -57,6 +57,7 @@ func (c *call) Withdrawn() bool { return c.op.verb != verbRelease && c.op.owner.
 // release does it the other way round. So either the ask stays, or the release is sent.
 func (c *call) Leaving() bool {
 	if c.op.grants() && !c.Withdrawn() {
+		c.op.owner.Trail.Refused.And(^c.store.bit)
 		c.op.owner.Trail.Left.Or(c.store.bit)
 	}
 	return !c.Withdrawn()
@@ -72,6 +73,8 @@ func (c *call) Finish(result batch.Result) {
 	declined := c.op.lone && r.Outcome == store.NotHeld && r.number < 0
 	if turnedAway := declined || r.Outcome == store.Busy && c.op.flags&queues == 0; result.Copies > 1 || result.Copies == 1 && !turnedAway {
 		c.Late()
+	} else if turnedAway && c.op.grants() {
+		c.op.owner.Trail.Refused.Or(c.store.bit)
 	}
 	if declined {
 		c.sendInFull(result.Copies)

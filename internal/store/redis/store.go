@@ -117,7 +117,9 @@ func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
 	trail := &r.Owner.Trail
 	trail.NoNotify.Store(r.NoNotify)
 	trail.Released.Store(true)
-	if !r.Foreign && trail.Left.Load()&s.bit == 0 {
+	// Most votes on a quorum are lost, and then only the nodes that agreed have anything to give back.
+	refused := r.NoNotify && !r.Held && trail.Refused.Load()&^trail.Reached.Load()&s.bit != 0
+	if !r.Foreign && (refused || trail.Left.Load()&s.bit == 0) {
 		s.router.Sched.Go(func() { done(store.ReleaseResult{Result: store.Result{Outcome: store.NotHeld}}) })
 		return
 	}
