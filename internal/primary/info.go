@@ -89,8 +89,14 @@ func (i Info) ReplicasUnknown() bool {
 
 // syncs is how often a replica has attached to this process, by the commandstats
 // section. A backup by redis-cli --rdb does not count, since it sends SYNC.
-func (i Info) syncs() int64 {
-	stats := i.Field("cmdstat_psync")
+func (i Info) syncs() int64 { return i.calls("psync") }
+
+// infos is how often this process has answered INFO, by the commandstats section.
+func (i Info) infos() int64 { return i.calls("info") }
+
+// calls is how often a command has succeeded.
+func (i Info) calls(command string) int64 {
+	stats := i.Field("cmdstat_" + command)
 	calls, _ := strconv.ParseInt(item(stats, "calls"), 10, 64)
 	failed, _ := strconv.ParseInt(item(stats, "failed_calls"), 10, 64)
 	return calls - failed

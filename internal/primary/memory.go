@@ -54,9 +54,21 @@ type Memory struct {
 type reign struct {
 	name, runID, mode string
 	replicated        bool
-	// earlierSyncs is how many of the replicas that have attached to the process may
-	// have done so before its promotion.
+	// earlierSyncs is how many of the replicas that have attached to the process are
+	// known to have done so before its promotion.
 	earlierSyncs int64
+	// counted is the latest count of those replicas that was read in this reign.
+	counted syncCount
+}
+
+// A syncCount is how often a replica had attached to a process at some moment.
+type syncCount struct {
+	syncs int64
+	// infos is how often the process had answered INFO by then. It puts counts in
+	// order, which their arrival on different connections does not.
+	infos int64
+	// online is how many replicas it had.
+	online int64
 }
 
 // Learn returns the facts that follow from info, which is one connection's answer
@@ -85,6 +97,12 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 	var loading int64
 	f.Online, loading = info.Replicas()
 	r.replicated = r.replicated || f.Online > 0
+	switch {
+	case asked&Commands != 0 && info.infos() >= r.counted.infos:
+		r.counted = syncCount{info.syncs(), info.infos(), f.Online}
+	case f.Online != r.counted.online:
+		f.Needs |= Commands // The count will be of use if this process is promoted again.
+	}
 
 	// A primary keeps its backlog for an hour after its last replica has left,
 	// which shows that replica to a client that never saw it. But a promotion, a
@@ -103,17 +121,19 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 // start afresh: it also takes a new replication id when it drops its backlog.
 func (m *Memory) meet(info Info, name, runID string) *reign {
 	r := &reign{name: name, runID: runID, mode: info.Mode()}
-	if promoted := strings.Trim(info.Field("master_replid2"), "0") != ""; promoted {
-		// The count covers the life of the process, which may have been a primary before.
-		_, loading := info.Replicas()
-		r.earlierSyncs = max(info.syncs()-loading, 0)
-	} else {
-		for _, last := range slices.Backward(m.oldest) {
-			if runID != "" && last.runID == runID {
-				r.replicated, r.earlierSyncs = last.replicated, last.earlierSyncs
-				break
-			}
+	promoted := strings.Trim(info.Field("master_replid2"), "0") != ""
+	for _, last := range slices.Backward(m.oldest) {
+		if runID == "" || last.runID != runID {
+			continue
 		}
+		if !promoted {
+			r.replicated, r.earlierSyncs = last.replicated, last.earlierSyncs
+		} else if last.counted.infos < info.infos() {
+			// The count covers the life of the process. A replica that was not counted in an
+			// earlier reign may have attached in this one, and have taken over since.
+			r.earlierSyncs = last.counted.syncs
+		}
+		break
 	}
 
 	if m.byName == nil {

@@ -13,6 +13,8 @@ const (
 	promoted = "master_replid2:abc " + backlog
 	oneSync  = "cmdstat_psync:calls=1,usec=5,failed_calls=0"
 	twoSyncs = "cmdstat_psync:calls=2,usec=5,failed_calls=0"
+	early    = "cmdstat_info:calls=3"
+	late     = "cmdstat_info:calls=9"
 )
 
 // answer is INFO from a primary, given its process, its replication id and more fields.
@@ -42,9 +44,12 @@ func TestWhetherAServerHasHadAReplica(t *testing.T) {
 		"seen, and the backlog has gone":   {[]Info{answer("p", "1", online), answer("p", "2", alone)}, true},
 		"unseen, and the backlog has gone": {[]Info{answer("p", "1", alone, backlog, oneSync), answer("p", "2", alone, oneSync)}, true},
 
-		"before its second promotion": {[]Info{answer("p", "1", online, oneSync), answer("p", "2", alone, promoted, twoSyncs)}, false},
-		"since its second promotion":  {[]Info{answer("p", "2", alone, promoted, oneSync), answer("p", "2", alone, promoted, twoSyncs)}, true},
-		"one was loading at first":    {[]Info{answer("p", "2", loading, promoted, oneSync), answer("p", "2", alone, promoted, oneSync)}, true},
+		"counted before its second promotion": {[]Info{answer("p", "1", online, oneSync, early), answer("p", "2", alone, promoted, oneSync, late)}, false},
+		"not counted before it":               {[]Info{answer("p", "1", online, oneSync, early), answer("p", "2", alone, promoted, twoSyncs, late)}, true},
+		"counted only in a later reign":       {[]Info{answer("p", "3", online, promoted, oneSync, late), answer("p", "2", alone, promoted, oneSync, early)}, true},
+		"before or since its promotion":       {[]Info{answer("p", "2", alone, promoted, oneSync)}, true},
+		"since its promotion":                 {[]Info{answer("p", "2", alone, promoted), answer("p", "2", alone, promoted, oneSync)}, true},
+		"one was loading at first":            {[]Info{answer("p", "2", loading, promoted, oneSync), answer("p", "2", alone, promoted, oneSync)}, true},
 
 		"no process id":     {[]Info{answer("", "1", online), answer("", "2", alone), answer("", "1", alone)}, true},
 		"no replication id": {[]Info{answer("p", "", online), answer("q", "", alone), answer("p", "", alone)}, true},
@@ -77,6 +82,20 @@ func TestReplicationSectionAloneServesOnlyAServerThatIsKnown(t *testing.T) {
 	}
 	if facts, established := m.Learn(short+backlog, Replication); established || facts.Needs != Replication|Commands {
 		t.Fatalf("a new backlog gave %+v, %v", facts, established)
+	}
+}
+
+func TestReplicasAreCountedAgainWhenOneAttaches(t *testing.T) {
+	var m Memory
+	m.Learn(answer("p", "1", alone, early), AllSections)
+	if facts, _ := m.Learn(answer("p", "1", online), Replication); facts.Needs != Replication|Commands {
+		t.Fatalf("a new replica gave %+v", facts)
+	}
+	if facts, _ := m.Learn(answer("p", "1", online, oneSync, early), Replication|Commands); facts.Needs != Replication {
+		t.Fatalf("a replica that is counted gave %+v", facts)
+	}
+	if facts, _ := m.Learn(answer("p", "2", alone, promoted, oneSync, late), AllSections); facts.Replicated {
+		t.Fatalf("the next promotion gave %+v", facts)
 	}
 }
 

@@ -38,7 +38,7 @@ type server struct {
 	reign, formerReign string
 	isReplica          bool
 	replica            *server
-	attachments        int
+	attachments, infos int
 	log                []change // what the replica does not have yet
 	offset, acked      int
 	stalled            bool // the replica is getting nothing
@@ -96,7 +96,8 @@ func (s *server) Info(section string) string {
 		uptime := (s.reading(s.loop.now) - s.startedAt) / time.Second
 		return fmt.Sprintf("redis_mode:standalone\r\nrun_id:%s\r\nuptime_in_seconds:%d\r\n", s.name, uptime)
 	case section == "commandstats":
-		return fmt.Sprintf("cmdstat_psync:calls=%d,failed_calls=0\r\n", s.attachments)
+		s.infos++
+		return fmt.Sprintf("cmdstat_psync:calls=%d,failed_calls=0\r\ncmdstat_info:calls=%d\r\n", s.attachments, s.infos)
 	case s.isReplica:
 		return "role:slave\r\nconnected_slaves:0\r\n"
 	}

@@ -112,13 +112,28 @@ func TestOldPrimaryIsNotBelievedWhereWAITIsRefused(t *testing.T) {
 	notReplicated(t, m)
 }
 
+func TestPromotedPrimaryWhoseOwnReplicaHasTakenOverIsNotBelieved(t *testing.T) {
+	t.Parallel()
+	r := replicated(t)
+	r.Promote()
+	r.Rejoin()
+	r.Link.Refuse()
+	r.Link.Cut()
+	r.Promote()
+	locktest.Lock(t, t.Context(), locktest.New(t, r.Replica.Client(), redlatch.WithReplicas(0, 0)).Mutex("job"))
+	notReplicated(t, locktest.New(t, r.Primary.Client()).Mutex("job"))
+}
+
+// To a client that has not met it before, such a server looks like that of the test above.
 func TestPrimaryThatIsPromotedASecondTimeNeedsNoAcknowledgement(t *testing.T) {
 	t.Parallel()
 	s := testbed.StartSentinel(t)
+	m := locktest.New(t, s.Primary.Client()).Mutex("x")
+	cycle(t, m)
 	s.Failover()
 	s.Primary.Kill()
 	locktest.Must(t, s.Replica.Admin().Do(t.Context(), "replicaof", "no", "one").Err())
-	cycle(t, locktest.New(t, s.Replica.Client()).Mutex("x"))
+	cycle(t, m)
 }
 
 func TestFirstCallToAnotherPrimaryWithReplicasIsAcknowledged(t *testing.T) {
