@@ -125,8 +125,7 @@ func (s step) win(a *acquisition, lease time.Duration, tokens store.Tokens) bool
 	s.keepListening(a)
 	crowded := a.refused && a.crowded
 	s.reset(a)
-	a.misses, a.last = 0, Taken()
-	a.last.Holder = g.owner.Name
+	a.misses, a.last = 0, g.inTheWay()
 	s.serve(a, g)
 
 	if a.want.Mode == store.Read {
@@ -166,10 +165,10 @@ func (s step) attemptAlone(w *Waiter, skipQueue bool) {
 func (s step) askForMorePermits(a *acquisition) {
 	const most = 15
 	for range min((a.want.Limit-s.permits)/a.want.Permits-1, most) {
-		if a.waiters.first() == a.waiters.last() {
+		if a.waiters.second() == nil {
 			return
 		}
-		s.attemptAlone(a.waiters.head.next.item, false)
+		s.attemptAlone(a.waiters.second(), false)
 	}
 }
 

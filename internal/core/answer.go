@@ -38,7 +38,7 @@ func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
 	if r.Outcome == store.Busy && !r.Repeated && !ask.Request.Queues && !s.config.Quorum && a.seq == 1 {
 		a.owner = nil // It was turned away, and has left nothing to withdraw.
 	}
-	if a.waits() && a.last.passing() && a.waiters.head.next != nil {
+	if a.waits() && a.last.passing() && a.waiters.second() != nil {
 		// Only the first waiter is past its limit. The others keep the place.
 		s.leave(w, a.last, false)
 		s.retry(a, r)

@@ -54,7 +54,7 @@ func (s step) newAsk(a *acquisition, state acquisitionState) *Ask {
 	} else if a.want.Fenced {
 		r.Fenced, r.Permanent = true, s.config.PermanentTokens
 		// A lone caller's token is the counter's value, as Redisson's is.
-		r.Block = a.style == sharedWait && (a.hasServed || first != a.waiters.last() || !s.grants.empty())
+		r.Block = a.style == sharedWait && (a.hasServed || a.waiters.second() != nil || !s.grants.empty())
 	}
 	if first.Limit != 0 && a.last.Reason == None {
 		// Under overload an ask that leaves too late to be heard is work for nothing. It has half

@@ -28,8 +28,8 @@
 //
 // The asks that only keep a place go as one [Heartbeat], whose answer counts for each.
 //
-// A quorum has no queue. Its acquisitions go from idle to delaying and voting, with a new
-// owner for each vote, and back to delaying when they lose.
+// A quorum has no queue. Its acquisitions go from idle to standing by or delaying, then to
+// voting, with a new owner for each vote, and back to delaying when they lose.
 //
 // A grant is one owner's time as a holder in Redis.
 //

@@ -113,11 +113,11 @@ func (s step) release(g *grant) *Release {
 		// A renewal may have got through without its answer.
 		RetryFor: max(g.deadline.Sub(s.now), s.config.WatchdogLease),
 	})
-	r.grant = g
-	for a := range s.shared.all() {
-		if a.state == standingBy {
-			s.alarms.Set(&a.alarm, a, int64(s.now))
-		}
+	if r.grant = g; s.config.Quorum {
+		// An ask that left with the release would always win. The answer says whether others wait.
+		s.endStandBy(s.now.Add(longestSpread))
+	} else {
+		s.endStandBy(s.now)
 	}
 	return r
 }

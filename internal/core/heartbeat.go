@@ -19,7 +19,7 @@ const (
 
 // nextBeat returns when sub's members next ask.
 func (s step) nextBeat(sub *Subscription) Instant {
-	if sub.nextBeat <= s.now || sub.members.first() == sub.members.last() {
+	if sub.nextBeat <= s.now || sub.members.second() == nil {
 		at := s.now.Add(beatEvery)
 		sub.nextBeat = at - at%beatGrid
 	}

@@ -29,6 +29,14 @@ func (l *list[T]) last() *T {
 	return l.head.prev.item
 }
 
+// second returns nil if the list has fewer than two items.
+func (l *list[T]) second() *T {
+	if l.head == nil || l.head.next == nil {
+		return nil
+	}
+	return l.head.next.item
+}
+
 // insert puts k before next, which is in the list.
 func (l *list[T]) insert(k *link[T], item *T, next *link[T]) {
 	*k = link[T]{prev: next.prev, next: next, item: item}

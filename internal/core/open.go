@@ -1,6 +1,10 @@
 package core
 
-import "github.com/redlatch/redlatch/internal/store"
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
 
 // This file says whom an open grant may serve with no call to Redis.
 
@@ -34,6 +38,35 @@ func (s step) serves(g *grant, want Want) bool {
 		return g.owner.Mode.ReadWrite() && g.lease == 0 && g.maxHold == 0
 	}
 	return want == g.want() && (!want.Fenced || g.Token < g.LastToken)
+}
+
+// standBy keeps a from asking if an open grant may serve its waiters, since the ask would only
+// have to be withdrawn. That lasts until overtime after the window, or until endStandBy.
+func (s step) standBy(a *acquisition, overtime time.Duration) bool {
+	g := s.grants.last()
+	if a.style != sharedWait || !s.serves(g, a.want) || !g.owner.Mode.Exclusive() {
+		return false
+	}
+	a.last = g.inTheWay()
+	s.block(a.waiters.first(), g.owner.Name)
+	s.askAt(a, standingBy, g.openUntil().Add(overtime))
+	return true
+}
+
+// endStandBy has those who stand by ask at the given time.
+func (s step) endStandBy(at Instant) {
+	for a := range s.shared.all() {
+		if a.state == standingBy {
+			s.askAt(a, standingBy, at)
+		}
+	}
+}
+
+// inTheWay is the Failure of one who waits for g.
+func (g *grant) inTheWay() Failure {
+	f := Taken()
+	f.Holder = g.owner.Name
+	return f
 }
 
 // startTree gives w, which is in no list, an outermost hold on g.

@@ -10,18 +10,11 @@ import (
 // asking again, and a release passes the lock to the first in that queue.
 type queueing struct{}
 
-// Waiters that an open grant may serve take no place yet, which would only have to be withdrawn.
-// If any are left when its window ends, their ask leaves with its release.
+// If any waiters are left when a grant that they stood by ends, their ask leaves with its release.
 func (m queueing) start(s step, a *acquisition) {
-	g := s.grants.last()
-	if a.style != sharedWait || !s.serves(g, a.want) || !g.owner.Mode.Exclusive() {
+	if !s.standBy(a, 0) {
 		m.ask(s, a)
-		return
 	}
-	a.last = Taken()
-	a.last.Holder = g.owner.Name
-	s.block(a.waiters.first(), g.owner.Name)
-	s.askAt(a, standingBy, g.openUntil())
 }
 
 func (queueing) ask(s step, a *acquisition) {

@@ -56,10 +56,13 @@ func (s step) abandonNested(w *Waiter, f Failure) {
 
 func (s step) onReleaseAnswered(release *Release, r store.ReleaseResult) {
 	switch {
-	case !r.Heard || release.grant == nil || s.closed:
-	case s.config.Quorum:
+	case release.grant == nil || s.closed:
+	case s.config.Quorum && r.Heard:
 		s.yieldFor(spread(s.now.Sub(release.sentAt)))
-	case release.Request.Brief:
+		s.endStandBy(s.now.Add(s.config.Jitter(s.yield.spread)))
+	case s.config.Quorum:
+		s.endStandBy(s.now)
+	case release.Request.Brief && r.Heard:
 		s.yieldFor(linger)
 	}
 	switch w := release.waiter; {

@@ -25,6 +25,9 @@ func (m votingMachine) start(s step, a *acquisition) {
 	if a.patience = patience; a.waits() {
 		a.patience = firstPatience
 	}
+	if s.standBy(a, handOverWindow) {
+		return
+	}
 	if s.yield == nil || !a.waits() || a.seq > 0 {
 		m.ask(s, a)
 		return
