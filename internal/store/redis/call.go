@@ -71,21 +71,32 @@ func (c *call) Finish(result batch.Result) {
 	r := decode(&c.op, result)
 	c.learn(r)
 	declined := c.op.lone && r.Outcome == store.NotHeld && r.number < 0
-	if turnedAway := declined || r.Outcome == store.Busy && c.op.flags&queues == 0; result.Copies > 1 || result.Copies == 1 && !turnedAway {
+	c.leaveTrail(result.Copies, declined || r.Outcome == store.Busy && c.op.flags&queues == 0)
+	if declined {
+		c.sendInFull(result.Copies)
+		c.settle()
+		return
+	}
+	if c.op.verb == verbRelease && r.Outcome == store.Unavailable {
+		c.retry()
+	}
+	if c.settle(); c.done != nil {
+		c.done(r)
+	}
+}
+
+// leaveTrail records what the call may have left. turnedAway is true if its last copy changed nothing.
+func (c *call) leaveTrail(copies int, turnedAway bool) {
+	if copies > 1 || copies == 1 && !turnedAway {
 		c.Late()
 	} else if turnedAway && c.op.grants() {
 		c.op.owner.Trail.Refused.Or(c.store.bit)
 	}
-	if declined {
-		c.sendInFull(result.Copies)
-	} else if c.op.verb == verbRelease && r.Outcome == store.Unavailable {
-		c.retry()
-	}
+}
+
+func (c *call) settle() {
 	if c.op.unsettles() {
 		c.store.unsettled.Add(-1)
-	}
-	if c.done != nil && !declined {
-		c.done(r)
 	}
 }
 
