@@ -23,6 +23,9 @@ type scaleTest struct {
 	measure   func(s scale, n int) (row []string)
 }
 
+// millionLease is how many times longer a million locks' lease is, so that two cores keep up with their renewals.
+const millionLease = 10
+
 var holdingColumns = []string{
 	"Lease", "Lost", "Goroutines added", "Heap each", "Redis CPU each, a lease", "Longest script", "Time to lock", "Time to unlock",
 }
@@ -32,7 +35,7 @@ var waitingColumns = []string{"Round trips/s", "Commands/s", "Redis CPU/s", "Sub
 var scaleTests = []scaleTest{
 	{"holds", "Locks held by one client for three leases", holdingColumns, []int{10_000, 100_000}, scale.holds},
 	{"million", "A million locks held by one client for three leases", holdingColumns, []int{1_000_000},
-		func(s scale, n int) []string { s.lease *= 4; return s.holds(n) }},
+		func(s scale, n int) []string { s.lease *= millionLease; return s.holds(n) }},
 	{"overload", "Goroutines that retry a wait of 10 ms, on names of their own",
 		[]string{"Grants/s without the limit", "With it", "Ratio", "Most heap", "A hold beside them"}, []int{2000}, scale.overload},
 	{"waiters", "Goroutines waiting on one name", waitingColumns, []int{1, 1000, 10_000},
@@ -47,7 +50,7 @@ func (test scaleTest) run(ctx context.Context, out io.Writer, lease time.Duratio
 	rows := [][]string{append([]string{"Number"}, test.header...)}
 	for _, n := range test.sizes {
 		err := inScope(func(t testbed.TB) {
-			ctx, cancel := context.WithTimeout(ctx, 6*lease+5*time.Minute)
+			ctx, cancel := context.WithTimeout(ctx, 4*millionLease*lease+5*time.Minute)
 			defer cancel()
 			s := scale{ctx, t, startSite(t, standalone, links[0]), lease}
 			rows = append(rows, append([]string{count(float64(n))}, test.measure(s, n)...))
