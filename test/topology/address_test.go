@@ -113,7 +113,6 @@ func TestOldPrimaryIsNotBelievedWhereWAITIsRefused(t *testing.T) {
 }
 
 func TestPromotedPrimaryWhoseOwnReplicaHasTakenOverIsNotBelieved(t *testing.T) {
-	t.Parallel()
 	r := replicated(t)
 	r.Promote()
 	r.Rejoin()
