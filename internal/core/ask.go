@@ -70,6 +70,15 @@ func (s step) askAt(a *acquisition, state acquisitionState, at Instant) {
 	s.alarms.Set(&a.alarm, a, int64(at))
 }
 
+// endStandBy has those who stand by ask at the given time.
+func (s step) endStandBy(at Instant) {
+	for a := range s.shared.all() {
+		if a.state == standingBy {
+			s.askAt(a, standingBy, at)
+		}
+	}
+}
+
 // noteRefusal takes in a busy answer, and returns how long to sleep if nothing wakes a.
 func (s step) noteRefusal(a *acquisition, r store.Refusal) time.Duration {
 	a.refused, a.crowded = true, !r.Own
@@ -111,6 +120,12 @@ func (s step) releaseOwner(a *acquisition, noNotify bool) *Release {
 	// An alarm may have had it ask earlier in this step, and releases are sent first.
 	s.out.Asks = slices.DeleteFunc(s.out.Asks, func(ask *Ask) bool { return ask.Request.Owner == owner })
 	return s.send(store.Release{Owner: owner, RetryFor: s.lease(a), NoNotify: noNotify})
+}
+
+func (s step) send(request store.Release) *Release {
+	r := &Release{Request: request, sentAt: s.now}
+	s.out.Releases = append(s.out.Releases, r)
+	return r
 }
 
 // reset makes a idle, with no owner and no memory of the last one's wait.

@@ -131,12 +131,6 @@ func (s step) brief(g *grant) bool {
 // uncontended reports whether there has been no sign of other clients lately.
 func (s step) uncontended() bool { return s.subscriptions.empty() && s.yield == nil }
 
-func (s step) send(request store.Release) *Release {
-	r := &Release{Request: request, sentAt: s.now}
-	s.out.Releases = append(s.out.Releases, r)
-	return r
-}
-
 // maxHoldEnd is when the outermost hold's MaxHold is over, or Never.
 func (g *grant) maxHoldEnd() Instant {
 	if g.maxHold == 0 {

@@ -53,15 +53,6 @@ func (s step) standBy(a *acquisition, overtime time.Duration) bool {
 	return true
 }
 
-// endStandBy has those who stand by ask at the given time.
-func (s step) endStandBy(at Instant) {
-	for a := range s.shared.all() {
-		if a.state == standingBy {
-			s.askAt(a, standingBy, at)
-		}
-	}
-}
-
 // inTheWay is the Failure of one who waits for g.
 func (g *grant) inTheWay() Failure {
 	f := Taken()
