@@ -3,7 +3,6 @@ package redlatch
 import (
 	"cmp"
 	"context"
-	"reflect"
 	"slices"
 )
 
@@ -13,12 +12,12 @@ import (
 //
 // A call's options apply to every member, except that [Wait] bounds the whole,
 // and a member's own Wait is ignored. [Fenced] belongs on the members, whose
-// tokens [Hold.Members] gives.
+// tokens [TokenOf] gives.
 func All(locks ...Locker) Locker {
 	a := &all{}
 	seen := make(map[lockID]*lock)
 	for _, l := range locks {
-		if v := reflect.ValueOf(l); l == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+		if isNil(l) {
 			return &all{err: invalid("All was given a nil Locker")}
 		}
 		parts, err := l.parts()

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,9 @@ type Client struct {
 	config
 	life context.Context // ends on Close
 	stop context.CancelFunc
+	// waits ends on Shutdown too.
+	waits     context.Context
+	stopWaits context.CancelFunc
 
 	clock  *sched.Real
 	engine *engine.Engine
@@ -54,7 +58,7 @@ func New(rdb redis.UniversalClient, opts ...ClientOption) (*Client, error) {
 
 // NewQuorum returns a Client whose locks are held on a majority of independent
 // servers, by the Redlock algorithm. It offers mutexes, read-write locks and
-// elections; semaphores, latches and [Fair] are [ErrInvalid].
+// elections. Semaphores, latches, [Once], [Fair] and [WithDeadlockDetection] are [ErrInvalid].
 func NewQuorum(nodes []redis.UniversalClient, opts ...ClientOption) (*Client, error) {
 	if len(nodes) == 0 || len(nodes) > quorum.MaxNodes {
 		return nil, invalid("a quorum needs 1 to %d nodes, not %d", quorum.MaxNodes, len(nodes))
@@ -72,8 +76,9 @@ func newClient(nodes []redis.UniversalClient, isQuorum bool, opts []ClientOption
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{config: cfg, clock: sched.New(), quorum: isQuorum, owners: redisstore.NewOwners()}
+	c := &Client{config: cfg, clock: sched.New(), quorum: isQuorum, owners: redisstore.NewOwners(cfg.prefix)}
 	c.life, c.stop = context.WithCancel(context.Background())
+	c.waits, c.stopWaits = context.WithCancel(c.life)
 	var voters []quorum.Node
 	for i, rdb := range nodes {
 		d, err := goredis.New(rdb)
@@ -95,7 +100,7 @@ func newClient(nodes []redis.UniversalClient, isQuorum bool, opts []ClientOption
 	c.engine = engine.New(core.Config{
 		WatchdogLease: cfg.watchdogLease, Quorum: isQuorum, PermanentTokens: cfg.permanentTokens,
 		NewOwner: c.owners.Next, Jitter: jitter,
-	}, c.store, c.clock, func(key string, f core.Failure) { c.noteTrouble(errorOf(c.name(key), f)) })
+	}, c.store, c.clock, c.owners.Mailbox(), func(key string, f core.Failure) { c.noteTrouble(errorOf(c.name(key), f)) })
 	return c, nil
 }
 
@@ -105,7 +110,8 @@ func jitter(upTo time.Duration) time.Duration { return rand.N(upTo + 1) }
 // matches both [ErrLost] and ErrClosed. It releases nothing under running work:
 // a key goes when its hold is unlocked, which still works, or when it expires.
 //
-// Close takes at most half a second, and leaves the Redis client open.
+// Close takes at most half a second, and leaves the Redis client open. To let running
+// work finish first, use [Client.Shutdown].
 func (c *Client) Close() error {
 	c.stop()
 	c.engine.Close()
@@ -138,7 +144,7 @@ func (c *Client) key(name string) (string, error) {
 }
 
 // name is the reverse of key.
-func (c *Client) name(key string) string { return key[len(c.prefix):] }
+func (c *Client) name(key string) string { return strings.TrimPrefix(redisstore.LockOf(key), c.prefix) }
 
 func (c *Client) log() *slog.Logger { return c.servers.Logger }
 

@@ -16,6 +16,7 @@ type config struct {
 	restartGuard    time.Duration
 	permanentTokens bool
 	pollOnly        bool
+	detectDeadlocks bool
 	observer        Observer
 	servers         primary.Config
 	err             error
@@ -66,6 +67,17 @@ func WithPollOnly() ClientOption {
 	return func(c *config) { c.pollOnly = true }
 }
 
+// WithDeadlockDetection ends a cycle of up to eight callers that each hold a mutex or a
+// write and wait for the next one's. Within about three seconds the call that began last
+// fails with [ErrDeadlock]. All in the cycle need the option, and must lock with their holds'
+// contexts. It costs nothing until a wait is a second old.
+//
+// It is not the default, since a goroutine may wait under a hold that does not wait for it.
+// Give such a goroutine a context from [Detach].
+func WithDeadlockDetection() ClientOption {
+	return func(c *config) { c.detectDeadlocks = true }
+}
+
 // WithLogger has the Client log lost locks, failed releases, holds that were dropped
 // without Unlock, and what a server makes it do without. By default it is silent.
 func WithLogger(l *slog.Logger) ClientOption {
@@ -101,6 +113,8 @@ func newConfig(opts []ClientOption, quorum bool) (config, error) {
 		return c, invalid("WithRestartGuard(%v) is negative", c.restartGuard)
 	case c.restartGuard > 0 && !quorum:
 		return c, invalid("WithRestartGuard needs NewQuorum")
+	case c.detectDeadlocks && quorum:
+		return c, invalid("a quorum cannot detect deadlocks, since its nodes would disagree on who holds and who waits")
 	}
 	return c, c.err
 }

@@ -21,7 +21,8 @@ func (c *holdContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// HoldFrom returns the innermost hold that ctx descends from, live or not.
+// HoldFrom returns the innermost hold that ctx descends from, live or not. Under
+// nested locks that may not be the one meant: for a fencing token, use [TokenOf].
 func HoldFrom(ctx context.Context) (*Hold, bool) {
 	h, _ := ctx.Value(holdKey{}).(*Hold)
 	return h, h != nil

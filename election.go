@@ -1,6 +1,7 @@
 package redlatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -43,8 +44,8 @@ func (e *Election) Campaign(ctx context.Context, value string) (*Term, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(value) > maxValue {
-		return nil, failure(r.name, ErrInvalid, "a value may have %d bytes, not %d", maxValue, len(value))
+	if err := checkValue(r.name, value); err != nil {
+		return nil, err
 	}
 	h, err := r.campaign(ctx, value)
 	for r.goesOn(err) {
@@ -54,6 +55,13 @@ func (e *Election) Campaign(ctx context.Context, value string) (*Term, error) {
 		return nil, err
 	}
 	return &Term{h}, nil
+}
+
+func checkValue(name, value string) error {
+	if len(value) > maxValue {
+		return failure(name, ErrInvalid, "a value may have %d bytes, not %d", maxValue, len(value))
+	}
+	return nil
 }
 
 // campaign takes the lock and then its own place, under an owner that shows the
@@ -69,18 +77,18 @@ func (r *request) campaign(ctx context.Context, value string) (*Hold, error) {
 		// Nobody is in the way of the swap, so a Wait that ends during it is not ErrBusy.
 		rival := r.obstacle
 		r.obstacle = core.Failure{}
-		h, err = r.resume(ctx, t, r.client.owners.NextLeader(t.Token, value))
+		h, err = r.resume(ctx, t, r.client.owners.Next(store.Traits{Renewal: r.client.watchdogLease, Token: t.Token, Value: value}))
 		r.obstacle = rival
 	} else {
 		won.state.discard()
 	}
-	if errors.Is(err, ErrLost) || errors.Is(err, ErrNotHeld) {
+	if is(err, ErrLost) || is(err, ErrNotHeld) {
 		err = errorOf(r.name, core.Failure{Reason: core.TooLate})
 	}
 	return h, err
 }
 
-// Run calls fn whenever the caller leads, with the term's context. After a loss
+// Run calls fn whenever the caller leads, with the term's context. After a loss or a revocation
 // it waits for fn to return, and campaigns again. It resigns and returns when fn
 // returns while still leading, with fn's error, or when a campaign fails for good.
 func (e *Election) Run(ctx context.Context, value string, fn func(context.Context, *Term) error) error {
@@ -89,14 +97,14 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 	}
 	for {
 		term, err := e.Campaign(ctx, value)
-		if errors.Is(err, ErrNotReplicated) && !driver.Permanent(err) {
+		if is(err, ErrNotReplicated) && !driver.Permanent(err) {
 			continue
 		} else if err != nil {
 			return err
 		}
 		var lost bool
 		err = term.hold.run(func(ctx context.Context) error {
-			defer func() { lost = errors.Is(term.Err(), ErrLost) }()
+			defer func() { lost = errors.Is(term.Err(), ErrLost) || term.hold.state.isRevoked() }()
 			return fn(ctx, term)
 		})
 		if !lost {
@@ -120,12 +128,12 @@ func leaderOf(status Status) Leader {
 	return Leader{}
 }
 
-// Follow yields who leads now, and then each change; a very short term may be
+// Follow yields who leads now, and then each change of leader or value; a very short term may be
 // missed. It waits through an outage. It ends by yielding an error, when ctx
 // ends or waiting cannot help.
 func (e *Election) Follow(ctx context.Context) iter.Seq2[Leader, error] {
 	return func(yield func(Leader, error) bool) {
-		l, last := &e.lock, int64(-1)
+		l, last := &e.lock, Leader{Token: -1}
 		err := l.client.watch(ctx, l.name, func() (s sighting, done bool) {
 			status, key, err := l.client.inspect(ctx, l.name)
 			if outage(err) || err != nil && ctx.Err() != nil {
@@ -133,10 +141,10 @@ func (e *Election) Follow(ctx context.Context) iter.Seq2[Leader, error] {
 			}
 			leader := leaderOf(status)
 			s.topic = store.Topic{Key: l.target.Key, SeenKey: key, Mode: store.Mutex}
-			if s.changed = err != nil || leader.Token != last; !s.changed {
+			if s.changed = err != nil || leader.Token != last.Token || leader.Value != last.Value; !s.changed {
 				return s, false
 			}
-			last = leader.Token
+			last = leader
 			return s, !yield(leader, err) || err != nil
 		})
 		if err != nil {
@@ -165,6 +173,22 @@ func (t *Term) Done() <-chan struct{} { return t.held().Done() }
 
 // Err is nil during the term, and then matches [ErrLost] or [ErrNotHeld].
 func (t *Term) Err() error { return t.held().Err() }
+
+// SetValue changes what others see of the leader, which keeps its term and its token. After an
+// error from Redis they may see either value, until a renewal sets the new one.
+func (t *Term) SetValue(ctx context.Context, value string) error {
+	h := t.held()
+	if err := h.Err(); err != nil {
+		return err
+	}
+	s := h.state
+	err := cmp.Or(checkValue(s.name(), value), s.client.usable(ctx, s.name()))
+	if err == nil {
+		call := s.client.engine.NewCall()
+		err = s.await(ctx, call, core.Show{Waiter: &call.Waiter, Hold: &s.core, Value: value})
+	}
+	return cmp.Or(h.Err(), err)
+}
 
 // Resign ends the term and lets the next candidate in, as [Hold.Unlock] does.
 func (t *Term) Resign() error { return t.held().Unlock() }

@@ -11,8 +11,8 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-// These errors are for [errors.Is]. What is returned also names the lock and
-// the cause. A wait that its context ended matches the context's error instead.
+// These errors are for [errors.Is]. What is returned is an [*Error], which also names the
+// lock and the cause. A wait that its context ended matches the context's error instead.
 var (
 	// ErrBusy means that someone else holds the lock.
 	ErrBusy = errors.New("redlatch: lock is busy")
@@ -20,9 +20,13 @@ var (
 	ErrUnavailable = errors.New("redlatch: Redis is unavailable")
 	// ErrLost means that a hold ended without Unlock, so others may hold the lock.
 	ErrLost = errors.New("redlatch: lock was lost")
+	// ErrRevoked means that the holder has been asked to stop, by [Client.Revoke]. It still
+	// has the lock.
+	ErrRevoked = errors.New("redlatch: lock was revoked")
 	// ErrNotHeld means that a hold is already unlocked, or is not the caller's.
 	ErrNotHeld = errors.New("redlatch: lock is not held")
-	// ErrDeadlock means that the caller would wait for a hold of its own.
+	// ErrDeadlock means that the caller would wait for a hold of its own, or with
+	// [WithDeadlockDetection] for one whose holder waits for the caller.
 	ErrDeadlock = errors.New("redlatch: lock would wait for itself")
 	// ErrNotReplicated means that too few replicas acknowledged in time.
 	ErrNotReplicated = errors.New("redlatch: lock was not replicated")
@@ -31,47 +35,94 @@ var (
 	ErrWrongKind = errors.New("redlatch: key is something else")
 	// ErrInvalid means that an argument or an option is refused.
 	ErrInvalid = errors.New("redlatch: invalid argument")
-	// ErrClosed means that the Client has been closed.
+	// ErrClosed means that the Client has been closed, or is shutting down.
 	ErrClosed = errors.New("redlatch: client is closed")
 )
 
-// A lockError is one of the errors above, about one lock.
-type lockError struct {
-	name   string
+// An Error is what every error of the library is. Do returns its function's error as it
+// is, so one from there may be an inner lock's: see Name, or use [TryDo].
+type Error struct {
+	// Name is the lock that failed: under All or nesting, the very one. It is empty if
+	// the error is about no one lock.
+	Name string
+	// Holder is who has the lock, if that is known.
+	Holder Holder
+	// Completed means that the function given to Do returned nil, but the lock was
+	// lost. For a [Once] it also means that the success may not have been stored.
+	Completed bool
+	Err       error
+}
+
+func (e *Error) Error() string {
+	_, isCause := e.Err.(*cause)                                           //nolint:errorlint // This is about the form of the text.
+	if _, named := e.Err.(selfNaming); named || e.Name == "" && !isCause { //nolint:errorlint // As above.
+		return fmt.Sprint(e.Err)
+	}
+	return fmt.Sprintf("redlatch: lock %.100q: %v", e.Name, e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// A selfNaming error has the lock's name in its text already.
+type selfNaming interface{ namesLock() }
+
+// A cause is one of the errors above, and the details.
+type cause struct {
 	kind   error
 	detail error
 	loss   *core.Loss // which one, if it is a loss
 }
 
-func (e *lockError) Error() string {
-	return fmt.Sprintf("redlatch: lock %.100q: %v", e.name, e.detail)
-}
-
-func (e *lockError) Unwrap() []error { return []error{e.kind, e.detail} }
+func (c *cause) Error() string   { return c.detail.Error() }
+func (c *cause) Unwrap() []error { return []error{c.kind, c.detail} }
 
 // Is matches the errors of all the holds that one loss has ended.
-func (e *lockError) Is(target error) bool {
-	other, ok := target.(*lockError)
-	return ok && e.loss != nil && e.loss == other.loss
+func (c *cause) Is(target error) bool {
+	other, ok := errors.AsType[*cause](target)
+	return ok && c.loss != nil && c.loss == other.loss
+}
+
+// is reports whether err is of a kind. Unlike errors.Is, it does not look at the cause with
+// which a context has ended, which may be another lock's error.
+func is(err, kind error) bool {
+	if c, ok := errors.AsType[*cause](err); ok {
+		err = c.kind
+	}
+	return errors.Is(err, kind)
+}
+
+func newError(name string, kind error, format string, args ...any) *Error {
+	return &Error{Name: name, Err: &cause{kind: kind, detail: fmt.Errorf(format, args...)}}
 }
 
 func failure(name string, kind error, format string, args ...any) error {
-	return &lockError{name: name, kind: kind, detail: fmt.Errorf(format, args...)}
+	return newError(name, kind, format, args...)
 }
 
 func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+	return &Error{Err: fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))}
 }
 
 func closed(name string) error { return failure(name, ErrClosed, "the client is closed") }
 
+// completed returns a copy of err, which is an *Error, that says that the work was done.
+func completed(err error) error {
+	e, _ := errors.AsType[*Error](err)
+	copied := *e
+	copied.Completed = true
+	return &copied
+}
+
 // interrupted is the error of a call that ctx has ended. It tells of last, the
 // latest obstacle if there was one, but matches only the context's error.
 func interrupted(ctx context.Context, name string, last error) error {
-	if obstacle, ok := errors.AsType[*lockError](last); ok {
-		return failure(name, ctx.Err(), "gave up: %w (%v)", context.Cause(ctx), obstacle.detail)
+	obstacle, ok := errors.AsType[*Error](last)
+	if !ok {
+		return failure(name, ctx.Err(), "gave up: %w", context.Cause(ctx))
 	}
-	return failure(name, ctx.Err(), "gave up: %w", context.Cause(ctx))
+	e := newError(name, ctx.Err(), "gave up: %w (%v)", context.Cause(ctx), obstacle.Err)
+	e.Holder = obstacle.Holder
+	return e
 }
 
 func unavailable(name string, cause error) error {
@@ -79,7 +130,7 @@ func unavailable(name string, cause error) error {
 }
 
 // outage reports whether err is one that waiting may cure.
-func outage(err error) bool { return errors.Is(err, ErrUnavailable) && !driver.Permanent(err) }
+func outage(err error) bool { return is(err, ErrUnavailable) && !driver.Permanent(err) }
 
 // errorOf returns the error for a failure, or nil if it is none.
 func errorOf(name string, f core.Failure) error {
@@ -105,7 +156,7 @@ func errorOf(name string, f core.Failure) error {
 	case core.NotFenced:
 		return failure(name, ErrInvalid, "cannot be Fenced inside a hold that is not")
 	case core.NotAlone:
-		return failure(name, ErrInvalid, "only an outermost hold with no nested holds can be transferred")
+		return failure(name, ErrInvalid, "only an outermost hold with no nested holds, and no upgrade, can be transferred")
 	}
 	return unavailable(name, f.Err)
 }
@@ -117,7 +168,14 @@ func refusal(name string, f core.Failure) error {
 	}
 	switch f.Outcome {
 	case store.Busy:
-		return failure(name, ErrBusy, "%s", describeBusy(f))
+		e := newError(name, ErrBusy, "%s", describeBusy(f))
+		if f.Holder != "" {
+			e.Holder = newHolder(f.Holder)
+			e.Holder.LeaseLeft = f.Left
+		}
+		return e
+	case store.Finished:
+		return failure(name, ErrBusy, "it has been done already")
 	case store.NotHeld:
 		return failure(name, ErrNotHeld, "not held: it has expired, been released or been resumed already")
 	case store.WrongKind:
@@ -149,13 +207,13 @@ func lossError(name string, loss *core.Loss) error {
 		}
 		detail = errors.New(text)
 	}
-	return &lockError{name: name, kind: ErrLost, detail: detail, loss: loss}
+	return &Error{Name: name, Err: &cause{kind: ErrLost, detail: detail, loss: loss}}
 }
 
 func describeBusy(r core.Failure) string {
 	text := "taken by another"
 	if r.Holder != "" {
-		text = "held by " + newHolder(r.Holder).String()
+		text = "held by " + newHolder(r.Holder).labelled()
 	}
 	switch {
 	case r.Left >= time.Second:

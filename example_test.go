@@ -89,23 +89,6 @@ func ExampleHold_Context() {
 	// Output: redlatch: lock "report": lost: its lease ran out
 }
 
-// A job that every machine starts at about the same time runs once.
-func ExampleMinHold() {
-	locks, done := connect()
-	defer done()
-
-	for machine := range 3 {
-		err := locks.Mutex("nightly").Do(context.Background(), func(context.Context) error {
-			fmt.Println("ran on machine", machine)
-			return nil
-		}, redlatch.Wait(0), redlatch.MinHold(time.Minute))
-		if !errors.Is(err, redlatch.ErrBusy) {
-			check(err)
-		}
-	}
-	// Output: ran on machine 0
-}
-
 // A store that checks tokens refuses a holder that was paused past its lease.
 func ExampleFenced() {
 	locks, done := connect()

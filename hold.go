@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -34,12 +35,14 @@ type lockID struct {
 	key    string
 }
 
-var errNilHold = fmt.Errorf("%w: the hold is nil, as it is after a failed call", ErrNotHeld)
+func errNilHold() error {
+	return &Error{Err: fmt.Errorf("%w: the hold is nil, as it is after a failed call", ErrNotHeld)}
+}
 
 // nilContext returns the context of the nil Hold, which has ended.
 func nilContext() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	cancel(errNilHold)
+	cancel(errNilHold())
 	return ctx
 }
 
@@ -63,12 +66,29 @@ func (h *Hold) on(id lockID) *Hold {
 	return nil
 }
 
+// outwards yields the holds on single locks that h and those around it are made of, innermost first.
+func (h *Hold) outwards() iter.Seq[*Hold] {
+	return func(yield func(*Hold) bool) {
+		for ; h != nil; h = h.outer {
+			members := []*Hold{h}
+			if h.union != nil {
+				members = h.union.members
+			}
+			for _, m := range members {
+				if !yield(m) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // single reports whether h is a hold on one lock.
 func (h *Hold) single() bool { return h != nil && h.union == nil }
 
 // Context returns the context to work under. It ends on Unlock, on loss with a
-// cause that matches [ErrLost], and when the context given to Lock ends. Locking
-// the same name with it re-enters.
+// cause that matches [ErrLost], on [Client.Revoke] with one that matches [ErrRevoked], and
+// when the context given to Lock ends. Locking the same name with it re-enters.
 func (h *Hold) Context() context.Context {
 	if h == nil {
 		return nilContext()
@@ -88,13 +108,22 @@ func (h *Hold) Done() <-chan struct{} {
 // It reads the clock, so it is right just after a pause.
 func (h *Hold) Err() error {
 	if h == nil {
-		return errNilHold
+		return errNilHold()
 	}
 	return h.state.check()
 }
 
 // Held reports whether Err is nil.
 func (h *Hold) Held() bool { return h.Err() == nil }
+
+// Name is the name of the lock, which for [Any] says which was taken. It is empty for a
+// hold from [All].
+func (h *Hold) Name() string {
+	if !h.single() {
+		return ""
+	}
+	return h.state.name()
+}
 
 // Depth is 1 for the outermost hold, and one more for each re-entry.
 func (h *Hold) Depth() int {
@@ -108,7 +137,7 @@ func (h *Hold) Depth() int {
 }
 
 // Token returns the fencing token, which is 0 unless the outermost hold is
-// [Fenced]. For a hold from [All], ask its Members.
+// [Fenced]. For a hold from [All], or from a context, see [TokenOf].
 func (h *Hold) Token() int64 {
 	if !h.single() {
 		return 0
@@ -126,7 +155,8 @@ func (h *Hold) Owner() string {
 	return h.state.core.Owner().Name
 }
 
-// Members returns the holds that make up one from [All], in the order given.
+// Members returns the holds that make up one from [All], in the order given. A lock
+// that was given twice appears once, so the indexes may not match: see [Hold.Name] and [TokenOf].
 func (h *Hold) Members() []*Hold {
 	if h == nil || h.union == nil {
 		return nil
@@ -175,9 +205,12 @@ func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
 // It returns [ErrLost] if the lock had been lost, and [ErrNotHeld] the second
 // time. After [ErrUnavailable] the hold has ended all the same, and the release
 // is tried again in the background until the lease is over.
-func (h *Hold) Unlock() error {
+func (h *Hold) Unlock() error { return exported(h.unlock(nil)) }
+
+// unlock leaves result, if there is one, for those who wait for the hold's work to be done once.
+func (h *Hold) unlock(result *string) error {
 	if h == nil {
-		return errNilHold
+		return errNilHold()
 	}
 	s := h.state
 	s.mu.Lock()
@@ -197,9 +230,12 @@ func (h *Hold) Unlock() error {
 		return cmp.Or(ended, each(h.union.members, (*Hold).Unlock))
 	}
 
+	if gate := s.takeGate(); gate != nil {
+		defer gate.discard()
+	}
 	call := s.client.engine.NewCall()
 	defer s.client.engine.Recycle(call)
-	err := s.await(context.Background(), call, core.Unlock{Waiter: &call.Waiter, Hold: &s.core})
+	err := s.await(context.Background(), call, core.Unlock{Waiter: &call.Waiter, Hold: &s.core, Result: result})
 	if ended := s.ended(); errors.Is(ended, ErrLost) || call.Failure.Reason == core.HoldEnded {
 		return ended // It had been lost or transferred, which is reported already.
 	}

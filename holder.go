@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/store"
 	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
@@ -14,11 +15,71 @@ type Holder struct {
 	PID       int
 	Count     int // nested holds, or a semaphore's permits
 	LeaseLeft time.Duration
+	// Label is what the holder gave to [Label].
+	Label string
+	// Since is when it got the lock, by the reader's clock and to about a second. It is zero
+	// for Redisson's holders and an earlier release's, and in errors and events.
+	Since time.Time
+	// State and Renewed, the time of its grant or last renewal, are known where Since is.
+	State   HolderState
+	Renewed time.Time
+	// Revoked is true if [Client.Revoke] has asked it to stop, for Reason.
+	Revoked bool
+	Reason  string
+}
+
+// A HolderState says whether a holder shows signs of life. It is empty if that is not known.
+type HolderState string
+
+// The states of a holder.
+const (
+	// StateRunning means that its watchdog renews the lock on time.
+	StateRunning HolderState = "running"
+	// StateKept means that it has finished, and [MinHold] keeps the lock.
+	StateKept HolderState = "kept"
+	// StateNotRenewing means that a renewal is overdue. The holder is dead, frozen, cut off
+	// or near the end of its [MaxHold].
+	StateNotRenewing HolderState = "not-renewing"
+	// StateLeased means that it has a fixed lease or is a ticket's, so that Redis cannot
+	// tell whether anybody is at work.
+	StateLeased HolderState = "leased"
+)
+
+// stateOf allows for a late renewal, and for the rounding of the lease in an owner's name.
+func stateOf(h store.Holder) HolderState {
+	switch info := redisstore.ParseOwner(h.Owner); {
+	case info.Kept:
+		return StateKept
+	case !info.Current:
+		return ""
+	case info.Renewal == 0:
+		return StateLeased
+	case h.Silence > info.Renewal/3+min(info.Renewal/6, 2*time.Second)+200*time.Millisecond:
+		return StateNotRenewing
+	}
+	return StateRunning
+}
+
+// A Waiter is one place in a lock's queue, which may stand for several goroutines of one client.
+type Waiter struct {
+	Host  string
+	PID   int
+	Label string
+	Kind  Kind
+	Since time.Time // by the reader's clock
 }
 
 func newHolder(owner string) Holder {
 	info := redisstore.ParseOwner(owner)
-	return Holder{Owner: owner, Host: info.Host, PID: info.PID}
+	return Holder{Owner: owner, Host: info.Host, PID: info.PID, Label: info.Label}
+}
+
+// labelled is String, with the label if there is one.
+func (h Holder) labelled() string {
+	if h.Label == "" {
+		return h.String()
+	}
+	return fmt.Sprintf("%v as %q", h, h.Label)
 }
 
 // String names the holder in a form that is safe to print on a terminal.

@@ -1,6 +1,7 @@
 package redlatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,18 +29,67 @@ type holdState struct {
 	cancel context.CancelCauseFunc
 	done   chan struct{} // made when it is first asked for
 	err    error
-	group  *holdState // the hold from All that it is a member of
-	handle *Hold      // until the first renewal
+	rare   *rareState
+	handle *Hold // until the first renewal
 
-	downgrades bool // it is a read directly inside a write
-	unlocked   bool
-	announced  bool
+	downgrades  bool // it is a read directly inside a write
+	upgradeable bool
+	internal    bool // it is a part of an upgradeable read or its write, and is never reported
+	unlocked    bool
+	announced   bool
 }
 
-// released is the error of a hold that ended as it should.
+// rareState is what most holds never need. It is guarded by the hold's mutex.
+type rareState struct {
+	group   *holdState // the hold from All that it is a member of
+	gate    *holdState // the mutex that keeps other upgradeable reads out
+	revoked error
+}
+
+func (s *holdState) rarely() *rareState {
+	if s.rare == nil {
+		s.rare = &rareState{}
+	}
+	return s.rare
+}
+
+func (s *holdState) peek() rareState {
+	if s.rare == nil {
+		return rareState{}
+	}
+	return *s.rare
+}
+
+// released is the error of a hold that ended as it should. It becomes an *Error only when it
+// is asked for, which saves each Unlock an allocation.
 type released struct{ hold *holdState }
 
 func (released) Unwrap() error { return ErrNotHeld }
+
+func (released) namesLock() {}
+
+func (r released) asError() *Error {
+	if r.hold.members != nil {
+		return &Error{Err: r}
+	}
+	return &Error{Name: r.hold.name(), Err: r}
+}
+
+func (r released) As(target any) bool {
+	e, ok := target.(**Error)
+	if ok {
+		*e = r.asError()
+	}
+	return ok
+}
+
+// exported returns a hold's error as callers get it.
+func exported(err error) error {
+	if r, ok := err.(released); ok { //nolint:errorlint // Only the bare one needs this.
+		return r.asError()
+	}
+	return err
+}
 
 func (r released) Error() string {
 	if r.hold.members != nil {
@@ -69,10 +119,63 @@ func (s *holdState) Ended(loss *core.Loss) {
 	} else if err := lossError(s.name(), loss); s.end(err) {
 		go s.reportEnd(err)
 	}
+	if gate := s.takeGate(); gate != nil {
+		go gate.discard()
+	}
+}
+
+// Revoked implements engine.Holder.
+func (s *holdState) Revoked(reason string) {
+	s.revoke(failure(s.name(), ErrRevoked, "revoked: %q", reason))
+}
+
+// revoke ends the hold's context, and leaves the hold live.
+func (s *holdState) revoke(err error) {
+	s.mu.Lock()
+	if s.rarely().revoked = err; s.cancel != nil {
+		s.cancel(err)
+	}
+	group := s.rare.group
+	s.mu.Unlock()
+	if group != nil {
+		group.revoke(err)
+	}
+}
+
+// keepGate has gate unlocked when s ends, which it may have already.
+func (s *holdState) keepGate(gate *holdState) {
+	s.mu.Lock()
+	ended := s.err != nil
+	if !ended {
+		s.rarely().gate = gate
+	}
+	s.mu.Unlock()
+	if ended {
+		gate.discard()
+	}
+}
+
+func (s *holdState) gate() *holdState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.peek().gate
+}
+
+// takeGate returns the hold's gate, if it has one, to the first caller.
+func (s *holdState) takeGate() (gate *holdState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.rare != nil {
+		gate, s.rare.gate = s.rare.gate, nil
+	}
+	return gate
 }
 
 // Renewed implements engine.Holder.
 func (s *holdState) Renewed(took time.Duration, f core.Failure) {
+	if s.internal {
+		return
+	}
 	s.mu.Lock()
 	handle := s.handle
 	s.handle = nil
@@ -107,7 +210,7 @@ func (s *holdState) end(err error) bool {
 	if s.done != nil {
 		close(s.done)
 	}
-	group := s.group
+	group := s.peek().group
 	s.mu.Unlock()
 	if group != nil {
 		group.end(err)
@@ -119,26 +222,36 @@ func (s *holdState) end(err error) bool {
 func (s *holdState) cancelOnEnd(cancel context.CancelCauseFunc) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.cancel = cancel; s.err != nil {
-		cancel(s.err)
+	s.cancel = cancel
+	if err := cmp.Or(s.peek().revoked, s.err); err != nil {
+		cancel(err)
 	}
 }
 
 // join makes s a member of group, which ends when s does.
 func (s *holdState) join(group *holdState) {
 	s.mu.Lock()
-	s.group = group
-	err := s.err
+	s.rarely().group = group
+	err, revoked := s.err, s.rare.revoked
 	s.mu.Unlock()
+	if revoked != nil {
+		group.revoke(revoked)
+	}
 	if err != nil {
 		group.end(err)
 	}
 }
 
+func (s *holdState) isRevoked() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.peek().revoked != nil
+}
+
 func (s *holdState) isMember() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.group != nil
+	return s.peek().group != nil
 }
 
 func (s *holdState) doneChannel() <-chan struct{} {
@@ -171,7 +284,7 @@ func (s *holdState) check() error {
 	} else if e := s.client.engine; int64(e.Now()) >= s.deadline.Load() && s.ended() == nil {
 		e.Step(s.key(), core.Tick{})
 	}
-	return s.ended()
+	return exported(s.ended())
 }
 
 // await gives the hold's lock an event, and returns the error of its call.
@@ -188,6 +301,9 @@ func (s *holdState) await(ctx context.Context, call *engine.Call, event core.Eve
 
 // discard unlocks a hold that its caller never gets.
 func (s *holdState) discard() {
+	if gate := s.takeGate(); gate != nil {
+		defer gate.discard()
+	}
 	call := s.client.engine.NewCall()
 	_ = s.await(context.Background(), call, core.Unlock{Waiter: &call.Waiter, Hold: &s.core, Unused: true}) // Nobody is left to tell.
 }

@@ -3,7 +3,6 @@ package redlatch
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -33,6 +32,10 @@ type Status struct {
 	// Fair goroutine. Redisson's waiters and a quorum's have none.
 	Waiters int
 	Limit   int // of a semaphore
+	// Queue has the first of those places, in order. Truncated is true if there are more,
+	// as there can be beyond 256.
+	Queue     []Waiter
+	Truncated bool
 }
 
 // Inspect reads the state of a lock of any kind, Redisson's too. It changes nothing.
@@ -55,55 +58,24 @@ func (c *Client) inspect(ctx context.Context, name string) (Status, string, erro
 }
 
 func newStatus(name string, s store.Status) Status {
-	status := Status{Name: name, Waiters: s.Waiters}
+	status := Status{Name: name, Waiters: s.Waiters, Truncated: len(s.Queue) < s.Waiters}
+	now := time.Now().Round(0)
+	for _, w := range s.Queue {
+		who := newHolder(w.Owner)
+		status.Queue = append(status.Queue, Waiter{Host: who.Host, PID: who.PID, Label: who.Label, Kind: Kind(w.Mode.String()), Since: now.Add(-w.Waited)})
+	}
 	if len(s.Holders) == 0 && Kind(s.State) != KindPlain {
 		return status
 	}
 	status.Locked, status.Kind, status.LeaseLeft, status.Limit = true, Kind(s.State), s.Left, s.Limit
 	for _, h := range s.Holders {
 		holder := newHolder(h.Owner)
-		holder.Count, holder.LeaseLeft = h.Count, h.Left
+		if holder.Count, holder.LeaseLeft, holder.Label = h.Count, h.Left, h.Label; h.Age >= 0 {
+			holder.Since, holder.Renewed = now.Add(-h.Age), now.Add(-h.Silence)
+		}
+		holder.State, holder.Revoked, holder.Reason = stateOf(h), h.Revoked, h.Reason
 		status.Holders = append(status.Holders, holder)
 	}
 	slices.SortFunc(status.Holders, func(a, b Holder) int { return cmp.Compare(a.Owner, b.Owner) })
 	return status
-}
-
-// ForceUnlock takes a lock from whoever holds it, wakes its waiters, and reports
-// whether anybody held it. A holder hears only at its next renewal, so until
-// then the lock can have two. A key that is not a hash lock is left alone, with
-// [ErrWrongKind].
-func (c *Client) ForceUnlock(ctx context.Context, name string) (bool, error) {
-	status, err := c.Inspect(ctx, name)
-	if err != nil {
-		return false, err
-	}
-	broken, err := c.Break(ctx, status)
-	return len(broken) > 0, err
-}
-
-// Break is ForceUnlock for just the holders in s, so that one who took the lock
-// after s was read is left alone. It returns those that it removed.
-func (c *Client) Break(ctx context.Context, s Status) ([]Holder, error) {
-	key, err := c.key(s.Name)
-	if err = cmp.Or(err, c.usable(ctx, s.Name)); err != nil {
-		return nil, err
-	}
-	if s.Kind == KindPlain {
-		return nil, failure(s.Name, ErrWrongKind, "the key is a string, which may or may not be a lock: delete it yourself if it is")
-	}
-	replies := make([]<-chan store.Result, len(s.Holders))
-	for i, h := range s.Holders {
-		replies[i] = start(func(done func(store.Result)) { c.store.Break(key, h.Owner, done) })
-	}
-	var broken []Holder
-	for i, h := range s.Holders {
-		r, failed := receive(ctx, c, s.Name, replies[i])
-		if failed == nil || r.Outcome == store.NotHeld && r.Repeated {
-			broken = append(broken, h)
-		} else if !errors.Is(failed, ErrNotHeld) {
-			err = failed
-		}
-	}
-	return broken, err
 }

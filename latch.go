@@ -45,6 +45,13 @@ func (l *Latch) CountDown(ctx context.Context) (left int64, err error) {
 	return l.call(ctx, func(node *redisstore.Store, id string, done latchDone) { node.CountDown(l.key, id, done) })
 }
 
+// Delete takes the count away, and reports whether there was one. Calls to Wait end with
+// [ErrLost]. Redisson's go on waiting, and an earlier release's take it for zero.
+func (l *Latch) Delete(ctx context.Context) (bool, error) {
+	deleted, err := l.call(ctx, func(node *redisstore.Store, id string, done latchDone) { node.DeleteLatch(l.key, id, done) })
+	return deleted == 1, err
+}
+
 // Count returns the count, which is zero for a latch that was never set.
 func (l *Latch) Count(ctx context.Context) (int64, error) {
 	return l.call(ctx, func(node *redisstore.Store, id string, done latchDone) {
@@ -53,7 +60,7 @@ func (l *Latch) Count(ctx context.Context) (int64, error) {
 }
 
 // Wait returns when the count is zero or ctx ends. It waits through an outage. If
-// Redis loses a count that Wait has seen, it returns [ErrLost].
+// a count that Wait has seen is deleted, or Redis loses it, it returns [ErrLost].
 func (l *Latch) Wait(ctx context.Context) error {
 	if l.err != nil {
 		return l.err
@@ -62,8 +69,9 @@ func (l *Latch) Wait(ctx context.Context) error {
 	c.busy.Add(1)
 	defer c.busy.Add(-1)
 
-	node, id, mark := c.nodes[0], c.owners.Next(), redisstore.ToMark
+	node, id, mark := c.nodes[0], c.owners.Next(store.Traits{}), redisstore.ToMark
 	var count int64
+	var deletion string
 	var failed error
 	ended := c.watch(ctx, l.name, func() (s sighting, done bool) {
 		var r redisstore.LatchResult
@@ -73,14 +81,18 @@ func (l *Latch) Wait(ctx context.Context) error {
 		if r.Marked {
 			mark = redisstore.Marked
 		}
-		s.changed, count = r.Count != count, r.Count
+		if count > 0 && r.Deletion != "" && r.Deletion != deletion {
+			failed = failure(l.name, ErrLost, "lost: the latch was deleted at a count of %d or less", count)
+			return s, true
+		}
+		s.changed, count, deletion = r.Count != count, r.Count, r.Deletion
 		s.topic, s.trouble = store.Topic{Key: l.key, Channel: r.Channel}, failure(l.name, ErrBusy, "the count is %d", count)
 		return s, count == 0
 	})
 	if mark == redisstore.Marked || ended != nil || errors.Is(failed, ErrClosed) {
 		node.LeaveLatch(l.key, id)
 	}
-	if errors.Is(failed, ErrNotHeld) {
+	if is(failed, ErrNotHeld) {
 		return failure(l.name, ErrLost, "lost: Redis lost the latch at a count of %d or less", count)
 	}
 	return cmp.Or(ended, failed)
@@ -94,6 +106,6 @@ func (l *Latch) call(ctx context.Context, send func(node *redisstore.Store, id s
 		return 0, l.err
 	}
 	c := l.client
-	r, err := call(ctx, c, l.name, func(done latchDone) { send(c.nodes[0], c.owners.Next(), done) })
+	r, err := call(ctx, c, l.name, func(done latchDone) { send(c.nodes[0], c.owners.Next(store.Traits{}), done) })
 	return r.Count, err
 }

@@ -3,12 +3,11 @@ package redlatch
 import (
 	"context"
 	"errors"
-
-	"github.com/redlatch/redlatch/internal/store"
+	"reflect"
 )
 
 // A Locker is anything that can be held: a [Mutex], either side of an [RWMutex],
-// permits of a [Semaphore], or [All] of several. It only names the lock, so it is
+// permits of a [Semaphore], or [All] or [Any] of several. It only names the lock, so it is
 // safe to share. A failed call leaves nothing behind.
 type Locker interface {
 	// Lock waits for the lock until ctx ends or a [Wait] runs out, also through
@@ -17,55 +16,32 @@ type Locker interface {
 	// TryLock makes one attempt, unless [Wait] is given.
 	TryLock(ctx context.Context, opts ...Option) (*Hold, error)
 	// Do runs fn with the hold's context, and unlocks when fn returns or panics.
-	// It returns fn's error, joined with [ErrLost] if the lock was lost. A release
-	// that fails is not an error here, since the work was done under the lock.
+	// It returns fn's error, joined with [ErrLost] if the lock was lost; [Error.Completed]
+	// then says whether fn had returned nil. A release that fails is not an error here, since
+	// the work was done under the lock.
 	Do(ctx context.Context, fn func(context.Context) error, opts ...Option) error
 
 	parts() ([]*lock, error)
 }
 
-// A lock is the Locker of one name in one mode.
-type lock struct {
-	client *Client
-	name   string
-	target store.Lock
-	opts   options
-	err    error // what is wrong with it, for every call to return
+func isNil(l Locker) bool {
+	v := reflect.ValueOf(l)
+	return l == nil || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
-func (c *Client) newLock(name string, mode store.Mode, opts []Option) lock {
-	l := lock{client: c, name: name, target: store.Lock{Mode: mode}}
-	l.target.Key, l.err = c.key(name)
-	if len(opts) > 0 {
-		l.opts = applied(opts) // Doing this in place would move l to the heap.
+// TryDo is Do with one attempt, unless [Wait] is given. If l is busy it returns false and
+// no error. Whatever fn returns is an error, so another lock's [ErrBusy] is never taken for l's.
+func TryDo(ctx context.Context, l Locker, fn func(context.Context) error, opts ...Option) (ran bool, err error) {
+	if isNil(l) || fn == nil {
+		return false, invalid("TryDo needs a Locker and a function")
 	}
-	return l
-}
-
-// Lock implements [Locker].
-func (l *lock) Lock(ctx context.Context, opts ...Option) (*Hold, error) {
-	return l.take(ctx, false, opts)
-}
-
-// TryLock implements [Locker].
-func (l *lock) TryLock(ctx context.Context, opts ...Option) (*Hold, error) {
-	return l.take(ctx, true, opts)
-}
-
-// Do implements [Locker].
-func (l *lock) Do(ctx context.Context, fn func(context.Context) error, opts ...Option) error {
-	return do(ctx, l, fn, opts)
-}
-
-func (l *lock) parts() ([]*lock, error) { return []*lock{l}, nil }
-
-func (l *lock) take(ctx context.Context, try bool, opts []Option) (*Hold, error) {
-	r, err := l.request(try, opts)
-	if err != nil {
-		return nil, err
+	h, err := l.TryLock(ctx, opts...)
+	if is(err, ErrBusy) {
+		return false, nil
+	} else if err != nil {
+		return false, err
 	}
-	h, err := r.acquire(ctx)
-	return r.conclude(ctx, h, err)
+	return true, h.run(fn)
 }
 
 func do(ctx context.Context, l Locker, fn func(context.Context) error, opts []Option) error {
@@ -80,13 +56,27 @@ func do(ctx context.Context, l Locker, fn func(context.Context) error, opts []Op
 }
 
 func (h *Hold) run(fn func(context.Context) error) (err error) {
-	defer func() {
-		if lost := h.Unlock(); errors.Is(lost, ErrLost) && !errors.Is(err, lost) {
-			err = errors.Join(err, lost)
-		}
-	}()
+	defer func() { err = withLoss(err, h.Unlock()) }()
 	return fn(h.Context())
 }
 
-// invalidLock is a Locker whose every call fails.
-func invalidLock(why string) Locker { return &lock{err: invalid("%s", why)} }
+// withLoss is the error of work that returned err, after which Unlock returned unlocked.
+func withLoss(err, unlocked error) error {
+	if !errors.Is(unlocked, ErrLost) {
+		return err
+	} else if err == nil {
+		return completed(unlocked)
+	}
+	// A nested Do may have reported this loss already, but that its work was completed says
+	// nothing of this one's.
+	if inner, ok := errors.AsType[*Error](err); ok && !inner.Completed && errors.Is(err, unlocked) {
+		return err
+	}
+	lost, _ := errors.AsType[*Error](unlocked)
+	return &Error{Name: lost.Name, Err: abortedAndLost{errors.Join(err, unlocked)}}
+}
+
+type abortedAndLost struct{ error }
+
+func (a abortedAndLost) Unwrap() error { return a.error }
+func (abortedAndLost) namesLock()      {}

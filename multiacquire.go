@@ -2,7 +2,6 @@ package redlatch
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -17,7 +16,7 @@ const (
 	firstWindow = 4
 )
 
-// A member is one lock of a call to All.
+// A member is one lock of a call to All or Any.
 type member struct {
 	*request
 	// single and deadline are the whole call's once and limit.
@@ -124,7 +123,7 @@ func (g *multiAcquire) try(ctx context.Context, from, to int) int {
 	first := -1
 	for i := from; i < to; i++ {
 		m := g.members[i]
-		if m.err != nil && !errors.Is(m.err, ErrBusy) && !outage(m.err) {
+		if m.err != nil && !is(m.err, ErrBusy) && !outage(m.err) {
 			return i
 		}
 		if m.err != nil && (first < 0 || m.single && outage(m.err)) {

@@ -2,6 +2,7 @@ package redlatch
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -13,6 +14,7 @@ const (
 	maxName    = 1024
 	maxMembers = 10_000
 	maxLimit   = 1_000_000
+	maxLabel   = 256
 )
 
 // An Option applies to a lock, or to one call on it. A call's come last and win.
@@ -22,7 +24,9 @@ type options struct {
 	terms     core.Terms
 	wait      time.Duration
 	waitSet   bool
+	waitCtx   context.Context
 	noReentry bool
+	resizable bool
 	err       error
 }
 
@@ -36,6 +40,34 @@ func Wait(d time.Duration) Option {
 			o.err = fmt.Errorf("Wait(%v) is negative", d)
 		}
 	}
+}
+
+// WaitContext gives up waiting when ctx ends, with ctx's error. Unlike the call's own
+// context, it has no bearing on the hold and its work.
+func WaitContext(ctx context.Context) Option {
+	return func(o *options) {
+		if o.waitCtx = ctx; ctx == nil {
+			o.err = errors.New("WaitContext needs a context")
+		}
+	}
+}
+
+// Label tells those who inspect the lock what its holder or waiter is doing, in up to 256
+// bytes. A nested hold's is not shown. Only goroutines with the same label wait as one and pass
+// the lock on in memory, so on a busy lock say what the work is, and not which request it is for.
+func Label(s string) Option {
+	return func(o *options) {
+		if o.terms.Label = s; len(s) > maxLabel {
+			o.err = fmt.Errorf("a Label may have %d bytes, not %d", maxLabel, len(s))
+		}
+	}
+}
+
+// Resizable lets a semaphore's users differ on its limit. A caller is admitted while the permits
+// in use, with its own, fit in its limit and nobody waits before it. Nobody is evicted. Give every
+// user the option first, and then change the limit.
+func Resizable() Option {
+	return func(o *options) { o.resizable = true }
 }
 
 // Lease takes the lock for d, and has no watchdog renew it. The hold is lost a
@@ -69,7 +101,7 @@ func MaxHold(d time.Duration) Option {
 }
 
 // MinHold keeps the lock taken for d from its grant, even after Unlock or a
-// crash, so that a job started on many machines runs once.
+// crash, and whether or not the work succeeded. To run a job once, see [Client.OncePer].
 func MinHold(d time.Duration) Option {
 	return func(o *options) { o.terms.MinHold, o.err = d, cmp.Or(o.err, checkLease("MinHold", d)) }
 }

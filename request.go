@@ -2,7 +2,6 @@ package redlatch
 
 import (
 	"context"
-	"errors"
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/engine"
@@ -13,6 +12,15 @@ import (
 type request struct {
 	*lock
 	options
+	// target is the lock's, with what the options add.
+	target store.Lock
+	turn   *core.Hold // for an upgrade, as in core.Request
+	// internal is as in holdState. alternative is true if another lock would do as well.
+	internal, alternative bool
+	// value is the result of work that is done once, if finished.
+	value    string
+	finished bool
+
 	began  core.Instant
 	once   bool         // one attempt
 	limit  core.Instant // when a Wait runs out; zero if there is none
@@ -29,14 +37,17 @@ func (l *lock) request(try bool, opts []Option) (*request, error) {
 	if l.err != nil {
 		return nil, l.err
 	}
-	r := &request{lock: l, options: l.opts, began: l.client.engine.Now()}
+	r := &request{lock: l, options: l.opts, target: l.target, began: l.client.engine.Now()}
 	r.apply(opts)
+	r.target.Resizable = r.resizable && l.target.Mode == store.Semaphore
 	r.once, r.limit = r.bounds(try, r.began)
 	switch t := r.terms; {
 	case r.options.err != nil:
 		return nil, failure(l.name, ErrInvalid, "%w", r.options.err)
 	case t.Fenced && !l.target.Mode.Exclusive():
 		return nil, failure(l.name, ErrInvalid, "Fenced needs a mutex or a writer, since shared holds have no order")
+	case r.resizable && !r.target.Resizable:
+		return nil, failure(l.name, ErrInvalid, "Resizable needs a semaphore")
 	case t.Fair && l.client.quorum:
 		return nil, failure(l.name, ErrInvalid, "a quorum cannot be Fair, since its nodes would disagree on the order")
 	case t.MaxHold > 0 && t.Lease > t.MaxHold:
@@ -49,18 +60,30 @@ func (r *request) want() core.Want { return core.Want{Lock: r.target, Terms: r.t
 
 // goesOn reports whether the request waits on after an attempt ended with err.
 func (r *request) goesOn(err error) bool {
-	return !r.once && (errors.Is(err, ErrBusy) || outage(err)) && (r.limit == 0 || r.client.engine.Now() < r.limit)
+	return !r.once && (is(err, ErrBusy) || outage(err)) && (r.limit == 0 || r.client.engine.Now() < r.limit)
 }
 
-// acquire returns a hold that is not yet announced, and that can still be discarded.
-func (r *request) acquire(ctx context.Context) (*Hold, error) {
-	r.client.busy.Add(1)
-	defer r.client.busy.Add(-1)
-	if h, reentered, err := r.reenter(ctx); reentered {
-		return h, err
+// stopped returns the error for a request that Close or either of its contexts has ended, if
+// one has. last is what was in its way, if that is known.
+func (r *request) stopped(ctx context.Context, last error) error {
+	if err := r.client.stopped(ctx, r.name, last); err != nil || r.waitCtx == nil || r.waitCtx.Err() == nil {
+		return err
+	}
+	if found, ok := context.Cause(r.waitCtx).(deadlock); ok { //nolint:errorlint // Only the detector's own cause counts.
+		return found.error
+	}
+	return interrupted(r.waitCtx, r.name, last)
+}
+
+// contend asks for the lock as a new contender.
+func (r *request) contend(ctx context.Context) (*Hold, error) {
+	if r.client.detectDeadlocks && !r.once && !r.alternative {
+		waitCtx, stop := r.client.watchForDeadlock(ctx, r.waitCtx, r.target.Key)
+		defer func(given context.Context) { stop(); r.waitCtx = given }(r.waitCtx)
+		r.waitCtx = waitCtx
 	}
 	for {
-		if err := r.client.usable(ctx, r.name); err != nil {
+		if err := r.stopped(ctx, nil); err != nil {
 			return nil, err
 		}
 		h, call := r.newCall(ctx)
@@ -71,7 +94,7 @@ func (r *request) acquire(ctx context.Context) (*Hold, error) {
 			return h, nil
 		}
 		// It was lost before this goroutine got to run.
-		if h.state.discard(); r.once && !r.client.isClosed() {
+		if h.state.discard(); (r.once || r.turn != nil) && !r.client.isClosed() {
 			return nil, errorOf(r.name, core.Failure{Reason: core.TooLate})
 		}
 	}
@@ -79,8 +102,12 @@ func (r *request) acquire(ctx context.Context) (*Hold, error) {
 
 func (r *request) newCall(ctx context.Context) (*Hold, *engine.Call) {
 	h, call := newHold(ctx, r.client), r.client.engine.NewCall()
-	call.Request = core.Request{Want: r.want(), Once: r.once, Limit: r.limit, Hold: &h.state.core}
+	call.Request = core.Request{Want: r.want(), Once: r.once, Limit: r.limit, Hold: &h.state.core, Turn: r.turn}
 	call.Failure = r.obstacle
+	h.state.internal, h.state.upgradeable = r.internal, r.terms.Upgradeable
+	if r.waitCtx != nil {
+		call.Interrupt = r.waitCtx.Done()
+	}
 	if r.client.observer != nil && !r.waited {
 		call.OnBlocked = func(holder string) {
 			r.waited = true
@@ -103,78 +130,17 @@ func (r *request) await(ctx context.Context, h *Hold, call *engine.Call, event c
 	case err == nil && !r.once:
 		r.obstacle = core.Taken() // A campaign, and All, go on after a grant.
 	}
+	r.finished, r.value = call.Failure.Outcome == store.Finished, call.Value
 	c.engine.Recycle(call) // This is not deferred, since an observer may end the goroutine while it waits.
-	if err == nil && ctx.Err() != nil {
+	if err == nil && (ctx.Err() != nil || r.waitCtx != nil && r.waitCtx.Err() != nil) {
 		// The context may have ended before the grant, and then no work must start.
 		h.state.discard()
 		interrupted = true
 	}
 	if interrupted {
-		return c.stopped(ctx, r.name, err)
+		return r.stopped(ctx, err)
 	}
 	return err
-}
-
-// reenter nests the request in a hold that ctx descends from. It reports false if there is
-// none to nest in, so that the request is a new contender.
-func (r *request) reenter(ctx context.Context) (h *Hold, reentered bool, err error) {
-	permits := r.target.Permits
-	for outer, _ := HoldFrom(ctx); outer != nil; outer = outer.outer {
-		parent := outer.on(r.id())
-		if parent == nil || errors.Is(parent.Err(), ErrNotHeld) {
-			continue
-		}
-		if err := r.mayNest(parent); err != nil {
-			return nil, true, err
-		}
-		if r.target.Mode == store.Semaphore {
-			if permits += parent.state.core.Owner().Permits; permits > r.target.Limit {
-				return nil, true, failure(r.name, ErrDeadlock, "with those it holds, the caller would need %d of %d permits", permits, r.target.Limit)
-			}
-		} else if h, err := r.nest(ctx, parent); !errors.Is(err, ErrNotHeld) {
-			return h, true, err
-		}
-	}
-	return nil, false, nil
-}
-
-func (r *request) mayNest(parent *Hold) error {
-	switch reason := parent.state.core.Admits(r.want()); {
-	case errors.Is(parent.Err(), ErrLost):
-		return parent.Err()
-	case r.noReentry:
-		return failure(r.name, ErrDeadlock, "the caller holds it already, and re-entry is off")
-	case reason == core.OtherKind:
-		return failure(r.name, ErrDeadlock, "the caller holds it as a %s lock, and asks for it as a %s lock", parent.state.core.Mode(), r.target.Mode)
-	default:
-		return errorOf(r.name, core.Failure{Reason: reason})
-	}
-}
-
-// nest makes a hold inside parent. It returns ErrNotHeld if parent is unlocked first.
-func (r *request) nest(ctx context.Context, parent *Hold) (*Hold, error) {
-	h, call := r.newCall(ctx)
-	err := r.client.usable(ctx, r.name)
-	if err == nil {
-		err = r.await(ctx, h, call, core.Nest{Waiter: &call.Waiter, Parent: &parent.state.core})
-	}
-	if err != nil {
-		// A loss ends the parent's context too, and is the better reason.
-		if lost := parent.Err(); errors.Is(lost, ErrLost) {
-			return nil, lost
-		}
-		return nil, err
-	}
-	if h.state.downgrades = parent.state.core.Mode() != r.target.Mode; h.state.downgrades {
-		h.derive(h.state)
-	} else {
-		h.derive()
-	}
-	if lost := h.Err(); lost != nil {
-		h.state.discard()
-		return nil, lost
-	}
-	return h, nil
 }
 
 // conclude makes the outcome of a request known.

@@ -7,7 +7,7 @@ import "github.com/redlatch/redlatch/internal/store"
 //
 // A waiting writer holds off new readers, and the readers who waited go before
 // the next writer. A writer may read, and the read lives on when the write is
-// unlocked. Asking to write inside a read is [ErrDeadlock].
+// unlocked. Asking to write inside a read is [ErrDeadlock], unless that is Upgradeable.
 type RWMutex struct{ reader, writer lock }
 
 // RWMutex names a read-write lock. It does no I/O; a bad name or option fails
@@ -30,4 +30,16 @@ func (rw *RWMutex) Writer() Locker {
 		return invalidLock("the RWMutex is nil")
 	}
 	return &rw.writer
+}
+
+// Upgradeable returns a read inside which Writer can be locked. That waits for the other
+// readers, before any other writer, and leaves the read when it is unlocked. So what was read
+// is still true when it is written. Upgradeable reads take turns, but share with plain ones.
+func (rw *RWMutex) Upgradeable() Locker {
+	if rw == nil {
+		return invalidLock("the RWMutex is nil")
+	}
+	l := rw.reader
+	l.opts.terms.Upgradeable = true
+	return &l
 }

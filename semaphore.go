@@ -6,7 +6,7 @@ import "github.com/redlatch/redlatch/internal/store"
 // Permits are leased like locks, so a crash leaks none, and waiters are served
 // in order. It never re-enters: a nested call takes more permits.
 //
-// While it has holders, a call with another limit is [ErrWrongKind].
+// While it has holders, a call with another limit is [ErrWrongKind], unless it is [Resizable].
 type Semaphore struct{ lock }
 
 // Semaphore names a semaphore of limit permits. It needs no set-up and does no

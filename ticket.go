@@ -15,17 +15,18 @@ import (
 const ticketPrefix = "redlatch1."
 
 // A ticket is what Resume needs to take a holder's place. Earlier releases neither
-// write nor read Was and Sum.
+// write nor read Was, Resizable and Sum.
 type ticket struct {
-	Key     []byte `json:"key"` // bytes, since a name need not be UTF-8
-	Mode    string `json:"mode"`
-	Permits int32  `json:"permits,omitempty"`
-	Limit   int32  `json:"limit,omitempty"`
-	Owner   []byte `json:"owner"`
-	Was     []byte `json:"was,omitempty"` // the owner before the transfer
-	Token   int64  `json:"token,omitempty"`
-	KeepMS  int64  `json:"keep_ms,omitempty"` // what is left of MinHold
-	Sum     string `json:"sum,omitempty"`     // against damage, and not against forgery
+	Key       []byte `json:"key"` // bytes, since a name need not be UTF-8
+	Mode      string `json:"mode"`
+	Permits   int32  `json:"permits,omitempty"`
+	Limit     int32  `json:"limit,omitempty"`
+	Owner     []byte `json:"owner"`
+	Was       []byte `json:"was,omitempty"` // the owner before the transfer
+	Token     int64  `json:"token,omitempty"`
+	KeepMS    int64  `json:"keep_ms,omitempty"` // what is left of MinHold
+	Resizable bool   `json:"resizable,omitempty"`
+	Sum       string `json:"sum,omitempty"` // against damage, and not against forgery
 }
 
 func (tk ticket) checksum() string {

@@ -15,12 +15,12 @@ import (
 // meanwhile: the ticket is good for one watchdog lease, for what is left of a
 // fixed one, or for as long as [Hold.Extend] was given.
 //
-// It is [ErrInvalid] for a hold that is nested, has nested holds, or is of [All].
+// It is [ErrInvalid] for a hold that is nested, has nested holds, is an upgrade, or is of [All].
 // If it fails, the hold is as it was.
 func (h *Hold) Transfer(ctx context.Context) (string, error) {
 	switch {
 	case h == nil:
-		return "", errNilHold
+		return "", errNilHold()
 	case h.union != nil:
 		return "", invalid("a hold from All cannot be transferred")
 	}
@@ -39,6 +39,7 @@ func (h *Hold) Transfer(ctx context.Context) (string, error) {
 	return ticket{
 		Key: []byte(t.Owner.Key), Mode: t.Owner.Mode.String(), Permits: t.Owner.Permits, Limit: t.Owner.Limit,
 		Owner: []byte(t.Owner.Name), Was: []byte(t.Was), Token: t.Token, KeepMS: t.Keep.Milliseconds(),
+		Resizable: t.Owner.Resizable,
 	}.String(), nil
 }
 
@@ -65,7 +66,7 @@ func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Ho
 		return nil, failure(name, ErrInvalid, "the ticket is from a Client with another prefix")
 	}
 	l := c.newLock(name, store.ParseMode(tk.Mode), nil)
-	l.target.Permits, l.target.Limit = tk.Permits, tk.Limit
+	l.target.Permits, l.target.Limit, l.opts.resizable = tk.Permits, tk.Limit, tk.Resizable
 	r, err := l.request(true, opts)
 	if err != nil {
 		return nil, err
@@ -75,7 +76,7 @@ func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Ho
 	}
 	r.terms.MinHold = max(r.terms.MinHold, min(time.Duration(tk.KeepMS)*time.Millisecond, core.MaxLease))
 	from := &store.Owner{Lock: l.target, Name: string(tk.Owner)}
-	if err := c.usable(ctx, name); err != nil {
+	if err := r.stopped(ctx, nil); err != nil {
 		return r.conclude(ctx, nil, err)
 	}
 	h, err := r.resume(ctx, &core.Ticket{Owner: from, Was: string(tk.Was), Token: tk.Token}, "")

@@ -41,6 +41,9 @@ func (c *Client) watch(ctx context.Context, name string, look func() (s sighting
 	)
 	defer func() { stop() }()
 	for polls := 0; ; polls++ {
+		if c.waits.Err() != nil {
+			return closed(name)
+		}
 		s, done := look()
 		if done {
 			return nil
@@ -69,14 +72,14 @@ func (c *Client) watch(ctx context.Context, name string, look func() (s sighting
 	}
 }
 
-// pause sleeps for d unless ctx or the Client ends, and reports whether news cut it short.
+// pause sleeps for d unless ctx ends or the Client shuts down, and reports whether news cut it short.
 func (c *Client) pause(ctx context.Context, d time.Duration, news <-chan struct{}) bool {
 	select {
 	case <-news:
 		return true
 	case <-time.After(d):
 	case <-ctx.Done():
-	case <-c.life.Done():
+	case <-c.waits.Done():
 	}
 	return false
 }

@@ -44,6 +44,44 @@ func TestLocksExcludeEachOther(t *testing.T) {
 	share(t, longLease, tests)
 }
 
+// Without a message, Redisson's fair waiter sleeps for as long as the lease that it saw.
+func TestFairReleaseWakesRedissonsFairWaiter(t *testing.T) {
+	share(t, longLease, map[string]func(world){
+		"fair": func(w world) {
+			hold, java := w.take(w.client().Mutex(w.name, redlatch.Fair(), redlatch.Lease(time.Hour))), w.java("fair")
+			waiter := java.start("lock")
+			testbed.Eventually(w, promptly, "Java to queue", func() bool {
+				return w.rdb.LLen(w.Context(), "redisson_lock_queue:{"+w.name+"}").Val() == 1
+			})
+			blocked(w, blocked(w, waiter))
+			w.unlock(hold)
+			receive(w.T, waiter, promptly)
+			w.busy(w.mutex())
+			java.do("unlock")
+		},
+	})
+}
+
+func TestUpgradeWaitsForRedissonsReadersAndKeepsThemOut(t *testing.T) {
+	share(t, longLease, map[string]func(world){
+		"upgrade": func(w world) {
+			rw, java := w.client().RWMutex(w.name, redlatch.Label("with, a | label")), w.java("read")
+			read := w.take(rw.Upgradeable())
+			java.expect("tryLock", true)
+			upgrade := blocked(w, async(func() (*redlatch.Hold, error) { return rw.Writer().Lock(read.Context()) }))
+			java.do("unlock")
+			write := receive(w.T, upgrade, promptly)
+			java.expect("tryLock", false)
+			w.unlock(write)
+			w.java("write").expect("tryLock", false)
+			java.expect("tryLock", true)
+			java.do("unlock")
+			w.unlock(read)
+			w.gone()
+		},
+	})
+}
+
 // excludeEachOther has each side hold the lock twice over, and let go in two steps.
 func excludeEachOther(w world, java *thread, l redlatch.Locker) {
 	for range 2 {

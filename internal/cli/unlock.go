@@ -16,8 +16,9 @@ func newUnlock(server *serverFlags) *cobra.Command {
 		Short: "Break a lock and wake its waiters",
 		Long: `Take a lock away from its holders, say who they were, and wake its waiters.
 
-A holder that is still alive works on until its next renewal, beside whoever
-gets the lock. A dead holder's lock goes by itself within one lease.`,
+A holder that is still alive hears within about a second, and until it has
+stopped works beside whoever gets the lock.
+A dead holder's lock goes by itself within one lease.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: server.completeName,
 	}

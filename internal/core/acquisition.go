@@ -98,7 +98,7 @@ func (s step) spend(t *Ticket, resumed bool) {
 		return // The ticket may still be good.
 	}
 	// After a success this is for a late ask, or a node that missed the swap.
-	request := store.Release{Owner: t.Owner, Foreign: true, NoNotify: resumed && s.config.Quorum, RetryFor: s.config.WatchdogLease}
+	request := store.Release{Owner: t.Owner, Foreign: true, Recorded: true, NoNotify: resumed && s.config.Quorum, RetryFor: s.config.WatchdogLease}
 	s.send(request)
 	if s.config.Quorum && t.Was != "" {
 		// A node that missed the transfer still has the owner from before it.
@@ -109,24 +109,36 @@ func (s step) spend(t *Ticket, resumed bool) {
 
 // win turns a's owner into a grant for its first waiter. It reports false if the lease,
 // which counts from the last ask, is over already.
-func (s step) win(a *acquisition, lease time.Duration, tokens store.Tokens) bool {
+func (s step) win(a *acquisition, lease time.Duration, r store.AcquireResult) bool {
 	// The lease may have begun as early as the moment the ask left.
 	sentAt := a.ask.sentAt
 	deadline := sentAt.Add(validFor(lease))
 	if s.now >= deadline {
 		return false
 	}
-	g := s.startGrant(a.owner, a.want.Terms, tokens, deadline)
+	g := s.startGrant(a.owner, a.want, r.Tokens, deadline)
 	if g.unopposed = !a.refused; a.ticket != nil {
 		// Its owner may be a leader's, which shows the token and is not to be passed on.
 		g.state, g.Tokens, a.resumed = closed, store.Tokens{Token: a.ticket.Token}, true
+		g.recorded = true
+		s.revoke(g, r.Revocation)
+	}
+	if turn := a.waiters.first().Turn; turn != nil {
+		g.rarely().turn = turn
+	}
+	if a.want.doneOnce() {
+		// Where the period is in doubt, the work may run twice in one but is never left out of the next.
+		earliest, _ := s.calledAt(a, r)
+		g.rarely().success = successOf(a.want.Memory, earliest)
 	}
 	s.startWatchdog(g, sentAt, lease)
 	s.keepListening(a)
-	crowded := a.refused && a.crowded
+	crowded, poked := a.refused && a.crowded, a.poked
 	s.reset(a)
 	a.misses, a.last = 0, g.inTheWay()
-	s.serve(a, g)
+	if s.serve(a, g); poked {
+		s.look(g)
+	}
 
 	if a.want.Mode == store.Read {
 		// The readers who have waited go in with the first, before any writer that came later.
@@ -138,6 +150,19 @@ func (s step) win(a *acquisition, lease time.Duration, tokens store.Tokens) bool
 		s.askForMorePermits(a)
 	}
 	return true
+}
+
+// calledAt returns the server's times between which a's first waiter came, by the answer r.
+func (s step) calledAt(a *acquisition, r store.AcquireResult) (earliest, latest int64) {
+	arrived := a.waiters.first().arrived
+	return r.ServerTime - s.now.Sub(arrived).Milliseconds(), r.ServerTime - a.ask.sentAt.Sub(arrived).Milliseconds()
+}
+
+// periodInDoubt reports whether a period began during the round trip that r ends. Redis
+// has then looked for the later one's success, which may be the wrong one.
+func (s step) periodInDoubt(a *acquisition, r store.AcquireResult) bool {
+	earliest, latest := s.calledAt(a, r)
+	return a.want.Memory.Period > 0 && *successOf(a.want.Memory, earliest) != *successOf(a.want.Memory, latest)
 }
 
 // serve starts holds on g for a's first waiter, or for all if they make a cohort.

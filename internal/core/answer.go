@@ -19,12 +19,19 @@ func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
 		if a.splits {
 			s.continueSplit(a)
 			return
-		} else if s.win(a, a.want.span(s.config.WatchdogLease), r.Tokens) {
+		} else if !a.retimed && s.periodInDoubt(a, r) {
+			a.retimed = true
+			s.machine().ask(s, a)
+			return
+		} else if s.win(a, a.want.span(s.config.WatchdogLease), r) {
 			return
 		}
 		s.stopListening(a)
 		s.releaseOwner(a, false)
 		a.last, a.refused = Failure{Reason: TooLate}, false
+	case store.Finished:
+		s.finish(a, r)
+		return
 	default:
 		a.last = FailureOf(r.Result)
 		a.last.Holder, a.last.Left = r.Holder, r.Left
@@ -45,6 +52,25 @@ func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
 		return
 	}
 	s.failFirst(a)
+}
+
+// finish gives a result to those of a's waiters for whom it counts. The others ask afresh.
+func (s step) finish(a *acquisition, r store.AcquireResult) {
+	sentAt := a.ask.sentAt
+	if a.seq == 1 && !r.Repeated {
+		s.stopListening(a)
+		a.owner = nil // It has left nothing to withdraw.
+	}
+	s.machine().withdraw(s, a, true)
+	s.reset(a)
+	for w := range a.waiters.all() {
+		if w.arrived <= sentAt && w.arrived < sentAt.Add(r.Left) {
+			a.dequeue(w)
+			w.Value = r.Value
+			s.wake(w, FailureOf(r.Result))
+		}
+	}
+	s.advance(a)
 }
 
 // onHeartbeatAnswered takes the answer to a heartbeat as that to each of its asks.
@@ -119,7 +145,7 @@ func (s step) actOnNotices(a *acquisition) {
 	earliest := s.now
 	switch {
 	case notice.Kind == store.Granted:
-		if s.trusts(a, notice) && s.win(a, notice.Lease, notice.Tokens) {
+		if s.trusts(a, notice) && s.win(a, notice.Lease, store.AcquireResult{Tokens: notice.Tokens}) {
 			return
 		}
 	case freed:

@@ -35,7 +35,11 @@ func (s step) lease(a *acquisition) time.Duration {
 
 func (s step) newOwner(a *acquisition) {
 	if a.ownerName == "" {
-		a.ownerName = s.config.NewOwner()
+		traits := store.Traits{Lease: s.lease(a), Label: a.want.Label}
+		if a.want.Lease == 0 && (a.want.MaxHold == 0 || a.want.MaxHold > s.config.WatchdogLease) {
+			traits.Renewal = s.config.WatchdogLease
+		}
+		a.ownerName = s.config.NewOwner(traits)
 	}
 	a.owner, a.ownerName = &store.Owner{Lock: a.want.Lock, Name: a.ownerName}, ""
 }
@@ -48,7 +52,10 @@ func (s step) newAsk(a *acquisition, state acquisitionState) *Ask {
 	s.alarms.Clear(&a.alarm)
 
 	r := &a.ask.Request
-	*r = store.Acquire{Owner: a.owner, Lease: s.lease(a), Seq: a.seq, Waits: !first.Once, SkipQueue: a.skipQueue}
+	*r = store.Acquire{Owner: a.owner, Lease: s.lease(a), Seq: a.seq, Waits: !first.Once, SkipQueue: a.skipQueue, Over: a.want.Over}
+	if a.want.doneOnce() {
+		r.Once, r.Waited = true, s.now.Sub(first.arrived)
+	}
 	if a.ticket != nil {
 		r.From = a.ticket.Owner.Name
 	} else if a.want.Fenced {
@@ -119,7 +126,7 @@ func (s step) releaseOwner(a *acquisition, noNotify bool) *Release {
 	}
 	// An alarm may have had it ask earlier in this step, and releases are sent first.
 	s.out.Asks = slices.DeleteFunc(s.out.Asks, func(ask *Ask) bool { return ask.Request.Owner == owner })
-	return s.send(store.Release{Owner: owner, RetryFor: s.lease(a), NoNotify: noNotify})
+	return s.send(store.Release{Owner: owner, RetryFor: s.lease(a), NoNotify: noNotify, Recorded: a.ticket != nil})
 }
 
 func (s step) send(request store.Release) *Release {
@@ -133,6 +140,6 @@ func (s step) reset(a *acquisition) {
 	s.stopListening(a)
 	s.alarms.Clear(&a.alarm)
 	a.state, a.owner, a.ask, a.beats = idle, nil, nil, false
-	a.refused, a.passedOver, a.freed = false, false, false
+	a.refused, a.passedOver, a.freed, a.poked, a.retimed = false, false, false, false, false
 	a.grantNotice, a.damper = store.Notice{}, askDamper{}
 }

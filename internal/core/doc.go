@@ -21,10 +21,11 @@
 //	asking           busy                               queued: subscribe
 //	asking           a passing error                    backoff
 //	asking           a permanent error                  idle: release, fail the first waiter
+//	asking           the work is done already           idle: wake those for whom the result counts
 //	asking           a notice                           asking: it is kept until the answer
 //	queued           Granted, with this ask's number    idle, with a grant
 //	queued, backoff  any other notice; the timer        asking, with the same owner
-//	any              the last waiter leaves; Close      finished: release the owner
+//	any              the last waiter leaves; Drain      finished: release the owner
 //
 // The asks that only keep a place go as one [Heartbeat], whose answer counts for each.
 //
@@ -44,6 +45,9 @@
 // need one. It passes to a waiter on equal terms when its last hold ends. Plain readers may
 // also join each other on it, as a cohort, and have a turn on a write's.
 //
+// A revocation closes a grant and tells its holds to stop, and changes nothing else. An upgrade
+// is a second grant, beside its read's, which keeps a nested hold's turn there until it ends.
+//
 // The first three states become lost at the deadline, on "not held", on Close, and when
 // this client gets a newer grant that conflicts.
 //
@@ -57,8 +61,8 @@
 // event: a caller's, a batch's, a subscriber connection's or a timer's. Under the same mutex
 // it carries out the [Effects], in the order of their fields. Only the logging comes after.
 //
-// The lock order is: a hub's "telling" mutex, a quorum subscription's, a shard's, and then
-// any one of a hold's, a vote's, a hub's or a batcher's. Nothing below a shard calls up
+// The lock order is: a hub's "telling" mutex, a quorum subscription's, a shard's, the mailbox's,
+// and then any one of a hold's, a vote's, a hub's or a batcher's. Nothing below a shard calls up
 // while it holds a mutex, and none of the application's code runs under a shard's.
 //
 // # Why the promises follow

@@ -11,6 +11,8 @@ import (
 // can be let in.
 type Effects struct {
 	Ended []Ending
+	// Revoked are the holds whose work is to stop, though they go on.
+	Revoked []Revoked
 	// Extended are the holds whose Deadline is new.
 	Extended []*Hold
 	Renewed  []Renewed
@@ -33,6 +35,12 @@ type Effects struct {
 type Ending struct {
 	Hold *Hold
 	Loss *Loss
+}
+
+// Revoked tells a hold, once, that it has been asked to stop.
+type Revoked struct {
+	Hold   *Hold
+	Reason string
 }
 
 // Renewed tells a grant's oldest hold, and its other outermost ones, how the watchdog's renewal went.
@@ -68,7 +76,7 @@ const (
 	forWatchdog purpose = iota
 	forExtend
 	forNest
-	forUnlock // an inner one, which changes the counts
+	forUnlock // an inner one, which changes the counts; or a look at the grant
 	forTransfer
 	forSplit // the first step of a transfer from a shared grant
 )
@@ -94,6 +102,7 @@ type Release struct {
 // Reset empties e for another step, and keeps its memory unless that is large.
 func (e *Effects) Reset() {
 	reset(&e.Ended)
+	reset(&e.Revoked)
 	reset(&e.Extended)
 	reset(&e.Renewed)
 	reset(&e.Blocked)

@@ -48,6 +48,8 @@ type (
 		Waiter *Waiter
 		Hold   *Hold
 		Unused bool
+		// Result, if set, says that the hold's work, which is done once, has succeeded.
+		Result *string
 	}
 	// Extend makes a hold's lease at least Lease from now.
 	Extend struct {
@@ -71,6 +73,15 @@ type (
 		Waiter *Waiter
 		Hold   *Hold
 	}
+	// Show changes the value that a leader's hold shows.
+	Show struct {
+		event
+		Waiter *Waiter
+		Hold   *Hold
+		Value  string
+	}
+	// Drain ends all waits for new holds, and refuses more. Holds go on, and can be nested in.
+	Drain struct{ event }
 	// Close ends all waits and holds, and refuses new ones. Unlock still works.
 	Close struct{ event }
 )
@@ -93,13 +104,18 @@ type (
 	RenewalAnswered struct {
 		event
 		Renewal *Renewal
-		Result  store.Result
+		Result  store.RenewResult
 	}
 	// ReleaseAnswered is the result of a Release.
 	ReleaseAnswered struct {
 		event
 		Release *Release
 		Result  store.ReleaseResult
+	}
+	// Poked says that Owner, which may lack its ending, may have been revoked or removed.
+	Poked struct {
+		event
+		Owner string
 	}
 	// Noticed is what a Subscription has heard.
 	Noticed struct {

@@ -31,32 +31,53 @@ func (g *grant) close() {
 	}
 }
 
-// conflicts reports whether Redis could not have granted lock while it had g.
-func (s step) conflicts(g *grant, lock store.Lock) bool {
+// conflicts reports whether Redis could not have granted want while it had g.
+func (s step) conflicts(g *grant, want Want) bool {
 	held := g.owner.Lock
 	if g.downgraded {
 		held.Mode = store.Read
 	}
-	return held.Mode != lock.Mode || held.Mode.Exclusive() || held.Limit != lock.Limit || s.permits+lock.Permits > lock.Limit
+	switch {
+	case g.owner.Name == want.Over:
+		return false
+	case held.Mode != want.Mode || held.Mode.Exclusive():
+		return true
+	case held.Resizable || want.Resizable:
+		return false // The limit that let g in may have been higher.
+	}
+	return held.Limit != want.Limit || s.permits+want.Permits > want.Limit
 }
 
 // startGrant records a grant that lasts until deadline.
-func (s step) startGrant(owner *store.Owner, terms Terms, tokens store.Tokens, deadline Instant) *grant {
+func (s step) startGrant(owner *store.Owner, want Want, tokens store.Tokens, deadline Instant) *grant {
 	// A conflict shows that Redis has lost the older grant. Of several permits it is not known
-	// which, and the oldest have had the longest for it.
-	for old := s.grants.first(); old != nil && s.conflicts(old, owner.Lock); old = s.grants.first() {
+	// which, and the oldest have had the longest for it. An upgrade comes after its read.
+	for old := s.grants.first(); old != nil && s.conflicts(old, want); old = s.grants.first() {
+		s.lose(old, &Loss{Cause: Gone})
+	}
+	for old := s.grants.last(); old != nil && s.conflicts(old, want); old = s.grants.last() {
 		s.lose(old, &Loss{Cause: Gone})
 	}
 	g := &grant{
-		state: open, owner: owner, Tokens: tokens, lease: terms.Lease, maxHold: terms.MaxHold,
-		grantedAt: s.now, deadline: deadline, renewAt: Never,
+		state: open, owner: owner, Tokens: tokens, lease: want.Lease, maxHold: want.MaxHold,
+		grantedAt: s.now, deadline: deadline, renewAt: Never, fair: want.Fair, recorded: want.Upgrade, upgradeable: want.Upgradeable,
 	}
-	if terms.Fair || terms.MinHold > 0 {
-		g.state = closed // Their purpose is to go through Redis.
+	if !want.passesOn() {
+		g.state = closed
+	}
+	if want.Label != "" {
+		g.rarely().label = want.Label
 	}
 	s.grants.push(&g.link, g)
 	s.permits += owner.Permits
 	return g
+}
+
+func (g *grant) label() string {
+	if g.rare == nil {
+		return ""
+	}
+	return g.rare.label
 }
 
 // schedule sets g's alarm for whatever it needs next.
@@ -64,6 +85,9 @@ func (s step) schedule(g *grant) {
 	at := min(g.deadline, g.renewAt)
 	if recountAt := g.peek().recountAt; recountAt != 0 {
 		at = min(at, recountAt)
+	}
+	if !g.lasted {
+		at = min(at, g.grantedAt.Add(lastsFrom))
 	}
 	s.alarms.Set(&g.alarm, g, int64(at))
 }
@@ -73,7 +97,9 @@ func (s step) endGrant(g *grant, state grantState, f Failure) {
 	if g.live() {
 		s.grants.remove(&g.link)
 		s.permits -= g.owner.Permits
-		s.alarms.Clear(&g.alarm)
+		if s.alarms.Clear(&g.alarm); g.lasted {
+			s.lasting--
+		}
 	}
 	if g.state = state; g.rare == nil {
 		return
@@ -101,6 +127,22 @@ func (s step) lose(g *grant, loss *Loss) {
 		s.endHold(h, holdLost, loss)
 	}
 	s.endGrant(g, lost, Failure{Reason: WasLost, Loss: loss})
+	// An upgrade ends with its read, as a nested hold would. No grant can have come after it.
+	if last := s.grants.last(); last != nil && last.peek().turn != nil && last.rare.turn.grant == g {
+		s.lose(last, loss)
+	}
+}
+
+// revoke tells g's holds to stop, if r is news. The grant goes on as it was, but passes to nobody.
+func (s step) revoke(g *grant, r store.Revocation) {
+	if !r.Revoked || g.peek().revocation.Revoked {
+		return
+	}
+	g.close()
+	g.rarely().revocation = r
+	for h := range g.holds.all() {
+		s.out.Revoked = append(s.out.Revoked, Revoked{h, r.Reason})
+	}
 }
 
 // release gives a grant that has no holds back to Redis.
@@ -108,11 +150,14 @@ func (s step) release(g *grant) *Release {
 	s.endGrant(g, grantReleasing, Failure{Reason: HoldEnded})
 	r := s.send(store.Release{
 		Owner: g.owner, Heir: g.peek().heir, Held: true, Patience: patience,
-		Fenced: g.Token != 0, Brief: s.brief(g),
+		Fenced: g.Token != 0, Brief: s.brief(g), Recorded: g.recorded, Fair: g.fair, Age: s.now.Sub(g.grantedAt),
 		Keep: max(g.peek().keepUntil.Sub(s.now), 0),
 		// A renewal may have got through without its answer.
 		RetryFor: max(g.deadline.Sub(s.now), s.config.WatchdogLease),
 	})
+	if g.peek().succeeded {
+		r.Request.Success = g.rare.success
+	}
 	if r.grant = g; s.config.Quorum {
 		// An ask that left with the release would always win. The answer says whether others wait.
 		s.endStandBy(s.now.Add(longestSpread))

@@ -70,6 +70,9 @@ func (s step) startHold(w *Waiter, g *grant, state holdState) {
 	g.holds.push(&h.link, h)
 	*h.counter()++
 	s.out.Extended = append(s.out.Extended, h)
+	if g.rare != nil && g.rare.revocation.Revoked {
+		s.out.Revoked = append(s.out.Revoked, Revoked{h, g.rare.revocation.Reason})
+	}
 }
 
 // endHold ends h unless it has ended, and turns away those who wait for a turn under it.

@@ -23,11 +23,13 @@ func (g *grant) openUntil() Instant {
 
 // want is what g was asked for.
 func (g *grant) want() Want {
-	return Want{g.owner.Lock, Terms{Lease: g.lease, MaxHold: g.maxHold, Fenced: g.Token != 0}}
+	return Want{g.owner.Lock, Terms{Lease: g.lease, MaxHold: g.maxHold, Fenced: g.Token != 0, Label: g.label()}}
 }
 
 // cohortOf is the want of the readers that can share a grant on g's key.
-func cohortOf(g *grant) Want { return Want{Lock: store.Lock{Key: g.owner.Key, Mode: store.Read}} }
+func cohortOf(g *grant) Want {
+	return Want{store.Lock{Key: g.owner.Key, Mode: store.Read}, Terms{Label: g.label()}}
+}
 
 // serves reports whether g, which may be nil, could give a hold for want once there is room.
 func (s step) serves(g *grant, want Want) bool {
@@ -35,7 +37,7 @@ func (s step) serves(g *grant, want Want) bool {
 	case g == nil || g.state != open || s.now >= g.openUntil():
 		return false
 	case want.inCohort():
-		return g.owner.Mode.ReadWrite() && g.lease == 0 && g.maxHold == 0
+		return g.owner.Mode.ReadWrite() && g.lease == 0 && g.maxHold == 0 && want.Label == g.label()
 	}
 	return want == g.want() && (!want.Fenced || g.Token < g.LastToken)
 }

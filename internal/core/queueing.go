@@ -61,7 +61,8 @@ func (queueing) retry(s step, a *acquisition, r store.AcquireResult) {
 		a.subscription.refusal, a.subscription.leaseEnd = r.Refusal, a.ask.sentAt.Add(r.Left)
 	}
 	s.askAt(a, queued, s.now.Add(worth))
-	a.beats = a.listening() && worth == pause
+	// Another waiter's ask can pass the lock to any in the queue but an upgrade.
+	a.beats = a.listening() && worth == pause && !a.want.Upgrade
 }
 
 func (queueing) triesAgain(_ step, _ *acquisition, r store.AcquireResult) bool { return r.Unfinished }

@@ -18,9 +18,37 @@ func (s step) onExtend(w *Waiter, h *Hold, lease time.Duration) {
 	s.renewFor(w, h.grant, forExtend, lease)
 }
 
+// onShow gives a leader a new name. Redis knows a term by its token, so every earlier name
+// still finds the lock, and later renewals repeat the change in case this one fails.
+func (s step) onShow(w *Waiter, h *Hold, value string) {
+	if h.state != live {
+		s.wake(w, Failure{Reason: HoldEnded})
+		return
+	}
+	h.grant.rarely().shown = s.config.NewOwner(store.Traits{Renewal: s.config.WatchdogLease, Token: h.token, Value: value})
+	s.renewFor(w, h.grant, forExtend, 0)
+}
+
+// onPoked looks at the grants that a message may be about. The message itself proves nothing.
+func (s step) onPoked(owner string) {
+	named := func(name string) bool { return len(name) >= len(owner) && name[:len(owner)] == owner }
+	for g := range s.grants.all() {
+		// A leader may be named by any of its earlier names, and an upgradeable read by its write.
+		if named(g.owner.Name) || named(g.peek().heir) || g.peek().shown != "" || g.upgradeable {
+			s.look(g)
+		}
+	}
+	// The message may have overtaken the answer that grants.
+	for _, acquisitions := range []*list[acquisition]{&s.shared, &s.private} {
+		for a := range acquisitions.all() {
+			a.poked = a.poked || a.owner != nil && named(a.owner.Name)
+		}
+	}
+}
+
 // onRenewalAnswered takes in the answer to a renewal, whatever it was for.
-func (s step) onRenewalAnswered(r *Renewal, result store.Result) {
-	g, f := r.grant, FailureOf(result)
+func (s step) onRenewalAnswered(r *Renewal, result store.RenewResult) {
+	g, f := r.grant, FailureOf(result.Result)
 	if !g.live() {
 		return // Those who waited were woken when it ended.
 	}
@@ -45,6 +73,7 @@ func (s step) onRenewalAnswered(r *Renewal, result store.Result) {
 	}
 	if result.Outcome == store.Done {
 		s.confirm(g, r)
+		s.revoke(g, result.Revocation)
 	} else if r.purpose == forUnlock && f.outage() {
 		// A fixed lease has no renewal to do this, and a write that was given up would go on
 		// shutting out readers.

@@ -20,8 +20,8 @@ var update = flag.Bool("update", false, "rewrite the effects in testdata; read t
 // those after it are its effects. The events are:
 //
 //	acquire CALL MODE [OPTION...]    nest CALL PARENT MODE [OPTION...]    cancel CALL [overdue]
-//	unlock CALL    extend CALL DURATION    transfer CALL    expel CALL    close    quorum
-//	answer REQUEST OUTCOME [OPTION...]    up    freed    granted OWNER SEQ DURATION [OPTION...]
+//	unlock CALL    extend CALL DURATION    transfer CALL    expel CALL    drain    close    quorum
+//	answer REQUEST OUTCOME [OPTION...]    up    freed    poked OWNER    granted OWNER SEQ DURATION [OPTION...]
 //	wait DURATION, which runs the timers on time    pause DURATION, which runs none
 func TestScenarios(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.txt")
@@ -60,7 +60,7 @@ func play(scenario string) string {
 	p := &player{waiters: make(map[string]*Waiter), requests: make(map[string]any)}
 	p.lock = NewLock(&Config{
 		WatchdogLease: 30 * time.Second,
-		NewOwner:      func() string { owners++; return fmt.Sprint("owner", owners) },
+		NewOwner:      func(store.Traits) string { owners++; return fmt.Sprint("owner", owners) },
 		Jitter:        func(time.Duration) time.Duration { return 0 },
 	})
 	for line := range strings.Lines(scenario) {
@@ -107,6 +107,7 @@ func (p *player) request(name, mode string, options []string) *Waiter {
 		w.Permits, w.Lock.Limit = int32(max(number(option(options, "permits")), 1)), 3
 	}
 	w.Lease, w.MaxHold, w.MinHold = duration(option(options, "lease")), duration(option(options, "max")), duration(option(options, "min"))
+	w.Memory.Keep = duration(option(options, "keep"))
 	if limit := duration(option(options, "limit")); limit > 0 {
 		w.Limit = p.now.Add(limit)
 	}
@@ -135,6 +136,10 @@ func (p *player) do(words []string) {
 		p.step(Transfer{Waiter: call(), Hold: hold(1)})
 	case "expel":
 		p.step(Expel{Waiter: call(), Hold: hold(1)})
+	case "drain":
+		p.step(Drain{})
+	case "poked":
+		p.step(Poked{Owner: words[1]})
 	case "close":
 		p.step(Close{})
 	case "answer":
@@ -160,7 +165,7 @@ func (p *player) do(words []string) {
 }
 
 var (
-	outcomes = []string{"unknown", "done", "busy", "not-held", "wrong-kind", "not-replicated", "unavailable", "refused"}
+	outcomes = []string{"unknown", "done", "busy", "not-held", "wrong-kind", "not-replicated", "unavailable", "refused", "finished"}
 	reasons  = []string{"ok", "answered", "no answer", "too late", "client closed", "hold ended", "lost", "sibling inside",
 		"write inside read", "other kind", "not fenced", "not alone"}
 	causes = []string{"", "gone", "lease over", "MaxHold over", "renewals failed", "unconfirmed", "closed"}
@@ -183,7 +188,9 @@ func (p *player) answer(request any, outcome string, options []string) {
 		}
 		p.step(HeartbeatAnswered{Heartbeat: r, Result: answer})
 	case *Renewal:
-		p.step(RenewalAnswered{Renewal: r, Result: result})
+		reason := option(options, "revoked")
+		revocation := store.Revocation{Revoked: reason != "", Reason: reason}
+		p.step(RenewalAnswered{Renewal: r, Result: store.RenewResult{Result: result, Revocation: revocation}})
 	default:
 		p.step(ReleaseAnswered{Release: r.(*Release), Result: store.ReleaseResult{Result: result}})
 	}
@@ -209,6 +216,9 @@ func (p *player) step(e Event) {
 		} else {
 			p.say("%s is lost: %s", end.Hold.Caller, causes[end.Loss.Cause])
 		}
+	}
+	for _, r := range out.Revoked {
+		p.say("%s is revoked: %s", r.Hold.Caller, r.Reason)
 	}
 	for _, h := range out.Extended {
 		p.say("%s holds until %v", h.Caller, time.Duration(h.Deadline()).Round(time.Millisecond))

@@ -17,7 +17,9 @@ type Lock struct {
 
 	grants  list[grant] // the live ones, oldest first; no two conflict
 	permits int32       // the sum of their permits
-	closed  bool
+	lasting int32       // how many of them have lasted
+	// draining refuses new holds, though not nested ones. A closed Lock is draining too.
+	draining, closed bool
 
 	shared        list[acquisition] // those that other waiters can join
 	private       list[acquisition]
@@ -59,6 +61,8 @@ type Waiter struct {
 	Failure Failure
 	// Ticket is the result of a Transfer.
 	Ticket *Ticket
+	// Value is the result of work that is done once, with the outcome Finished.
+	Value string
 
 	state       waiterState
 	purpose     purpose // of the renewal that it waits for
@@ -84,6 +88,9 @@ type Request struct {
 	// Hold is the new Hold that a success starts. It may be lost by the time the caller
 	// runs, and must be unlocked all the same.
 	Hold *Hold
+	// Turn is for an upgrade: a hold inside its read, which keeps other nested holds out. After a
+	// success it is the core that unlocks it, when the write and all inside that are unlocked.
+	Turn *Hold
 }
 
 // A Ticket lets another owner take a transferred grant's place.
@@ -148,10 +155,14 @@ const (
 // A grant is one owner's time as a holder in Redis. A hold and those nested in it share
 // one. So do holds that pass the lock on in memory, and the readers of a cohort.
 type grant struct {
-	state      grantState
-	downgraded bool  // Redis has been told that the write is only a read now
-	unopposed  bool  // it was got at the first ask
-	trees      int32 // outermost holds, each counted until all inside it are unlocked too
+	state       grantState
+	downgraded  bool // Redis has been told that the write is only a read now
+	unopposed   bool // it was got at the first ask
+	lasted      bool // it is older than lastsFrom
+	recorded    bool // Redis may have a record of it
+	fair        bool
+	upgradeable bool  // it is a read that a write may come in beside
+	trees       int32 // outermost holds, each counted until all inside it are unlocked too
 
 	// These are the outermost holds' terms.
 	lease, maxHold time.Duration
@@ -179,6 +190,14 @@ type rare struct {
 	trouble   error        // why the last renewal failed
 	calls     list[Waiter] // those that wait for a renewal
 	loss      *Loss
+
+	turn       *Hold // as in Request
+	label      string
+	shown      string // a leader's latest name, if it has changed its value
+	revocation store.Revocation
+	// success is what the release of work that is done once will leave, if it has succeeded.
+	success   *store.Success
+	succeeded bool
 }
 
 type acquisitionState uint8
@@ -239,6 +258,9 @@ type acquisition struct {
 	// These are the notices that came while it was asking.
 	grantNotice store.Notice
 	freed       bool
+	poked       bool
+
+	retimed bool // it has asked a second time, to learn in which period it was called
 
 	subscription *Subscription
 	damper       askDamper

@@ -6,10 +6,13 @@ func NewLock(config *Config) Lock { return Lock{config: config} }
 // NextWake is when the Lock needs a Tick, or Never.
 func (l *Lock) NextWake() Instant { return Instant(l.alarms.Next()) }
 
-// Empty reports whether the Lock is as good as a new one, Close aside.
+// Empty reports whether the Lock is as good as a new one, Drain and Close aside.
 func (l *Lock) Empty() bool {
 	return l.grants.empty() && l.shared.empty() && l.private.empty() && l.subscriptions.empty() && l.NextWake() == Never
 }
+
+// Lasting reports whether the Lock has a grant that is old enough to listen for its revocation.
+func (l *Lock) Lasting() bool { return l.lasting > 0 }
 
 // Step takes in e, which happens at now, and adds to out what is to be done about it. Time
 // must not go backwards from one step to the next.
@@ -33,13 +36,17 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 	case Cancel:
 		s.onCancel(e.Waiter, e.Overdue)
 	case Unlock:
-		s.onUnlock(e.Waiter, e.Hold, e.Unused)
+		s.onUnlock(e.Waiter, e.Hold, e.Unused, e.Result)
 	case Extend:
 		s.onExtend(e.Waiter, e.Hold, e.Lease)
 	case Transfer:
 		s.onTransfer(e.Waiter, e.Hold, e.Local)
 	case Expel:
 		s.onExpel(e.Waiter, e.Hold)
+	case Show:
+		s.onShow(e.Waiter, e.Hold, e.Value)
+	case Drain:
+		s.onDrain()
 	case Close:
 		s.onClose()
 	case AskAnswered:
@@ -50,6 +57,8 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 		s.onRenewalAnswered(e.Renewal, e.Result)
 	case ReleaseAnswered:
 		s.onReleaseAnswered(e.Release, e.Result)
+	case Poked:
+		s.onPoked(e.Owner)
 	case Noticed:
 		s.onNotice(e.Subscription, e.Notice)
 	}
@@ -57,10 +66,10 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 }
 
 func (s step) accepts(w *Waiter) bool {
-	if s.closed {
+	if s.draining {
 		s.wake(w, Failure{Reason: ClientClosed})
 	}
-	return !s.closed
+	return !s.draining
 }
 
 func (s step) ringAlarms() {
@@ -119,19 +128,30 @@ func (s step) onCancel(w *Waiter, pastLimit bool) {
 	}
 }
 
-func (s step) onClose() {
-	s.closed = true
+func (s step) onDrain() {
+	s.draining = true
 	for _, acquisitions := range []*list[acquisition]{&s.shared, &s.private} {
 		for a := range acquisitions.all() {
+			if a.splits && !s.closed {
+				continue // It is a Transfer.
+			}
 			for w := range a.waiters.all() {
 				s.leave(w, Failure{Reason: ClientClosed}, false)
 			}
 		}
 	}
-	for g := range s.grants.all() {
-		s.lose(g, &Loss{Cause: Closed})
-	}
 	for sub := range s.subscriptions.all() {
 		s.unsubscribe(sub)
+	}
+	if s.yield != nil {
+		s.alarms.Set(&s.yield.alarm, s.yield, int64(s.now))
+	}
+}
+
+func (s step) onClose() {
+	s.closed = true
+	s.onDrain()
+	for g := range s.grants.all() {
+		s.lose(g, &Loss{Cause: Closed})
 	}
 }

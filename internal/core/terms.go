@@ -12,7 +12,7 @@ type Config struct {
 	Quorum          bool
 	PermanentTokens bool
 	// NewOwner returns a name that no owner has had.
-	NewOwner func() string
+	NewOwner func(store.Traits) string
 	// Jitter returns a duration from zero to upTo.
 	Jitter func(upTo time.Duration) time.Duration
 }
@@ -21,6 +21,14 @@ type Config struct {
 type Terms struct {
 	Lease, MaxHold, MinHold time.Duration
 	Fenced, Fair            bool
+	// Upgradeable is for a read that a write may come in beside. It shares no grant, and no
+	// turn if it is nested.
+	Upgradeable bool
+	// Over is the owner of that read, for the write.
+	Over  string
+	Label string
+	// Memory is set for work that is done once.
+	Memory store.Memory
 }
 
 // A Want is a lock and the terms on which it is wanted. Waiters with equal wants can
@@ -31,8 +39,18 @@ type Want struct {
 }
 
 // inCohort reports whether the holds of waiters with this want can share a grant at one time.
-// A Lease or a MaxHold rules that out, since one hold's Extend would prolong the others.
-func (w Want) inCohort() bool { return w.Mode == store.Read && w.Terms == Terms{} }
+// A Lease or a MaxHold rules that out, since each hold's time must count from its own start.
+func (w Want) inCohort() bool { return w.Mode == store.Read && w.Terms == Terms{Label: w.Label} }
+
+// successOf says for how long the success of a call counts. calledAt is a server's time in
+// milliseconds. A period begins a little early, so that a tick from a fast clock counts for its own.
+func successOf(m store.Memory, calledAt int64) *store.Success {
+	if m.Period == 0 {
+		return &store.Success{Keep: m.Keep}
+	}
+	period, early := m.Period.Milliseconds(), min(m.Period/4, 30*time.Second).Milliseconds()
+	return &store.Success{Until: ((calledAt+early)/period+1)*period - early}
+}
 
 // span is the lease that a hold on these terms starts with.
 func (t Terms) span(watchdogLease time.Duration) time.Duration {
@@ -59,4 +77,13 @@ func (t Terms) renewUntil(began Instant) Instant {
 
 // needsConfirm reports whether a grant from the queue lacks something that only
 // another ask can give.
-func (t Terms) needsConfirm() bool { return t.Lease > 0 || t.MinHold > 0 }
+func (t Terms) needsConfirm() bool {
+	return t.Lease > 0 || t.MinHold > 0 || t.Over != "" || t.doneOnce()
+}
+
+func (t Terms) doneOnce() bool { return t.Memory != store.Memory{} }
+
+// passesOn reports whether a grant on these terms may serve other waiters in memory.
+func (t Terms) passesOn() bool {
+	return !t.Fair && t.MinHold == 0 && !t.Upgradeable && t.Over == "" && !t.doneOnce()
+}

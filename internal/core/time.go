@@ -36,6 +36,8 @@ const (
 	// Grace is how long a call that is ending still waits for Redis: for the answer to its
 	// first ask, or for its withdrawal.
 	Grace = 100 * time.Millisecond
+	// lastsFrom is the age from which a grant's client listens for its revocation. Most end sooner.
+	lastsFrom = 500 * time.Millisecond
 	// patience is how long a quorum waits for a slow node whose answer matters.
 	patience = 250 * time.Millisecond
 )

@@ -7,7 +7,7 @@ func (h *Hold) transferable() Reason {
 	switch {
 	case h.state != live:
 		return HoldEnded
-	case h.parent() != nil || h.hasHoldsInside():
+	case h.parent() != nil || h.hasHoldsInside() || h.grant.owner.Upgrade:
 		return NotAlone
 	}
 	return None
@@ -32,7 +32,7 @@ func (s step) onTransfer(w *Waiter, h *Hold, local bool) {
 	// the ticket gets an owner that no ask has named. If the swap's answer is lost, the hold
 	// goes on under whichever of the two Redis has.
 	if g.rarely().heir == "" {
-		g.rare.heir = s.config.NewOwner()
+		g.rare.heir = s.config.NewOwner(store.Traits{})
 	}
 	s.renewFor(w, g, forTransfer, s.watchdogSpan(g))
 	g.state = transferring

@@ -41,7 +41,7 @@ func (s step) giveUpTurn(w *Waiter) {
 func (s step) admit(parent *Hold) {
 	n, g := parent.nesting, parent.grant
 	for w := range n.waiting.all() {
-		exclusive := w.Mode != store.Read
+		exclusive := w.Mode != store.Read || w.Upgradeable
 		if n.inside > 0 && (exclusive || n.exclusive) {
 			return
 		}

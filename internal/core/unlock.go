@@ -6,7 +6,7 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-func (s step) onUnlock(w *Waiter, h *Hold, unused bool) {
+func (s step) onUnlock(w *Waiter, h *Hold, unused bool, result *string) {
 	if h.link.item == nil {
 		s.wake(w, Failure{Reason: HoldEnded})
 		return
@@ -14,6 +14,9 @@ func (s step) onUnlock(w *Waiter, h *Hold, unused bool) {
 	g := h.grant
 	if !unused && h.keepUntil > g.peek().keepUntil {
 		g.rarely().keepUntil = h.keepUntil
+	}
+	if result != nil {
+		g.rare.success.Value, g.rare.succeeded = *result, true
 	}
 	trees := g.trees
 	s.removeHold(h)
@@ -40,6 +43,21 @@ func (s step) onUnlock(w *Waiter, h *Hold, unused bool) {
 	default:
 		s.renewFor(w, g, forUnlock, 0)
 	}
+	s.endUpgrade(g)
+}
+
+// endUpgrade lets other holds inside an upgradeable read go on, if g was its write and has no hold left.
+func (s step) endUpgrade(g *grant) {
+	turn := g.peek().turn
+	if turn == nil || !g.holds.empty() || turn.link.item == nil {
+		return
+	}
+	read := turn.grant
+	if s.removeHold(turn); read.holds.empty() {
+		s.release(read)
+	} else if read.live() {
+		s.renew(read, forUnlock, nil, 0, 0)
+	}
 }
 
 // abandonNested takes back a nested hold that could not be recorded, and gives w f.
@@ -52,11 +70,12 @@ func (s step) abandonNested(w *Waiter, f Failure) {
 	} else {
 		s.renew(g, forUnlock, nil, 0, 0)
 	}
+	s.endUpgrade(g)
 }
 
 func (s step) onReleaseAnswered(release *Release, r store.ReleaseResult) {
 	switch {
-	case release.grant == nil || s.closed:
+	case release.grant == nil || s.draining:
 	case s.config.Quorum && r.Heard:
 		s.yieldFor(spread(s.now.Sub(release.sentAt)))
 		s.endStandBy(s.now.Add(s.config.Jitter(s.yield.spread)))
@@ -71,7 +90,7 @@ func (s step) onReleaseAnswered(release *Release, r store.ReleaseResult) {
 		s.wake(w, w.Failure)
 	case r.Outcome != store.NotHeld:
 		s.wake(w, FailureOf(r.Result))
-	case r.Repeated || s.now >= release.grant.deadline:
+	case release.Request.Success == nil && (r.Repeated || s.now >= release.grant.deadline):
 		// Its own first copy has freed it, or it ran out while the release was on its way.
 		s.wake(w, Failure{})
 	default:

@@ -57,14 +57,18 @@ func (s step) renew(g *grant, why purpose, w *Waiter, lease, keep time.Duration)
 	if w != nil && !w.lent { // One that is lent may have been woken, and its caller be reading this.
 		w.lent = true
 	}
+	g.recorded = true
 	s.out.Renewals = append(s.out.Renewals, &Renewal{
 		grant: g, purpose: why, waiter: w, sentAt: s.now, lease: lease,
 		Request: store.Renew{
 			Owner: g.owner, Lease: max(lease, keep), Count: int(count), Reads: int(reads),
-			Heir: g.peek().heir, Transfer: why == forTransfer,
+			Heir: g.peek().heir, Transfer: why == forTransfer, Shown: g.peek().shown, Age: s.now.Sub(g.grantedAt),
 		},
 	})
 }
+
+// look finds out whether g is still there or has been revoked, and changes nothing.
+func (s step) look(g *grant) { s.renew(g, forUnlock, nil, 0, 0) }
 
 // renewFor is renew on behalf of w, which waits for the answer.
 func (s step) renewFor(w *Waiter, g *grant, why purpose, lease time.Duration) {
@@ -95,6 +99,12 @@ func (s step) onGrantAlarm(g *grant) {
 	if s.now >= g.deadline {
 		s.lose(g, g.expiry())
 		return
+	}
+	if !g.lasted && s.now >= g.grantedAt.Add(lastsFrom) {
+		g.lasted = true
+		if s.lasting++; g.maxHold > 0 && !g.recorded {
+			s.look(g) // No renewal may follow, and near its end the TTL would not tell its age.
+		}
 	}
 	if recountAt := g.peek().recountAt; recountAt != 0 && s.now >= recountAt {
 		g.rare.recountAt = 0

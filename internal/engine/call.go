@@ -12,6 +12,8 @@ type Call struct {
 	core.Waiter
 	// OnBlocked, if set, is called on that goroutine when the call has to wait.
 	OnBlocked func(holder string)
+	// Interrupt, if set, ends the wait as the context does.
+	Interrupt <-chan struct{}
 
 	// signals gets false at most once, for Blocked, and then true.
 	signals chan bool
@@ -49,9 +51,9 @@ func (c *Call) Blocked(holder string) {
 func (c *Call) Wake() { c.signals <- true }
 
 // Await blocks until c, which has been given to the lock on key, has its result. It
-// cancels c when ctx ends or c's Limit passes, and reports whether ctx did that.
+// cancels c when ctx ends or c's Limit passes, and reports whether ctx or Interrupt did that.
 func (e *Engine) Await(ctx context.Context, key string, c *Call) (interrupted bool) {
-	if c.Limit == 0 && c.OnBlocked == nil && ctx.Done() == nil {
+	if c.Limit == 0 && c.OnBlocked == nil && ctx.Done() == nil && c.Interrupt == nil {
 		<-c.signals
 		return false
 	}
@@ -61,7 +63,7 @@ func (e *Engine) Await(ctx context.Context, key string, c *Call) (interrupted bo
 		defer timer.Stop()
 		limit = timer.C
 	}
-	for ended := ctx.Done(); ; {
+	for ended, interrupt := ctx.Done(), c.Interrupt; ; {
 		select {
 		case woken := <-c.signals:
 			if woken {
@@ -70,6 +72,9 @@ func (e *Engine) Await(ctx context.Context, key string, c *Call) (interrupted bo
 			c.OnBlocked(c.holder)
 		case <-limit:
 			e.Step(key, core.Cancel{Waiter: &c.Waiter, Overdue: true})
+		case <-interrupt:
+			interrupt, interrupted = nil, true
+			e.Step(key, core.Cancel{Waiter: &c.Waiter})
 		case <-ended:
 			ended, interrupted = nil, true
 			e.Step(key, core.Cancel{Waiter: &c.Waiter})

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/alarm"
@@ -32,6 +33,8 @@ type Holder interface {
 	Extended(deadline core.Instant)
 	// Renewed says how the watchdog's renewal went.
 	Renewed(took time.Duration, f core.Failure)
+	// Revoked says that the hold has been asked to stop.
+	Revoked(reason string)
 	// Ended says that the hold has ended. loss is nil if it was not lost.
 	Ended(loss *core.Loss)
 }
@@ -43,6 +46,11 @@ type Engine struct {
 	sched    sched.Scheduler
 	onOutage func(key string, f core.Failure)
 	shards   [shardCount]shard
+	mailbox  mailbox
+
+	// undrained counts the shards that have yet to empty after Drain, which then closes drained.
+	undrained atomic.Int32
+	drained   chan struct{}
 
 	spareCalls sync.Pool
 }
@@ -53,7 +61,9 @@ type shard struct {
 	locks   map[string]*entry
 	spare   *entry // an empty one, for the next key
 	effects core.Effects
-	closed  bool
+	// ending is nil, or the Drain or the Close that each new Lock must be told of.
+	ending  core.Event
+	drained bool
 
 	alarms  alarm.Heap[*entry]
 	timer   sched.Timer
@@ -67,9 +77,13 @@ type entry struct {
 }
 
 // New returns an Engine on st. onOutage hears, with no mutex held, of failures that
-// somebody is waiting out.
-func New(config core.Config, st store.Store, s sched.Scheduler, onOutage func(key string, f core.Failure)) *Engine {
-	e := &Engine{config: config, store: st, sched: s, onOutage: onOutage}
+// somebody is waiting out. channel is the client's own.
+func New(config core.Config, st store.Store, s sched.Scheduler, channel string, onOutage func(key string, f core.Failure)) *Engine {
+	e := &Engine{config: config, store: st, sched: s, onOutage: onOutage, drained: make(chan struct{})}
+	e.mailbox.subscribe = func() (stop func()) {
+		return st.Subscribe(store.Topic{Channel: channel, Mailbox: true}, e.onMail)
+	}
+	e.undrained.Store(shardCount)
 	for i := range e.shards {
 		e.shards[i].locks, e.shards[i].timerAt = make(map[string]*entry), core.Never
 	}
@@ -110,11 +124,14 @@ func (e *Engine) step(s *shard, key string, event core.Event) (outages []core.Fa
 		if en, s.spare = s.spare, nil; en == nil {
 			en = &entry{lock: core.NewLock(&e.config)}
 		}
-		if en.key = key; s.closed {
-			en.lock.Step(now, core.Close{}, &s.effects)
+		if en.key = key; s.ending != nil {
+			en.lock.Step(now, s.ending, &s.effects)
 		}
 	}
-	en.lock.Step(now, event, &s.effects)
+	lasting := en.lock.Lasting()
+	if en.lock.Step(now, event, &s.effects); lasting != en.lock.Lasting() {
+		e.mailbox.need(!lasting)
+	}
 	e.tell(&s.effects)
 	e.send(key, &s.effects)
 	outages = append(outages, s.effects.Outages...)
@@ -124,6 +141,7 @@ func (e *Engine) step(s *shard, key string, event core.Event) (outages []core.Fa
 	if en.lock.Empty() {
 		delete(s.locks, key)
 		s.spare = en
+		e.noteDrained(s)
 	} else if !known {
 		s.locks[key] = en
 	}
@@ -138,6 +156,9 @@ func (e *Engine) tell(out *core.Effects) {
 			loss.Err = e.store.Silence(nil)
 		}
 		end.Hold.Caller.(Holder).Ended(end.Loss)
+	}
+	for _, r := range out.Revoked {
+		r.Hold.Caller.(Holder).Revoked(r.Reason)
 	}
 	for _, h := range out.Extended {
 		h.Caller.(Holder).Extended(h.Deadline())
@@ -159,7 +180,7 @@ func (e *Engine) tell(out *core.Effects) {
 // send carries out the effects on the store, whose answers come back as events.
 func (e *Engine) send(key string, out *core.Effects) {
 	for _, r := range out.Renewals {
-		e.store.Renew(r.Request, func(result store.Result) { e.Step(key, core.RenewalAnswered{Renewal: r, Result: result}) })
+		e.store.Renew(r.Request, func(result store.RenewResult) { e.Step(key, core.RenewalAnswered{Renewal: r, Result: result}) })
 	}
 	for _, r := range out.Releases {
 		e.store.Release(r.Request, func(result store.ReleaseResult) { e.Step(key, core.ReleaseAnswered{Release: r, Result: result}) })
@@ -212,20 +233,49 @@ func (e *Engine) onTimer(s *shard) {
 	}
 }
 
+// onMail passes on what the mailbox has heard.
+func (e *Engine) onMail(n store.Notice) {
+	// This client's hook may add a prefix that the sender has spelled out. A Lock that has no
+	// such owner does nothing.
+	for i := range len(n.Key) {
+		e.Step(n.Key[i:], core.Poked{Owner: n.Owner})
+	}
+}
+
+// Drain ends all waits for new holds, and refuses more. It returns a channel that is closed
+// once no hold is live.
+func (e *Engine) Drain() <-chan struct{} {
+	e.end(core.Drain{})
+	return e.drained
+}
+
 // Close ends all waits and holds, and refuses new ones. Unlock still works.
-func (e *Engine) Close() {
+func (e *Engine) Close() { e.end(core.Close{}) }
+
+func (e *Engine) end(event core.Event) {
 	for i := range e.shards {
 		s := &e.shards[i]
 		s.mu.Lock()
-		s.closed = true
-		for _, key := range slices.Sorted(maps.Keys(s.locks)) {
-			e.step(s, key, core.Close{})
+		if s.ending != (core.Close{}) {
+			s.ending = event
 		}
-		if s.timer != nil && s.alarms.Next() == alarm.Never {
+		for _, key := range slices.Sorted(maps.Keys(s.locks)) {
+			e.step(s, key, event)
+		}
+		if e.noteDrained(s); s.timer != nil && s.alarms.Next() == alarm.Never {
 			s.timer.Stop()
 			s.timerAt = core.Never
 		}
 		s.mu.Unlock()
+	}
+}
+
+// noteDrained counts a shard that is empty for good, since it starts no new hold.
+func (e *Engine) noteDrained(s *shard) {
+	if s.ending != nil && len(s.locks) == 0 && !s.drained {
+		if s.drained = true; e.undrained.Add(-1) == 0 {
+			close(e.drained)
+		}
 	}
 }
 

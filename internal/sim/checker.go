@@ -17,6 +17,7 @@ const (
 	tokensRise  = "tokens rise in the order in which holds begin"
 	oneLife     = "no owner asks after its release"
 	tidiness    = "nothing is left when all is quiet"
+	doneOnce    = "work that has succeeded is not run again while its result counts"
 	progress    = "every waiter is served once faults stop"
 )
 
@@ -67,9 +68,10 @@ type checker struct {
 	// calmSince is when the last fault was over.
 	calmSince time.Duration
 
-	holds  []*hold // those that have started and not ended
-	owners map[string]*ownerRecord
-	tokens map[string]int64 // the highest for each key
+	holds   []*hold // those that have started and not ended
+	owners  map[string]*ownerRecord
+	tokens  map[string]int64 // the highest for each key
+	results map[string][]*result
 	// amnesia counts the times that a lone server has lost its data.
 	amnesia   int
 	violation *Violation
@@ -77,10 +79,38 @@ type checker struct {
 
 type ownerRecord struct {
 	heir     string
+	shown    []string // a leader's later names
+	revoked  bool
 	released bool
 	used     bool // a hold has started as it
 	swapped  bool // a Transfer or a Resume has named it
 	amnesia  int  // the count when it first asked
+}
+
+// A result is the success of work that is done once.
+type result struct {
+	value  string
+	at     time.Duration
+	stored bool // its Unlock has said so
+	epoch  int
+}
+
+// epoch changes when a release that no replica had may have been lost.
+func (c *checker) epoch() int { return c.amnesia + c.Seen["failover"] }
+
+func (c *checker) succeeds(key, value string) *result {
+	r := &result{value: value, at: c.loop.now, epoch: c.epoch()}
+	if c.loop.now < c.calmSince {
+		r.epoch = -1 // An old primary may take it.
+	}
+	c.results[key] = append(c.results[key], r)
+	return r
+}
+
+func (c *checker) gotResult(key, value string) {
+	if c.see("result", 1); !slices.ContainsFunc(c.results[key], func(r *result) bool { return r.value == value }) {
+		c.fail(doneOnce, "a caller got %q, which no work has returned", value)
+	}
 }
 
 func (h *hold) String() string {
@@ -119,6 +149,8 @@ func (c *checker) asked(r store.Acquire) {
 func (c *checker) renewed(r store.Renew) {
 	if owner := c.owner(r.Owner.Name); r.Heir != "" {
 		owner.heir, owner.swapped = r.Heir, true
+	} else if r.Shown != "" && !slices.Contains(owner.shown, r.Shown) {
+		owner.shown = append(owner.shown, r.Shown)
 	}
 }
 
@@ -133,6 +165,11 @@ func (c *checker) started(h *hold, waited bool) {
 	}
 	c.see(h.kind(), 1)
 	c.seeSharing(h)
+	for _, r := range c.results[h.want.Key] {
+		if keep := h.want.Memory.Keep; r.stored && r.epoch == c.epoch() && c.loop.now < r.at+keep-keep/50 {
+			c.fail(doneOnce, "%v has started after the %s", h, r.value)
+		}
+	}
 
 	token, last := h.core.Token(), c.tokens[h.want.Key]
 	switch {
@@ -167,6 +204,10 @@ func (h *hold) kind() string {
 		return "nested"
 	case h.resumed:
 		return "resumed"
+	case t.Label != "":
+		return "labelled"
+	case h.want.Resizable:
+		return "resizable"
 	case t.Fenced:
 		return "fenced"
 	case t.Fair:
@@ -218,7 +259,7 @@ func (c *checker) check() {
 }
 
 func (c *checker) checkRivals(h *hold, later []*hold) {
-	permits := h.want.Permits
+	permits, limit := h.want.Permits, h.want.Limit
 	for _, other := range later {
 		// Even when Redis forgets, one client knows better than to have two holders.
 		if other.want.Key != h.want.Key || c.loop.now >= other.end() || other.descendsFrom(h) ||
@@ -228,7 +269,10 @@ func (c *checker) checkRivals(h *hold, later []*hold) {
 		if h.want.Mode != store.Semaphore || !c.excused(h) && !c.excused(other) {
 			permits += other.want.Permits
 		}
-		if h.want.Mode.Exclusive() || other.want.Mode != h.want.Mode || permits > h.want.Limit {
+		if h.want.Resizable {
+			limit = semaphoreLimit + 1
+		}
+		if h.want.Mode.Exclusive() || other.want.Mode != h.want.Mode || permits > limit {
 			c.fail(exclusion, "%v, and %v", h, other)
 		}
 	}
@@ -240,7 +284,8 @@ func (c *checker) checkBacking(h *hold, end time.Duration) {
 	for _, a := range c.addresses {
 		s := a.primary
 		guarded := s.startedAt+c.guard >= s.reading(end)
-		if guarded || keepsUntil(s, h, owner) >= end || keepsUntil(s, h, c.owner(owner).heir) >= end {
+		keeps := func(name string) bool { return keepsUntil(s, h, name) >= end }
+		if guarded || keeps(owner) || keeps(c.owner(owner).heir) || slices.ContainsFunc(c.owner(owner).shown, keeps) {
 			backers++
 		}
 	}
@@ -304,6 +349,9 @@ func (c *checker) checkReleased() {
 			for _, e := range s.data[key].Entries {
 				// A quorum's slow node can get one client's ask or swap after another's release.
 				owner := c.owners[strings.TrimSuffix(e.Name, ":write")]
+				if owner != nil && owner.revoked && strings.HasSuffix(key, "records") {
+					continue // It may have unlocked before it heard.
+				}
 				if c.Faults == 0 && owner != nil && (!owner.swapped || len(c.addresses) == 1) {
 					c.fail(tidiness, "%s still has %s in %s", s.name, e.Name, key)
 				}

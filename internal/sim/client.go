@@ -21,6 +21,7 @@ type client struct {
 	// requests are those that the engine has made and that have no answer yet.
 	requests []*storeRequest
 	checker  *checker
+	pollOnly bool
 }
 
 // A hold is an engine.Holder, and what the checker knows of it.
@@ -30,9 +31,9 @@ type hold struct {
 	want   core.Want
 	parent *hold
 
-	resumed  bool
-	deadline core.Instant
-	ended    bool
+	resumed              bool
+	deadline             core.Instant
+	ended, lost, revoked bool
 }
 
 func (h *hold) Extended(deadline core.Instant) {
@@ -44,8 +45,10 @@ func (h *hold) Extended(deadline core.Instant) {
 
 func (h *hold) Renewed(time.Duration, core.Failure) {}
 
+func (h *hold) Revoked(string) { h.revoked = true }
+
 func (h *hold) Ended(loss *core.Loss) {
-	h.ended = true
+	h.ended, h.lost = true, loss != nil
 	h.client.checker.ended(h, loss)
 }
 
@@ -95,7 +98,7 @@ func (c *client) await(key string, call *call, event core.Event) bool {
 	c.loop.block()
 	c.checker.served(c, began)
 	if call.Forgotten() { // The engine would use it again, so an event that still finds it wakes it twice.
-		call.Waiter = core.Waiter{Caller: call, Request: call.Request, Failure: call.Failure, Ticket: call.Ticket}
+		call.Waiter = core.Waiter{Caller: call, Request: call.Request, Failure: call.Failure, Ticket: call.Ticket, Value: call.Value}
 	}
 	return call.Failure.Reason == core.None
 }
@@ -119,10 +122,10 @@ func (c *client) take(call *call, parent *hold) *hold {
 	return call.hold
 }
 
-func (c *client) resume(want core.Want, ticket *core.Ticket) *hold {
+func (c *client) resume(want core.Want, ticket *core.Ticket, owner string) *hold {
 	call := c.newRequest(want, true)
 	call.hold.resumed = true
-	if !c.await(want.Key, call, core.Resume{Waiter: &call.Waiter, Ticket: ticket}) {
+	if !c.await(want.Key, call, core.Resume{Waiter: &call.Waiter, Ticket: ticket, Owner: owner}) {
 		return nil
 	}
 	return call.hold
@@ -188,7 +191,7 @@ func (s spy) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
 	s.Store.Heartbeat(r, track(s.client, r, done))
 }
 
-func (s spy) Renew(r store.Renew, done func(store.Result)) {
+func (s spy) Renew(r store.Renew, done func(store.RenewResult)) {
 	s.client.checker.renewed(r)
 	s.Store.Renew(r, track(s.client, r, done))
 }

@@ -4,6 +4,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
@@ -30,6 +31,8 @@ type run struct {
 	longWork int
 	// A fault strikes about once in faultEvery calls, while more than calmCalls are left.
 	callsLeft, calmCalls, faultEvery int
+	// upgrading is true while some caller has, or asks for, an upgradeable read.
+	upgrading bool
 }
 
 // Run simulates what a seed decides. The same seed gives the same trace, which is written
@@ -90,7 +93,7 @@ func (r *run) setUp() {
 		if lock.Mode == store.Semaphore && deployment == "quorum" {
 			lock.Mode = store.Write
 		} else if lock.Mode == store.Semaphore {
-			lock.Limit = semaphoreLimit
+			lock.Limit, lock.Resizable = semaphoreLimit, r.IntN(3) == 0
 		}
 		r.locks = append(r.locks, lock)
 	}
@@ -121,7 +124,13 @@ func (r *run) call(c *client) {
 		if r.faultEvery > 0 && r.callsLeft == r.calmCalls && r.IntN(4) == 0 {
 			r.after(r.upTo(4*r.latency), func() { r.closeClient(c) })
 		}
-		call := r.request(c, r.someWant())
+		want := r.someWant()
+		if odd := r.rarely(); odd && want.Mode == store.Mutex && len(r.addresses) == 1 {
+			r.once(c, want)
+		} else if odd && want.Mode.ReadWrite() && !r.upgrading {
+			r.upgrade(c, want)
+		}
+		call := r.request(c, want)
 		if h := c.take(call, nil); h != nil {
 			r.use(h)
 		} else if call.Failure.Reason == core.ClientClosed {
@@ -136,8 +145,29 @@ func (r *run) call(c *client) {
 }
 
 func (r *run) closeClient(c *client) {
-	r.strike("close", 0)
-	c.soon(c.engine.Close)
+	if r.IntN(2) == 0 {
+		r.strike("close", 0)
+		c.soon(c.engine.Close)
+		return
+	}
+	r.see("shutdown", 1)
+	r.spawn(c, func() {
+		for drained := c.engine.Drain(); !isClosed(drained); {
+			c.Sleep(20 * time.Millisecond)
+		}
+		if i := slices.IndexFunc(r.holds, func(h *hold) bool { return h.client == c }); i >= 0 {
+			r.fail(holderHears, "%v is live when its client has drained", r.holds[i])
+		}
+	})
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 func (r *run) someWant() core.Want {
@@ -147,6 +177,12 @@ func (r *run) someWant() core.Want {
 		want.Mode = oneOf(r, store.Read, store.Read, store.Write)
 	case store.Semaphore:
 		want.Permits = oneOf[int32](r, 1, 1, 2, 3)
+		if want.Resizable {
+			want.Limit += r.Int32N(2)
+		}
+	}
+	if r.rarely() && r.IntN(2) == 0 {
+		want.Label = "a label, with | in it"
 	}
 	want.Fenced = want.Fenced != r.rarely() && want.Mode.Exclusive()
 	want.Fair = r.rarely() && len(r.addresses) == 1
@@ -203,6 +239,9 @@ func (r *run) work(c *client) {
 func (r *run) use(h *hold) {
 	c := h.client
 	if r.rarely() || h.parent != nil && r.IntN(3) == 0 {
+		if r.IntN(24) == 0 {
+			r.revoke(h)
+		}
 		switch r.IntN(6) {
 		case 0:
 			r.nest(h)
@@ -230,7 +269,7 @@ func (r *run) use(h *hold) {
 
 func (r *run) nest(parent *hold) {
 	want := core.Want{Lock: parent.want.Lock}
-	if want.Mode == store.Semaphore || parent.core.Depth() > 3 {
+	if want.Upgrade = false; want.Mode == store.Semaphore || parent.core.Depth() > 3 {
 		return
 	}
 	if want.Mode == store.Write {
@@ -263,7 +302,9 @@ func (r *run) transfer(h *hold) bool {
 	for _, heir := range heirs {
 		copied := *ticket
 		r.spawn(heir, func() {
-			if h := heir.resume(want, &copied); h != nil {
+			if local && want.Fenced && want.Mode == store.Mutex {
+				r.lead(heir, want, &copied)
+			} else if h := heir.resume(want, &copied, ""); h != nil {
 				r.use(h)
 			}
 		})

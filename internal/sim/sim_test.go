@@ -86,6 +86,7 @@ func TestInvariantsHoldOnFixedSeeds(t *testing.T) {
 		"mutex", "read", "write", "semaphore", "fenced", "fair", "timed", "nested", "resumed",
 		"mutex, handed over", "write, handed over", "semaphore, handed over", "fenced, handed over", "timed, handed over",
 		"cohort", "read on a write's grant", "transfer from a cohort", "token by message", "heartbeat", "lone ask",
+		"labelled", "resizable", "success", "result", "upgrade", "revocation", "new value", "shutdown",
 		"delay", "drop", "duplicate", "reorder", "pause", "partition", "cut subscriber", "close",
 		"full server", "script flush", "restart", "stalled replica", "failover",
 	} {

@@ -46,7 +46,7 @@ type world struct {
 func newWorld(lua evaluator, m medium, trace io.Writer) *world {
 	w := &world{lua: lua, medium: m}
 	w.trace = trace
-	w.checker = checker{loop: &w.loop, owners: make(map[string]*ownerRecord), tokens: make(map[string]int64)}
+	w.checker = checker{loop: &w.loop, owners: make(map[string]*ownerRecord), tokens: make(map[string]int64), results: make(map[string][]*result)}
 	return w
 }
 
@@ -72,7 +72,7 @@ func (w *world) addAddress(c clock) *address {
 // addClient puts a client together as the library's constructor does.
 func (w *world) addClient(c clock, pollOnly bool, jitter func(time.Duration) time.Duration) *client {
 	n := len(w.clients) + 1
-	cl := &client{name: fmt.Sprint("client", n), checker: &w.checker}
+	cl := &client{name: fmt.Sprint("client", n), checker: &w.checker, pollOnly: pollOnly}
 	cl.process = &process{clock: c, loop: &w.loop, thaw: func() time.Duration { return jitter(100 * time.Microsecond) }}
 	settings := primary.Config{Replicas: primary.AutoReplicas, ReplicaTimeout: replicaTimeout, Logger: slog.New(slog.DiscardHandler)}
 	var nodes []quorum.Node
@@ -87,9 +87,9 @@ func (w *world) addClient(c clock, pollOnly bool, jitter func(time.Duration) tim
 	if cl.store = nodes[0]; len(nodes) > 1 {
 		cl.store = quorum.New(nodes, cl.process)
 	}
-	cl.owners = redis.OwnersOf(fmt.Sprintf("%08d-0000-4000-8000-000000000000", n), n, "sim")
+	cl.owners = redis.OwnersOf(fmt.Sprintf("%08d-0000-4000-8000-000000000000", n), n, "sim", "")
 	config := core.Config{WatchdogLease: watchdogLease, Quorum: len(nodes) > 1, NewOwner: cl.owners.Next, Jitter: jitter}
-	cl.engine = engine.New(config, spy{cl.store, cl}, cl.process, func(string, core.Failure) {})
+	cl.engine = engine.New(config, spy{cl.store, cl}, cl.process, cl.owners.Mailbox(), func(string, core.Failure) {})
 	w.clients = append(w.clients, cl)
 	return cl
 }

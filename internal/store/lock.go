@@ -1,6 +1,9 @@
 package store
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // A Mode is a way of holding a lock.
 type Mode uint8
@@ -39,6 +42,30 @@ type Lock struct {
 	Key            string
 	Permits, Limit int32 // of a semaphore
 	Mode           Mode
+	Resizable      bool // the semaphore's other users may have other limits
+	Upgrade        bool // it is a write beside a read of the same caller
+}
+
+// Traits are what an owner's name tells to those who inspect the lock.
+type Traits struct {
+	// Lease is what it asks for, and Renewal the watchdog's lease if that renews it.
+	Lease, Renewal time.Duration
+	Label          string
+	// Token and Value are a leader's, which has no Label in its name.
+	Token int64
+	Value string
+}
+
+// A Memory says for how long the success of work that is done once counts: for Keep, or
+// until the end of the Period in which it was called. The zero value is for other work.
+type Memory struct{ Keep, Period time.Duration }
+
+// A Success is the result of work that is done once. It counts for Keep, or for those who call
+// before Until, which is a time of the server's in milliseconds.
+type Success struct {
+	Value string
+	Keep  time.Duration
+	Until int64
 }
 
 // An Owner is one request for one lock, from its first ask to its release. Its name

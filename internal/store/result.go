@@ -11,7 +11,7 @@ var ErrInvalid = errors.New("invalid")
 // An Outcome is the gist of a result.
 type Outcome uint8
 
-// The outcomes. The last four come with an error.
+// The outcomes. Those from WrongKind to Refused come with an error.
 const (
 	Unknown Outcome = iota // the zero value, which grants nothing
 	Done
@@ -21,6 +21,7 @@ const (
 	NotReplicated // done on the primary, but too few replicas have it
 	Unavailable   // it failed, for a reason that may pass
 	Refused       // it will fail until a person changes a setting
+	Finished      // the work that was to be done once has been, which no quorum is asked about
 )
 
 // A Result is the answer to a request.
@@ -45,6 +46,24 @@ type AcquireResult struct {
 	// Again is true if the owner held the lock already.
 	Again bool
 	Refusal
+	// Revocation is that of a resumed hold.
+	Revocation
+	// ServerTime is when an ask for work that is done once was granted, in milliseconds.
+	ServerTime int64
+	// Value goes with Finished. Left then says for how long it is good, which may be negative.
+	Value string
+}
+
+// A RenewResult is the answer to a Renew.
+type RenewResult struct {
+	Result
+	Revocation
+}
+
+// A Revocation says whether a holder has been asked to stop, and why.
+type Revocation struct {
+	Revoked bool
+	Reason  string
 }
 
 // Tokens is a block of fencing tokens that nobody else gets. Both ends are zero if there are none.
@@ -103,6 +122,14 @@ type Status struct {
 	Limit   int
 	Waiters int
 	Holders []Holder
+	Queue   []Waiter // the first of the Waiters
+}
+
+// A Waiter is one place in a lock's queue.
+type Waiter struct {
+	Owner  string
+	Mode   Mode
+	Waited time.Duration
 }
 
 // A Holder is one owner in a Status.
@@ -110,4 +137,10 @@ type Holder struct {
 	Owner string
 	Count int
 	Left  time.Duration
+	Label string
+	// Age is how long it has held the lock, or negative if that is not known.
+	Age time.Duration
+	// Silence is how long ago it was granted or last renewed, if Age is known.
+	Silence time.Duration
+	Revocation
 }

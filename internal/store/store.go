@@ -13,10 +13,12 @@ import "time"
 type Store interface {
 	Acquire(Acquire, func(AcquireResult))
 	Heartbeat(Heartbeat, func(HeartbeatResult))
-	Renew(Renew, func(Result))
+	Renew(Renew, func(RenewResult))
 	Release(Release, func(ReleaseResult))
 	// Break removes a holder on somebody else's behalf.
 	Break(key, holder string, done func(Result))
+	// Revoke asks a holder to stop, and leaves it the lock.
+	Revoke(key string, holder Holder, reason string, done func(Result))
 	Inspect(key string, done func(InspectResult))
 
 	// Subscribe calls notify for each notice, as the other methods call their
@@ -36,6 +38,11 @@ type Acquire struct {
 	// From, if set, is a holder whose place Owner is to take. There is no other way
 	// for the ask to succeed then, and the fields from Waits on do not apply.
 	From string
+	// Over is the reader beside which an upgrade is to write. Without it the outcome is NotHeld.
+	Over string
+	// Once is for work that is done once, whose caller has waited for Waited.
+	Once   bool
+	Waited time.Duration
 	// LeaveWithin, if above zero, is how long the ask may wait to be sent.
 	LeaveWithin time.Duration
 	// Patience is how long a quorum waits for the votes that could break a tie.
@@ -74,6 +81,10 @@ type Renew struct {
 	Heir string
 	// Transfer then passes the lock to Heir.
 	Transfer bool
+	// Shown, if set and there is no Heir, is a leader's name from now on.
+	Shown string
+	// Age is how long the owner has held the lock.
+	Age time.Duration
 }
 
 // Release takes an owner out of a lock, whether it holds or waits. The owner must
@@ -81,8 +92,10 @@ type Renew struct {
 type Release struct {
 	Owner *Owner
 	Heir  string // as in Renew
-	// Keep is how long the lock stays taken all the same.
-	Keep time.Duration
+	// Keep is how long the lock stays taken all the same, and Age is as in Renew.
+	Keep, Age time.Duration
+	// Success, if set, is left for those who wait, provided that the owner still holds.
+	Success *Success
 	// RetryFor is how long a release that fails is worth repeating in the background.
 	RetryFor time.Duration
 	// Patience is how long a quorum waits for the votes that could still matter.
@@ -91,6 +104,8 @@ type Release struct {
 	Held     bool // the owner is known to have been granted the lock
 	Fenced   bool // the releaser uses tokens, so it may mint them for the next holder
 	Brief    bool // nobody is likely to be waiting, so the queue is read only if somebody listens
+	Recorded bool // it may have a record, which a renewal or a swap makes
+	Fair     bool // Redisson's fair waiters are to be woken too
 	Foreign  bool // it may be in Redis without any ask by this client
 	NoNotify bool // nobody is woken
 }
@@ -104,6 +119,8 @@ type Topic struct {
 	Owner string
 	// Channel, if set, is the only one to listen on.
 	Channel string
+	// Mailbox is true if Channel is the client's own, on which the only notices are Poked.
+	Mailbox bool
 }
 
 // A Notice is something that a subscription has heard.
@@ -115,6 +132,8 @@ type Notice struct {
 	Seq   int64
 	Lease time.Duration
 	Tokens
+	// Key is that of the lock with Poked, as its sender has it. Owner may then lack its ending.
+	Key string
 }
 
 // A NoticeKind says what a Notice is.
@@ -124,6 +143,7 @@ type NoticeKind uint8
 const (
 	Freed            NoticeKind = iota + 1 // the lock may have changed
 	Granted                                // a release has passed it to a waiter
+	Poked                                  // a holder has been revoked or removed
 	SubscriptionUp                         // messages arrive from now on
 	SubscriptionDown                       // they no longer do
 )

@@ -25,6 +25,8 @@ var kinds = []kind{
 	{name: "Writer", subject: writer, rival: reader, weight: full, rivalWeight: 1},
 	{name: "Semaphore", subject: semaphore, rival: permits(5), weight: full / 5, rivalWeight: full, counted: true, needsQueue: true},
 	{name: "Permits", subject: permits(2), rival: permits(4), weight: 2 * full / 5, rivalWeight: 4 * full / 5, counted: true, needsQueue: true},
+	{name: "Upgradeable", subject: upgradeable, rival: writer, weight: full/2 + 1, rivalWeight: full},
+	{name: "Labelled", subject: mutex(redlatch.Label("a, b|c")), rival: mutex(), weight: full, rivalWeight: full},
 	{name: "All", subject: all, rival: allReversed, weight: full, rivalWeight: full},
 }
 
@@ -32,9 +34,10 @@ func mutex(opts ...redlatch.Option) func(*redlatch.Client) redlatch.Locker {
 	return func(c *redlatch.Client) redlatch.Locker { return c.Mutex(name, opts...) }
 }
 
-func reader(c *redlatch.Client) redlatch.Locker    { return c.RWMutex(name).Reader() }
-func writer(c *redlatch.Client) redlatch.Locker    { return c.RWMutex(name).Writer() }
-func semaphore(c *redlatch.Client) redlatch.Locker { return c.Semaphore(name, 5) }
+func reader(c *redlatch.Client) redlatch.Locker      { return c.RWMutex(name).Reader() }
+func writer(c *redlatch.Client) redlatch.Locker      { return c.RWMutex(name).Writer() }
+func upgradeable(c *redlatch.Client) redlatch.Locker { return c.RWMutex(name).Upgradeable() }
+func semaphore(c *redlatch.Client) redlatch.Locker   { return c.Semaphore(name, 5) }
 
 func permits(n int) func(*redlatch.Client) redlatch.Locker {
 	return func(c *redlatch.Client) redlatch.Locker { return c.Semaphore(name, 5).Permits(n) }

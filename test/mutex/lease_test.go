@@ -24,6 +24,7 @@ func TestWatchdogRenewsEveryThirdUntilUnlock(t *testing.T) {
 	if n := w.proxy.Count(renewals); n < 4 || n > 2*thirds {
 		t.Fatalf("%d renewals in %d thirds of a lease", n, thirds)
 	}
+	testbed.Eventually(t, locktest.Promptly, "the subscription for revocations to end", func() bool { return w.proxy.Subscribers() == 0 })
 	w.staysQuiet(shortLease / 2)
 }
 

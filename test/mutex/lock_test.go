@@ -274,12 +274,14 @@ func TestNoClientsWallClockReachesAScript(t *testing.T) {
 
 	// A Unix time has ten digits or more in any unit. A uuid's last group may too.
 	timestamp := regexp.MustCompile(`(^|[^-0-9a-f])\d{10}`)
+	// An owner's serial is long too: here a lease of 60 s, a watchdog's of 30 s, no prefix, and a count.
+	serial := regexp.MustCompile(`:03600330010\d:`)
 	for _, r := range w.proxy.Commands() {
 		if !testbed.Command("evalsha")(r) {
 			continue
 		}
 		for _, arg := range r[2:] {
-			if timestamp.MatchString(arg) {
+			if timestamp.MatchString(serial.ReplaceAllString(arg, ":")) {
 				t.Fatalf("argument %q looks like a time", arg)
 			}
 		}

@@ -5,6 +5,7 @@ package queue_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -106,7 +107,8 @@ func (w *world) hasNoChannels() {
 	w.t.Helper()
 	w.until("all channels to go", func() bool {
 		channels, err := w.Admin().PubSubChannels(w.t.Context(), "*").Result()
-		return err == nil && len(channels) == 0
+		// A holder keeps its own, on which it would hear of a revocation.
+		return err == nil && !slices.ContainsFunc(channels, func(c string) bool { return !strings.HasPrefix(c, "redlatch:client:") })
 	})
 }
 

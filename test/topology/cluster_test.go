@@ -106,7 +106,7 @@ func TestReaderIsNotTakenForDeadWhenOnlyItsLeaseHasMoved(t *testing.T) {
 
 func TestWaitersOnManySlotsShareOneSubscriberForEachShard(t *testing.T) {
 	cluster := clustered(t, 0)
-	holder := locktest.New(t, cluster.Client())
+	holder := locktest.New(t, cluster.Client(), redlatch.WithPollOnly()) // It would listen for revocations.
 	waiter := locktest.New(t, cluster.Client())
 	var names []string
 	var holds []*redlatch.Hold

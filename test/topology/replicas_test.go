@@ -189,7 +189,7 @@ func TestOneWaitServesAWholeBatch(t *testing.T) {
 	if n := p.Count(waits) - before; n < 2 || n > names/8 {
 		t.Errorf("%d WAITs served %d grants and as many renewals", n, names)
 	}
-	if n := r.Replica.Admin().DBSize(t.Context()).Val(); n != names {
+	if n := len(r.Replica.Admin().Keys(t.Context(), "name:*[0-9]").Val()); n != names {
 		t.Errorf("the replica has %d of %d locks", n, names)
 	}
 }

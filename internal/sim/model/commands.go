@@ -112,6 +112,7 @@ var commands = map[string]command{
 	"pexpire": {shrinks, "", pexpire},
 	"del":     {shrinks, "", del},
 	"get":     {reads, "string", get},
+	"lindex":  {reads, "list", func(*Run, Value, []string) any { return nil }}, // Only Redisson makes a list.
 	"set":     {grows, "", set},
 
 	"hset":       {grows, "hash", hset},

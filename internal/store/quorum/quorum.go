@@ -104,14 +104,30 @@ func (q *Quorum) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) 
 }
 
 // Renew implements store.Store. It puts the hold back on nodes that have lost it.
-func (q *Quorum) Renew(r store.Renew, done func(store.Result)) {
-	v := q.newVote(toConfirm, 0, func(result store.Result, _ []ballot) { done(result) })
-	if r.Lease > 0 && !r.Transfer {
+func (q *Quorum) Renew(r store.Renew, done func(store.RenewResult)) {
+	v := q.newVote(toConfirm, 0, func(result store.Result, ballots []ballot) {
+		done(store.RenewResult{Result: result, Revocation: revocationIn(ballots)})
+	})
+	if r.Lease > 0 && !r.Transfer && !r.Owner.Upgrade {
 		v.lacking = func(node Node) { node.Restore(r) }
 	}
 	for i, node := range q.nodes {
-		node.Renew(r, func(result store.Result) { v.cast(i, ballotOf(result)) })
+		node.Renew(r, func(result store.RenewResult) {
+			b := ballotOf(result.Result)
+			b.Revocation = result.Revocation
+			v.cast(i, b)
+		})
 	}
+}
+
+// revocationIn returns any node's.
+func revocationIn(ballots []ballot) store.Revocation {
+	for _, b := range ballots {
+		if b.Revoked {
+			return b.Revocation
+		}
+	}
+	return store.Revocation{}
 }
 
 // Release implements store.Store.
@@ -132,6 +148,16 @@ func (q *Quorum) Release(r store.Release, done func(store.ReleaseResult)) {
 
 // Break implements store.Store.
 func (q *Quorum) Break(key, holder string, done func(store.Result)) {
+	q.onAny(func(node Node, done func(store.Result)) { node.Break(key, holder, done) }, done)
+}
+
+// Revoke implements store.Store.
+func (q *Quorum) Revoke(key string, holder store.Holder, reason string, done func(store.Result)) {
+	q.onAny(func(node Node, done func(store.Result)) { node.Revoke(key, holder, reason, done) }, done)
+}
+
+// onAny sends a request about a holder to every node. It is Done if any of them has that holder.
+func (q *Quorum) onAny(send func(Node, func(store.Result)), done func(store.Result)) {
 	v := q.newVote(toSurvey, surveyPatience, func(result store.Result, ballots []ballot) {
 		if result.Outcome == store.Done && !slices.ContainsFunc(ballots, func(b ballot) bool { return b.Outcome == store.Done }) {
 			result.Outcome = store.NotHeld
@@ -139,7 +165,7 @@ func (q *Quorum) Break(key, holder string, done func(store.Result)) {
 		done(result)
 	})
 	for i, node := range q.nodes {
-		node.Break(key, holder, func(result store.Result) { v.cast(i, ballotOf(result)) })
+		send(node, func(result store.Result) { v.cast(i, ballotOf(result)) })
 	}
 }
 
@@ -189,7 +215,7 @@ func (q *Quorum) Subscribe(topic store.Topic, notify func(store.Notice)) (stop f
 
 // mergeAsks returns the highest tokens, or the holder that most nodes name.
 func mergeAsks(result store.Result, ballots []ballot) store.AcquireResult {
-	merged := store.AcquireResult{Result: result}
+	merged := store.AcquireResult{Result: result, Revocation: revocationIn(ballots)}
 	held := make(map[string]int)
 	for _, b := range ballots {
 		// A node that has the last holder's write-back begins its block above that.

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -27,14 +28,16 @@ func mergeStatuses(ballots []ballot) (status store.Status) {
 		status.SeenKey = b.status.SeenKey
 		holders := b.status.Holders
 		if b.status.State == store.Plain {
-			holders = []store.Holder{{Left: b.status.Left}}
+			holders = []store.Holder{{Left: b.status.Left, Age: -1}}
 		}
 		for _, h := range holders {
 			if byOwner[h.Owner] == nil {
 				byOwner[h.Owner] = &sighting{state: b.status.State, holder: h}
 				seen = append(seen, byOwner[h.Owner])
 			}
-			byOwner[h.Owner].lefts = append(byOwner[h.Owner].lefts, h.Left)
+			s := byOwner[h.Owner]
+			s.lefts, s.holder.Age, s.holder.Label = append(s.lefts, h.Left), max(s.holder.Age, h.Age), cmp.Or(s.holder.Label, h.Label)
+			s.holder.Silence, s.holder.Revocation = min(s.holder.Silence, h.Silence), cmp.Or(s.holder.Revocation, h.Revocation)
 		}
 	}
 

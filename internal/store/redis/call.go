@@ -11,6 +11,8 @@ import (
 const (
 	firstRetry   = 50 * time.Millisecond
 	longestRetry = time.Second
+	// longText is the size from which a call is not merged with others.
+	longText = 64 << 10
 )
 
 // A call is an op on its way to one deployment. Calls see to it that a released owner
@@ -33,7 +35,8 @@ func (s *Store) newCall(o op, priority batch.Priority, done func(reply)) *call {
 	c := &call{store: s, op: o, done: done, pause: firstRetry}
 	c.op.encode(&c.Call, &c.args)
 	c.Handler, c.Priority = c, priority
-	c.Source = o.lone && s.loaded.Load()&(1<<o.verb) == 0
+	c.Long = len(o.text) > longText
+	c.Source = c.Source || o.lone && s.loaded.Load()&(1<<o.verb) == 0
 	return c
 }
 
@@ -71,6 +74,11 @@ func (c *call) Finish(result batch.Result) {
 	r := decode(&c.op, result)
 	c.learn(r)
 	declined := c.op.lone && r.Outcome == store.NotHeld && r.number < 0
+	if c.op.flags&fair != 0 && driver.Forbidden(r.Err) {
+		// An ACL that was written for an earlier release does not have Redisson's fair queue.
+		c.store.noFairQueue.Store(true)
+		c.op.flags, declined, result.Copies = c.op.flags&^fair, true, result.Copies+1
+	}
 	c.leaveTrail(result.Copies, declined || r.Outcome == store.Busy && c.op.flags&queues == 0)
 	if declined {
 		c.sendInFull(result.Copies)
@@ -100,7 +108,7 @@ func (c *call) settle() {
 	}
 }
 
-// sendInFull gives the lock script a call that a lone script has declined, with the time that
+// sendInFull gives the lock script a call that a lone script or an ACL has declined, with the time that
 // it has left. Of the copies that have run, only the last is known to have changed nothing.
 func (c *call) sendInFull(copies int) {
 	o := c.op
@@ -113,7 +121,7 @@ func (c *call) sendInFull(copies int) {
 
 // learn takes from a reply what it shows about the server.
 func (c *call) learn(r reply) {
-	if c.Source && r.Err == nil {
+	if c.op.lone && c.Source && r.Err == nil {
 		c.store.loaded.Or(1 << c.op.verb)
 	}
 	switch {
@@ -133,7 +141,7 @@ func (c *call) Late() {
 	}
 	trail.Reached.Or(c.store.bit)
 	if trail.Released.Load() {
-		again := op{verb: verbRelease, owner: c.op.owner, flags: noNotify.when(trail.NoNotify.Load())}
+		again := op{verb: verbRelease, owner: c.op.owner, flags: noNotify.when(trail.NoNotify.Load()) | recorded.when(c.op.verb == verbResume)}
 		c.store.sendRelease(again, batch.Withdrawal, c.op.lease, nil)
 	}
 }
@@ -144,7 +152,9 @@ func (c *call) retry() {
 	if c.op.owner.Trail.Reached.Load()&s.bit == 0 || s.router.Sched.Now()+c.pause > c.retryUntil {
 		return
 	}
+	s.pausing.Add(1)
 	s.router.Sched.After(c.pause, func() {
+		defer s.pausing.Add(-1)
 		if !s.closed.Load() {
 			next := s.newCall(c.op, c.Priority, nil)
 			next.pause, next.retryUntil = min(2*c.pause, longestRetry), c.retryUntil

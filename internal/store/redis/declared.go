@@ -2,6 +2,7 @@ package redis
 
 import (
 	"hash/maphash"
+	"slices"
 	"sync/atomic"
 )
 
@@ -36,7 +37,30 @@ func declared(o *op) []any {
 	case o.lone:
 		return keys.lone[:]
 	case counts:
-		return keys.all[:]
+		return withRarerKeys(keys.all[:], o)
 	}
-	return keys.all[:5]
+	return withRarerKeys(keys.all[:5], o)
+}
+
+// withRarerKeys adds the keys that a plain lock and unlock never touch.
+func withRarerKeys(keys []any, o *op) []any {
+	stem := keys[1].(string)
+	add := func(key string) { keys = append(slices.Clip(keys), key) }
+	switch o.verb {
+	case verbAwait, verbAwaited:
+		add(stem + "awaits")
+	case verbRenew, verbResume, verbInspect, verbRevoke:
+		add(stem + "records")
+	default:
+		if o.flags&recorded != 0 || o.owner.Upgrade || o.verb == verbRelease && o.lease > 0 {
+			add(stem + "records")
+		}
+	}
+	if o.flags&once != 0 {
+		add(stem + "result")
+	}
+	if o.flags&fair != 0 {
+		add("redisson_lock_queue:" + braced(o.owner.Key))
+	}
+	return keys
 }

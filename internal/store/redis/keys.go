@@ -51,5 +51,25 @@ func Channels(key string, mode store.Mode) []string {
 	return []string{open + braced(key), stem(key) + "news"}
 }
 
+const gateEnding = sideMark + "upgradeable"
+
+// GateOf returns the key of the mutex that a lock's upgradeable readers take in turn.
+func GateOf(key string) string { return stem(key) + "upgradeable" }
+
+// LockOf is the reverse of GateOf. It returns any other key as it is.
+func LockOf(key string) string {
+	rest, isGate := strings.CutSuffix(key, gateEnding)
+	if !isGate {
+		return key
+	} else if tagged, ok := strings.CutSuffix(rest, "{"); ok {
+		return tagged
+	}
+	return rest[:len(rest)/2]
+}
+
+// mailboxOf returns the channel, and the key, on which a client hears that a hold of its is revoked or removed.
+// It begins with the client's prefix, so that an ACL pattern for that covers it.
+func mailboxOf(prefix, owner string) string { return prefix + "redlatch:client:" + owner[:uuidLen] }
+
 // grantChannel is where owner's client is told that it has been granted a lock.
 func grantChannel(key, owner string) string { return stem(key) + "grant:" + owner[:uuidLen] }

@@ -19,12 +19,14 @@ const (
 // A LatchResult is the answer to a call on a latch. NotHeld means that Redis has lost it.
 type LatchResult struct {
 	store.Result
-	// Count is what is left to count. After SetLatch it is 1 if the count was set.
+	// Count is what is left to count. After SetLatch or DeleteLatch it is 1 if that changed anything.
 	Count int64
 	// Channel is where the latch's changes are announced.
 	Channel string
 	// Marked is true if the waiter has its mark.
 	Marked bool
+	// Deletion changes each time that the latch is deleted, and is empty an hour after.
+	Deletion string
 }
 
 // SetLatch starts a count. id, which is new for each call, makes a second copy harmless.
@@ -35,6 +37,11 @@ func (s *Store) SetLatch(key, id string, count int64, done func(LatchResult)) {
 // CountDown takes one off a count, with an id as for SetLatch.
 func (s *Store) CountDown(key, id string, done func(LatchResult)) {
 	s.onLatch(op{verb: verbDown, owner: outsider(key, id)}, done)
+}
+
+// DeleteLatch takes a count away, with an id as for SetLatch.
+func (s *Store) DeleteLatch(key, id string, done func(LatchResult)) {
+	s.onLatch(op{verb: verbDelete, owner: outsider(key, id)}, done)
 }
 
 // ReadLatch reads a count on behalf of the waiter with the given id.
@@ -52,5 +59,6 @@ func (s *Store) onLatch(o op, done func(LatchResult)) {
 }
 
 func (r reply) latch() LatchResult {
-	return LatchResult{Result: r.Result, Count: r.number + r.words.number(1), Channel: r.words.text(2), Marked: r.words.number(3) == 1}
+	a := r.words
+	return LatchResult{Result: r.Result, Count: r.number + a.number(1), Channel: a.text(2), Marked: a.number(3) == 1, Deletion: a.text(4)}
 }

@@ -21,19 +21,27 @@ const (
 	verbForce
 	verbFence
 	verbInspect
+	verbRevoke
+	verbAwait
+	verbAwaited
+
+	verbPost
+	verbCollect
 
 	verbSet
 	verbDown
 	verbCount
 	verbLeave
+	verbDelete
 )
 
 // These are the verbs and the modes as arguments, which takes an allocation each.
 var (
 	words = [...]any{
 		verbAcquire: "acquire", verbTouch: "touch", verbResume: "resume", verbRenew: "renew", verbRelease: "release",
-		verbForce: "force", verbFence: "fence", verbInspect: "inspect",
-		verbSet: "set", verbDown: "down", verbCount: "count", verbLeave: "leave",
+		verbForce: "force", verbFence: "fence", verbInspect: "inspect", verbRevoke: "revoke", verbAwait: "await", verbAwaited: "awaited",
+		verbPost: "post", verbCollect: "collect",
+		verbSet: "set", verbDown: "down", verbCount: "count", verbLeave: "leave", verbDelete: "delete",
 	}
 	modeWords = [...]any{"", store.Mutex.String(), store.Read.String(), store.Write.String(), store.Semaphore.String()}
 )
@@ -42,7 +50,7 @@ func (v verb) String() string { return words[v].(string) }
 
 // flags change how a call is served. They are in the order of their letters, whose
 // meanings verbs.lua gives.
-type flags uint16
+type flags uint32
 
 const (
 	waits flags = 1 << iota
@@ -59,8 +67,14 @@ const (
 	byMessage
 	expectsToWait
 	brief
+	recorded
+	fair
+	once
+	renames
+	upgrades
+	resizable
 
-	flagLetters = "wqlctpgsvxbmju"
+	flagLetters = "wqlctpgsvxbmjurfonez"
 )
 
 // when returns f if on is true.
@@ -90,17 +104,19 @@ func (o *op) grants() bool { return o.verb == verbAcquire || o.verb == verbResum
 // leave something that a release must follow.
 func (o *op) unsettles() bool { return o.verb == verbRelease || o.verb == verbLeave || o.grants() }
 
-func (o *op) onLatch() bool {
-	return o.verb == verbSet || o.verb == verbDown || o.verb == verbCount || o.verb == verbLeave
+func (o *op) onLatch() bool { return o.verb >= verbSet }
+
+func (o *op) changesLatch() bool {
+	return o.verb == verbSet || o.verb == verbDown || o.verb == verbDelete
 }
 
 // proof is what must be established about the server for the op's reply to count.
 // A release that goes astray only keeps the lock for longer.
 func (o *op) proof() batch.Proof {
 	switch {
-	case o.grants(), o.verb == verbTouch, o.verb == verbFence, o.verb == verbRenew && o.lease > 0:
+	case o.grants(), o.verb == verbTouch, o.verb == verbFence, o.verb == verbRenew && (o.lease > 0 || o.flags&renames != 0):
 		return batch.Acknowledged
-	case o.verb == verbForce, o.verb == verbSet, o.verb == verbDown:
+	case o.verb == verbForce, o.verb == verbRevoke, o.changesLatch():
 		return batch.OnPrimary
 	}
 	return batch.NoProof
@@ -110,12 +126,17 @@ func (o *op) proof() batch.Proof {
 func (o *op) encode(c *batch.Call, args *[5]any) {
 	key, name := o.owner.Key, o.owner.Name
 	c.Key, c.Proof = key, o.proof()
+	if o.verb == verbPost || o.verb == verbCollect {
+		c.Script, c.Keys, c.Source = mailScript, []any{key, stem(key)}, true
+		c.Args = append(args[:0], words[o.verb], key, o.text)
+		return
+	}
 	if o.onLatch() {
 		side := "wait:"
-		if o.verb == verbSet || o.verb == verbDown {
+		if o.changesLatch() {
 			side = "done:"
 		}
-		c.Script, c.Keys = latchScript, []any{key, stem(key), stem(key) + side + name}
+		c.Script, c.Keys = latchScript, []any{key, stem(key), stem(key) + side + name, stem(key) + "deleted"}
 		c.Args = append(args[:0], words[o.verb], name, o.number, o.text)
 		return
 	}
@@ -140,8 +161,9 @@ func (o *op) appendDetail(detail []byte) (store.Mode, []byte) {
 	case mode == store.Write && o.grants() && count == 0: // This restores a downgraded hold.
 		mode, count, extra = store.Read, o.reads, 0
 	}
+	flags := o.flags | upgrades.when(o.owner.Upgrade) | resizable.when(o.owner.Resizable)
 	for i := range len(flagLetters) {
-		if o.flags&(1<<i) != 0 {
+		if flags&(1<<i) != 0 {
 			detail = append(detail, flagLetters[i])
 		}
 	}

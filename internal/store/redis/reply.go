@@ -44,10 +44,12 @@ func decode(o *op, r batch.Result) reply {
 
 func outcomeOf(o *op, a array) store.Result {
 	switch a.text(0) {
-	case "token", "again", "count", "status":
+	case "token", "again", "count", "status", "revoked", "awaited", "mail":
 		return store.Result{Outcome: store.Done}
 	case "busy", "touched":
 		return store.Result{Outcome: store.Busy}
+	case "finished":
+		return store.Result{Outcome: store.Finished}
 	case "lost":
 		return store.Result{Outcome: store.NotHeld}
 	case "damaged":
@@ -71,7 +73,7 @@ func scriptFailed(o *op, err error) store.Result {
 	switch {
 	case !driver.WrongType(err):
 		return failed(o, err)
-	case o.verb == verbRenew || o.verb == verbRelease || o.verb == verbForce:
+	case o.verb == verbRenew || o.verb == verbRelease || o.verb == verbForce || o.verb == verbRevoke:
 		return store.Result{Outcome: store.NotHeld}
 	}
 	_, why, _ := strings.Cut(err.Error(), "WRONGTYPE ")
@@ -110,10 +112,13 @@ func lacking(o *op, command string, err error) store.Result {
 func (r reply) needsConfirm() bool { return r.acking || r.Repeated }
 
 func (r reply) acquired(asker *store.Owner) store.AcquireResult {
-	result, a := store.AcquireResult{Result: r.Result}, r.words
+	result, a := store.AcquireResult{Result: r.Result, Revocation: r.revocation()}, r.words
 	switch a.text(0) {
 	case "token", "again":
 		result.Token, result.LastToken, result.Again = a.number(1), max(a.number(1), a.number(2)), a.text(0) == "again"
+		result.ServerTime = a.number(3)
+	case "finished":
+		result.Left, result.Value = a.duration(1), a.text(2)
 	case "busy":
 		holder := strings.TrimSuffix(a.text(2), ":write")
 		result.Refusal = store.Refusal{
@@ -130,6 +135,13 @@ func (r reply) acquired(asker *store.Owner) store.AcquireResult {
 	return result
 }
 
+func (r reply) revocation() store.Revocation {
+	if r.words.text(0) != "revoked" {
+		return store.Revocation{}
+	}
+	return store.Revocation{Revoked: true, Reason: r.words.text(1)}
+}
+
 func (r reply) touched() store.HeartbeatResult {
 	result := store.HeartbeatResult{Result: r.Result, NeedsConfirm: r.needsConfirm()}
 	if a := r.words; a.text(0) == "touched" {
@@ -139,16 +151,6 @@ func (r reply) touched() store.HeartbeatResult {
 		}
 	}
 	return result
-}
-
-// status returns one page of a lock's state, and the cursor of the next if there is one.
-func (r reply) status() (s store.Status, next string) {
-	a := r.words
-	s = store.Status{State: a.text(1), Left: a.duration(2), Limit: int(a.number(3)), Waiters: int(a.number(4)), SeenKey: a.text(5)}
-	for i := 7; i < len(a); i += 3 {
-		s.Holders = append(s.Holders, store.Holder{Owner: a.text(i), Count: int(a.number(i + 1)), Left: a.duration(i + 2)})
-	}
-	return s, a.text(6)
 }
 
 // An array reads a script's reply, with zero for whatever is missing.

@@ -18,6 +18,7 @@ var (
 
 	lockScript  = batch.NewScript(assemble(sources, "main.lua"))
 	latchScript = batch.NewScript(assemble(sources, "latch.lua"))
+	mailScript  = batch.NewScript(assemble(sources, "mail.lua"))
 
 	loneAcquireScript = batch.NewScript(assemble(sources, "lone-acquire.lua"))
 	loneReleaseScript = batch.NewScript(assemble(sources, "lone-release.lua"))

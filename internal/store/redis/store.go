@@ -3,6 +3,8 @@
 package redis
 
 import (
+	"cmp"
+	"fmt"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -31,6 +33,9 @@ type Store struct {
 
 	closed    atomic.Bool
 	unsettled atomic.Int64 // calls under way that take something away, or may leave something
+	pausing   atomic.Int64 // failed releases that are yet to be sent again
+	// noFairQueue is true once the ACL has refused the key of Redisson's fair queue.
+	noFairQueue atomic.Bool
 	// vetted has a bit for each mode whose commands the server has been seen to run.
 	vetted atomic.Uint32
 	// loaded has a bit for each verb whose lone script has run. Until then its text is sent,
@@ -58,6 +63,10 @@ func (s *Store) Close() { s.closed.Store(true) }
 // Settled reports whether the process could exit without leaving a waiter behind.
 func (s *Store) Settled() bool { return s.unsettled.Load() == 0 }
 
+// Releasing reports whether a release is under way, or has failed and will be tried again.
+// A release goes from one count to the other and back, hence the second look.
+func (s *Store) Releasing() bool { return s.pausing.Load() > 0 || !s.Settled() || s.pausing.Load() > 0 }
+
 // Silence implements store.Store.
 func (s *Store) Silence(*store.Owner) error { return s.router.Silence() }
 
@@ -79,7 +88,12 @@ func (s *Store) askFor(r *store.Acquire) op {
 	if s.guard > 0 {
 		o.flags, o.text = o.flags|guarded, strconv.FormatInt(millis(s.guard), 10)
 	}
-	o.lone = r.ExpectsFree && r.Owner.Mode == store.Mutex && o.flags&(fenced|guarded) == 0
+	if r.Over != "" {
+		o.text += " " + r.Over
+	} else if r.Once {
+		o.flags, o.text = o.flags|once, strconv.FormatInt(r.Waited.Milliseconds(), 10)
+	}
+	o.lone = r.ExpectsFree && r.Owner.Mode == store.Mutex && o.flags&(fenced|guarded|once) == 0
 	return o
 }
 
@@ -96,9 +110,10 @@ func (s *Store) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
 }
 
 // Renew implements store.Store.
-func (s *Store) Renew(r store.Renew, done func(store.Result)) {
-	o := op{verb: verbRenew, owner: r.Owner, flags: transfers.when(r.Transfer), lease: r.Lease, count: r.Count, reads: r.Reads, text: r.Heir}
-	s.newCall(o, batch.Renewal, func(r reply) { done(r.Result) }).send(0)
+func (s *Store) Renew(r store.Renew, done func(store.RenewResult)) {
+	o := op{verb: verbRenew, owner: r.Owner, lease: r.Lease, count: r.Count, reads: r.Reads, number: r.Age.Milliseconds()}
+	o.flags, o.text = transfers.when(r.Transfer)|renames.when(r.Heir == "" && r.Shown != ""), cmp.Or(r.Heir, r.Shown)
+	s.newCall(o, batch.Renewal, func(r reply) { done(store.RenewResult{Result: r.Result, Revocation: r.revocation()}) }).send(0)
 }
 
 // Restore puts back the hold that r would renew, if it fits.
@@ -128,44 +143,13 @@ func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
 		priority = batch.Release
 	}
 	o := op{verb: verbRelease, owner: r.Owner, lease: r.Keep, text: r.Heir}
-	o.flags = noNotify.when(r.NoNotify) | fenced.when(r.Fenced) | brief.when(r.Brief)
-	o.lone = r.Brief && r.Owner.Mode == store.Mutex && r.Keep == 0 && r.Heir == "" && !r.NoNotify
-	s.sendRelease(o, priority, r.RetryFor, func(r reply) { done(store.ReleaseResult{Result: r.Result, Heard: r.number == 2}) })
-}
-
-// Break implements store.Store.
-func (s *Store) Break(key, holder string, done func(store.Result)) {
-	s.newCall(op{verb: verbForce, owner: outsider(key, holder)}, batch.Ask, func(r reply) { done(r.Result) }).send(0)
-}
-
-// Inspect implements store.Store. A lock with many holders or waiters is read a page
-// at a time, so that no script takes long.
-func (s *Store) Inspect(key string, done func(store.InspectResult)) {
-	var whole store.Status
-	seen := make(map[string]bool)
-	var read func(cursor string)
-	read = func(cursor string) {
-		s.newCall(op{verb: verbInspect, owner: outsider(key, ""), text: cursor}, batch.Ask, func(r reply) {
-			page, next := r.status()
-			if cursor == "" {
-				whole = page
-				whole.Holders, whole.Waiters = nil, 0
-			}
-			whole.Waiters += page.Waiters
-			for _, h := range page.Holders {
-				if page.State == whole.State && !seen[h.Owner] {
-					seen[h.Owner], whole.Holders = true, append(whole.Holders, h)
-				}
-			}
-			switch {
-			case r.Outcome != store.Done:
-				done(store.InspectResult{Result: r.Result})
-			case next == "":
-				done(store.InspectResult{Result: r.Result, Status: whole})
-			default:
-				read(next)
-			}
-		}).send(0)
+	o.flags = noNotify.when(r.NoNotify) | fenced.when(r.Fenced) | brief.when(r.Brief) | recorded.when(r.Recorded) |
+		fair.when(r.Fair && r.Owner.Mode == store.Mutex && !s.noFairQueue.Load())
+	if w := r.Success; w != nil {
+		o.flags, o.text = o.flags|once, fmt.Sprint(millis(w.Keep), " ", w.Until, " ", r.Heir, " ", w.Value)
+	} else if r.Keep > 0 {
+		o.number = r.Age.Milliseconds()
 	}
-	read("")
+	o.lone = r.Brief && r.Owner.Mode == store.Mutex && r.Keep == 0 && r.Heir == "" && o.flags&(noNotify|recorded|fair|once) == 0
+	s.sendRelease(o, priority, r.RetryFor, func(r reply) { done(store.ReleaseResult{Result: r.Result, Heard: r.number == 2}) })
 }

@@ -19,6 +19,9 @@ func (s *Store) Subscribe(t store.Topic, notify func(store.Notice)) (stop func()
 	if s.hub == nil {
 		return func() {}
 	}
+	if t.Mailbox {
+		return s.hub.Listen(t.Channel, []string{t.Channel}, mailListener{s, t.Channel, notify})
+	}
 	l, channels := listener{notify: notify}, []string{t.Channel}
 	if t.Channel == "" {
 		channels = Channels(t.SeenKey, t.Mode)

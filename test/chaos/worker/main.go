@@ -41,6 +41,9 @@ type worker struct {
 	scattered atomic.Int64 // calls for names that are mostly free, counted as the journal is
 }
 
+// options are those that the released version lacks.
+var options = func(plan.Topology) []redlatch.ClientOption { return nil }
+
 func main() {
 	logging.Disable()
 	var w worker
@@ -75,7 +78,7 @@ func (w *worker) connect() (*redlatch.Client, error) {
 	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, cmp.Or(w.Proxies[addr], addr))
 	}
-	opts := []redlatch.ClientOption{redlatch.WithWatchdogLease(plan.Lease)}
+	opts := append(options(w.Topology), redlatch.WithWatchdogLease(plan.Lease))
 	if w.Replicas != nil {
 		opts = append(opts, redlatch.WithReplicas(*w.Replicas, time.Second))
 	}

@@ -1,4 +1,4 @@
--- The calls other than acquire and release.
+-- The other calls about holders and waiters.
 
 -- keep is take for one who holds already. A full server refuses a script whose
 -- first write could use memory, so it begins with one that cannot.
@@ -11,43 +11,88 @@ local function keep(l, c, mode)
   kinds[mode].take(l, c, c.ms)
 end
 
+-- sweep follows a new record. Holders that die leave theirs, so it looks at two others.
+local function sweep(l)
+  local sample = pcall_('hrandfield', l.records, '3', 'withvalues')
+  for i = 1, #sample, 2 do
+    if not holds(l, sample[i]) then
+      call('hdel', l.records, sample[i])
+    end
+  end
+end
+
 -- renew sets a holder's counts, and its lease to at least ms. It never brings
 -- back a holder that has gone. It always writes, so that WAIT has something to
 -- wait for. With the flag x it then passes the lock, with all of its lease, to
 -- text: no acquire names that owner, so no late copy of one can bring it back.
+-- number is the hold's age. It replies {'revoked', reason} in place of 1 to one that is.
+-- With the flag n a leader goes by text, unless a later call has given it a newer name.
 function verb.renew(l, c)
   look(l)
   local mode = held(l, c)
   if not mode then
     return 0
   end
+  local state = l.state
   keep(l, c, mode)
-  if l.state ~= mode then
+  if l.state ~= state then
     passOn(l, mode)
-  elseif flagged(c, 'x') and c.owner ~= c.text then
+  elseif c.owner ~= c.text and (flagged(c, 'x') or flagged(c, 'n') and newer(c.text, c.owner)) then
     local _, left = kinds[mode].describe(l, c.owner)
-    swap(l, mode, c.owner, c.text, left + 1)
+    swap(l, mode, c.owner, c.text, left + 1, c.number)
+    c.owner = c.text
+    if flagged(c, 'n') then
+      kinds[mode].take(l, c, 0)
+      publish(l.stem .. 'news', '0')
+    end
   end
-  return 1
+  local reply, added = keepRecord(l.records, c.owner, c.number, int(l.ttl + 1))
+  if added then
+    sweep(l)
+  end
+  return reply
 end
 
 -- resume makes the owner the holder in place of text. It replies {'damaged'} if
--- the claim is not for the permits that text holds.
+-- the claim is not for the permits that text holds, and otherwise as renew does.
 function verb.resume(l, c)
   look(l)
   local mode = holds(l, c.owner)
   if mode then
     keep(l, c, mode)
-    return 1
+    return (keepRecord(l.records, c.owner, 0, int(l.ttl + 1)))
   end
   mode = holds(l, c.text)
   if mode ~= c.mode then
     return 0
-  elseif mode == 'semaphore' and (call('hget', l.key, c.text) ~= c.count or l.limit ~= c.extra) then
+  elseif mode == 'semaphore' and (call('hget', l.key, c.text) ~= c.count or l.limit ~= c.extra and not flagged(c, 'z')) then
     return {'damaged'}
   end
-  swap(l, mode, c.text, c.owner, c.ms)
+  swap(l, mode, c.text, c.owner, c.ms, 0)
   publish(l.stem .. 'news', '0')
+  return (keepRecord(l.records, c.owner, 0, int(l.ttl)))
+end
+
+-- revoke puts text in a holder's record, as the reason. number is the hold's age.
+function verb.revoke(l, c)
+  local reason = c.text
+  c.text = ''
+  look(l)
+  if not held(l, c) then
+    return 0
+  end
+  call('hdel', l.key, '') -- This changes nothing, but lets the rest through on a full server.
+  local function mark(owner)
+    call('hset', l.records, owner, match(recordOf(l.records, owner, c.number), '^%S* %S* ') .. '!' .. reason)
+  end
+  mark(c.owner)
+  -- An upgrade's read is not listed among the holders, and is revoked with it.
+  for i = 1, l.state == 'write' and #l.fields or 0, 2 do
+    if find(l.fields[i], OWNER) and not find(l.fields[i], ':write$') then
+      mark(l.fields[i])
+    end
+  end
+  call('pexpire', l.records, int(l.ttl + 1))
   return 1
 end
 
@@ -84,46 +129,5 @@ function verb.touch(l, c)
     end
   end
   call('pexpire', l.waiters, '3000')
-  return reply
-end
-
--- inspect writes nothing. It replies {'status', state, ms left, limit, waiters,
--- the key, cursor}, followed by owner, count and ms left for each live holder. If the
--- cursor is not empty, that is only a page, and a call with it as text gives the next.
-function verb.inspect(l, c)
-  l.passive = true
-  look(l)
-  local holdersAt, waitersAt = string.match(c.text == '' and '0 0' or c.text, '^(%S+) (%S+)$')
-  local function turn(key, cursor)
-    if cursor == 'end' then
-      return {}, cursor
-    end
-    local fields, rest = page(key, cursor)
-    return fields, rest == '0' and 'end' or rest
-  end
-
-  local entries, fields, waiters = nil, nil, 0
-  entries, waitersAt = turn(l.waiters, waitersAt)
-  for i = 2, #entries, 2 do
-    local asked = string.match(entries[i], '^(%d+) ')
-    waiters = waiters + (asked and now() - asked < LIVENESS and 1 or 0)
-  end
-  fields, holdersAt = turn(l.key, kinds[l.state] and holdersAt or 'end')
-  local cursor = (holdersAt ~= 'end' or waitersAt ~= 'end') and holdersAt .. ' ' .. waitersAt or ''
-  local reply = {'status', l.state or '', l.state and l.ttl or 0, l.limit or 0, waiters, l.key, cursor}
-  if #fields > 2 or #fields == 2 and fields[1] ~= 'mode' then
-    classify(l, fields, false)
-    for i = 1, #l.fields, 2 do
-      local field, count = l.fields[i], l.fields[i + 1]
-      local owner, left = nil, nil
-      if field ~= 'mode' then
-        owner, left = kinds[l.state].describe(l, field)
-      end
-      if owner and left >= 0 then
-        local n = #reply
-        reply[n + 1], reply[n + 2], reply[n + 3] = owner, tonumber(count), left
-      end
-    end
-  end
   return reply
 end

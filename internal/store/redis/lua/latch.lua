@@ -7,7 +7,8 @@
 --   and for a waiter's count, 'mark' or 'marked'.
 -- Replies: set, 1 if it set the count and 0 if there was one; down, the count;
 --   count, {'count', the count, the channel to listen on, 1 if the waiter has its
---   mark}, or {'lost'}; leave, 0; or {'error', text}.
+--   mark, the id of the last delete}, or {'lost'}; leave, 0; delete, 1 if there was
+--   a count; or {'error', text}.
 --
 -- Running a call twice is safe for five minutes: a change leaves its reply under
 -- the call's id, and a second run returns that.
@@ -44,7 +45,8 @@ local function observe(key, mark, count, waiter)
     pcall_('pexpire', mark, '3600000')
     marked = not pcall_('set', mark, '1', 'px', '3600000').err or marked
   end
-  return {'count', tonumber(count) or 0, select(2, channels(key)), marked and 1 or 0}
+  local deletion = waiter ~= '' and call('get', stemOf(key) .. 'deleted') or ''
+  return {'count', tonumber(count) or 0, select(2, channels(key)), marked and 1 or 0, deletion}
 end
 
 local function serve(i)
@@ -66,8 +68,8 @@ local function serve(i)
   end
 
   local left = math.max((tonumber(count) or 0) - 1, 0)
-  local reply = verb == 'down' and left or count and 0 or 1
-  if verb == 'down' then
+  local reply = ({down = left, set = count and 0 or 1, delete = count and 1 or 0})[verb]
+  if verb ~= 'set' then
     pcall_('del', stem) -- This changes nothing, but lets the rest through on a full server.
   end
   -- A script is not rolled back, so the reply is stored first: if that is refused,
@@ -81,6 +83,11 @@ local function serve(i)
   elseif verb == 'down' and count then
     call('del', key)
     publish(key, '0')
+  elseif verb == 'delete' and count then
+    -- Waiters tell this from a count of zero by the id. Redisson's own delete sends the same message.
+    call('set', stemOf(key) .. 'deleted', id, 'px', '3600000')
+    call('del', key)
+    publish(key, '1')
   end
   return reply
 end

@@ -6,7 +6,7 @@
 --   without its side keys.
 -- Arguments: 'single' or 'cluster', then five for each call:
 --   verb, mode, owner, milliseconds, and '<flags> <count> <extra> <number> <text>'.
---   verbs.lua and holder.lua say what each verb makes of them.
+--   verbs.lua and the files that it includes say what each verb makes of them.
 -- Replies, one for each call:
 --   0 not held, 1 done, 2 released and somebody heard of it,
 --   or an array that opens with a word.
@@ -58,6 +58,12 @@ local function publish(channel, message)
   return type(heard) == 'number' and heard > 0
 end
 
+-- fairChannel is that of the first in Redisson's fair queue, for a release with the flag f.
+local function fairChannel(key, flags)
+  local head = find(flags, 'f', 1, true) and pcall_('lindex', 'redisson_lock_queue:' .. braced(key), '0')
+  return type(head) == 'string' and 'redisson_lock__channel:' .. braced(key) .. ':' .. head
+end
+
 -- Lua builds every function anew on each run, which costs as much as a dozen
 -- commands. So each part is built when a call first needs it.
 local verbs
@@ -71,7 +77,7 @@ local function load()
     end
     return mode and rawget(kinds, mode)
   end})
-  --[[ include queue.lua verbs.lua ]]
+  --[[ include queue.lua record.lua verbs.lua ]]
 end
 
 -- A full server lets a script go on once it has written, so a renewal would open

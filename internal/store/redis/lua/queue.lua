@@ -4,6 +4,7 @@
 --   <stem>waiters  hash: owner -> '<asked at> <mode> <lease> <flags> <count> <extra> <seq>'
 --                        'open'   -> when the turn of Redisson's waiters ends
 --                        'writer' -> until when a quorum's writer holds off readers
+--                        'upgrade' -> that a reader waits to be the only one
 --
 -- Neither key bears on exclusion, and waiters rebuild both by asking again.
 local OPEN_FOR, OPEN_EVERY, OPEN_BLIND = 25, 50, 1000
@@ -14,7 +15,9 @@ local function openChannel(l, mode)
 end
 
 local function announce(l, mode)
-  return publish(openChannel(l, mode), mode == 'write' and '1' or '0')
+  local fair = fairChannel(l.key, l.flags)
+  local heard = fair and publish(fair, '0')
+  return publish(openChannel(l, mode), mode == 'write' and '1' or '0') or heard
 end
 
 local function note(l, field, value)
@@ -30,7 +33,9 @@ end
 -- join reports whether the waiter had no place before.
 local function join(l, c)
   local added = note(l, c.owner, int(now()) .. ' ' .. c.mode .. ' ' .. c.lease .. ' ' .. c.detail)
-  call('zadd', l.queue, 'nx', int(micros + c.index), c.owner)
+  -- An upgrade goes first, since the writers who wait are waiting for its read.
+  local first = flagged(c, 'e') and call('zrange', l.queue, '0', '0', 'withscores')[2]
+  call('zadd', l.queue, 'nx', int(first and math.min(first - 1, micros) or micros + c.index), c.owner)
   call('pexpire', l.queue, '3000')
   return added
 end
@@ -93,8 +98,12 @@ end
 
 -- externalWaiters reports whether anybody waits who is not in the queue, or nil
 -- if that cannot be known. Our waiters listen on Redisson's channel and on a second
--- one, so any surplus on the first is Redisson.
+-- one, so any surplus on the first is Redisson. Its fair waiters have a channel each.
 local function externalWaiters(l, mode)
+  local fair = fairChannel(l.key, l.flags)
+  if fair and listeners(fair) ~= 0 then
+    return true
+  end
   local all, ours = listeners(openChannel(l, mode), l.stem .. 'news')
   return all and all > ours
 end
@@ -121,6 +130,9 @@ end
 -- passOn follows the departure of a holder in the given mode, and returns the
 -- reply to its release.
 local function passOn(l, mode)
+  if l.state == 'read' and l.whole and #l.fields == 4 and noted(l, 'upgrade') then
+    publish(l.stem .. 'news', '0')
+  end
   if l.state or not yieldToExternal(l, mode) then
     advance(l)
   end

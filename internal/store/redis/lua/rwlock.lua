@@ -3,6 +3,9 @@
 -- own lease is the TTL of a string beside the hash.
 --
 -- A writer's claim has count writes and extra reads; a reader's has count reads.
+--
+-- An upgrade is a writer with an owner of its own, which comes in beside the only reader. That
+-- reader stays in the hash. So no late copy of one of its calls can take the write away.
 
 local function readKey(l, owner, i)
   return braced(l.key) .. ':' .. owner .. ':rwlock_timeout:' .. i
@@ -82,7 +85,7 @@ kinds.read = {
       call('hset', l.key, 'mode', 'read')
     end
     grow(l, ms)
-    l.state, l.holder = 'read', c.owner
+    l.state, l.holder = l.state or 'read', c.owner
   end,
 
   drop = function(l, owner)
@@ -101,7 +104,7 @@ kinds.write = {
   fits = never,
 
   holds = function(l, owner)
-    return call('hexists', l.key, owner .. ':write') == 1 and 'write'
+    return call('hexists', l.key, owner .. ':write') == 1 and 'write' or kinds.read.holds(l, owner)
   end,
 
   take = function(l, c, ms)
@@ -123,8 +126,14 @@ kinds.write = {
 
   drop = function(l, owner)
     dropRead(l, owner)
-    call('del', l.key)
-    l.state = nil
+    call('hdel', l.key, owner .. ':write')
+    if l.forced or empty(l) then
+      call('del', l.key)
+      l.state = nil
+    else
+      call('hset', l.key, 'mode', 'read')
+      look(l)
+    end
   end,
 
   describe = function(l, field)

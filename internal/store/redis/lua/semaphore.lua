@@ -1,7 +1,8 @@
 -- A semaphore is a hash of owner -> permits and mode -> 'semaphore <used>/<limit>'.
 -- A sorted set beside it has the time at which each owner's lease ends.
 --
--- A claim has count permits, and extra is the limit.
+-- A claim has count permits, and extra is the limit. With the flag z that need not be the
+-- stored one, and replaces it when the claim is admitted.
 
 -- Behind a hook that changes keys, earlier releases keep the leases under the stem
 -- as it was sent. While their set has this lock's holders it is used, since a holder
@@ -84,7 +85,7 @@ kinds.semaphore = {
   end,
 
   fits = function(l, c)
-    return c.extra == l.limit and l.used + c.count <= l.limit
+    return (c.extra == l.limit or flagged(c, 'z')) and l.used + c.count <= c.extra
   end,
 
   holds = function(l, owner)
@@ -96,11 +97,12 @@ kinds.semaphore = {
     local added = call('hset', l.key, c.owner, c.count) == 1
     if not l.state then
       call('del', leasesOf(l))
-      l.used, l.limit = 0, c.extra
+      l.used = 0
     end
     grow(l, ms)
     l.state, l.holder = 'semaphore', c.owner
     if added then
+      l.limit = c.extra
       setUsed(l, l.used + c.count)
     end
     -- One that is not listed yet may have been promised more than it asks for now.

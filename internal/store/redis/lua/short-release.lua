@@ -2,7 +2,7 @@
 -- released and announced.
 local left
 local free, channel = true, 'redisson_lock__channel:'
-if ms ~= '0' or find(flags, 's', 1, true) then
+if ms ~= '0' or find(flags, '[soe]') or fairChannel(key, flags) then
   left = false
 elseif mode == 'mutex' then
   left = pcall_('hdel', key, owner) == 1
@@ -23,6 +23,9 @@ else
 end
 
 if left then
+  if find(flags, 'r', 1, true) then
+    pcall_('hdel', stem .. 'records', owner)
+  end
   channel = channel .. braced(key)
   local awaited
   if not free or find(flags, 'u', 1, true) then

@@ -3,6 +3,7 @@ if mode == 'mutex' and flags == '' and count == '1' and pcall_('hget', key, owne
   local ttl = call('pttl', key)
   if ttl >= 0 and ttl < tonumber(ms) then
     call('pexpire', key, ms)
-    return 1
+    --[[ include record.lua ]]
+    return (keepRecord(stem .. 'records', owner, match(detail, '^ %d+ %d+ (%d+)'), ms, true))
   end
 end

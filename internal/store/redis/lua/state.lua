@@ -19,6 +19,10 @@ local function wrong(why)
   error({err = 'WRONGTYPE ' .. why})
 end
 
+local function flagged(c, flag)
+  return find(c.flags, flag, 1, true) ~= nil
+end
+
 local function grow(l, ms)
   if not l.state or l.ttl < ms then
     call('pexpire', l.key, int(ms))
