@@ -96,7 +96,7 @@ func (r *request) nest(ctx context.Context, parent *Hold) (*Hold, error) {
 }
 
 // readUpgradeably takes a mutex beside the lock, and then the read. That gate only keeps two
-// upgrades from waiting for each other, so its loss does not end the read.
+// upgrades from waiting for each other, so its loss ends only the right to upgrade.
 func (r *request) readUpgradeably(ctx context.Context) (*Hold, error) {
 	atGate := *r
 	atGate.internal, atGate.terms = true, core.Terms{Fair: r.terms.Fair, Label: r.terms.Label}
@@ -128,6 +128,9 @@ func (r *request) upgrade(ctx context.Context, read *Hold) (*Hold, error) {
 	}
 	write := *r
 	write.target.Upgrade, write.terms.Over, write.turn = true, read.Owner(), &turn.state.core
+	var stop func()
+	write.waitCtx, stop = whileGated(r.waitCtx, read.state)
+	defer stop()
 	h, err := write.contend(ctx)
 	if r.waited = write.waited; err == nil {
 		return h, nil
@@ -137,4 +140,20 @@ func (r *request) upgrade(ctx context.Context, read *Hold) (*Hold, error) {
 		err = lossError(r.name, &core.Loss{Cause: core.Gone})
 	}
 	return nil, cmp.Or(read.Err(), err)
+}
+
+// whileGated returns a context that ends with waitCtx, which may be nil, or with the gate of a
+// read. Without that another upgrade may be waiting, and each would wait for the other's read.
+func whileGated(waitCtx context.Context, read *holdState) (_ context.Context, stop func()) {
+	waitCtx, cancel := context.WithCancelCause(cmp.Or(waitCtx, context.Background()))
+	if gate := read.gate(); gate != nil {
+		go func() {
+			select {
+			case <-gate.doneChannel():
+				cancel(verdict{failure(read.name(), ErrLost, "lost the right to upgrade: unlock the read, and take it again")})
+			case <-waitCtx.Done():
+			}
+		}()
+	}
+	return waitCtx, func() { cancel(nil) }
 }

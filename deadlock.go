@@ -21,9 +21,6 @@ const (
 	widestSearch = 256
 )
 
-// A deadlock is the cause with which the detector ends a wait.
-type deadlock struct{ error }
-
 // A cycleStep is a lock, its holder, and that holder's wait for the next lock.
 type cycleStep struct {
 	key, holder string
@@ -54,7 +51,7 @@ func (c *Client) watchForDeadlock(ctx, waitCtx context.Context, key string) (_ c
 			}
 		}
 		if cycle := d.run(waitCtx); cycle != nil {
-			cancel(deadlock{d.describe(cycle)})
+			cancel(verdict{d.describe(cycle)})
 		}
 	})
 	return waitCtx, func() { timer.Stop(); cancel(nil) }

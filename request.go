@@ -63,13 +63,17 @@ func (r *request) goesOn(err error) bool {
 	return !r.once && (is(err, ErrBusy) || outage(err)) && (r.limit == 0 || r.client.engine.Now() < r.limit)
 }
 
+// A verdict is a cause with which the library ends a wait that could never succeed. It is
+// the call's error.
+type verdict struct{ error }
+
 // stopped returns the error for a request that Close or either of its contexts has ended, if
 // one has. last is what was in its way, if that is known.
 func (r *request) stopped(ctx context.Context, last error) error {
 	if err := r.client.stopped(ctx, r.name, last); err != nil || r.waitCtx == nil || r.waitCtx.Err() == nil {
 		return err
 	}
-	if found, ok := context.Cause(r.waitCtx).(deadlock); ok { //nolint:errorlint // Only the detector's own cause counts.
+	if found, ok := context.Cause(r.waitCtx).(verdict); ok { //nolint:errorlint // Only a cause of the library's own counts.
 		return found.error
 	}
 	return interrupted(r.waitCtx, r.name, last)

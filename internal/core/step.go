@@ -151,7 +151,7 @@ func (s step) onDrain() {
 func (s step) onClose() {
 	s.closed = true
 	s.onDrain()
-	for g := range s.grants.all() {
-		s.lose(g, &Loss{Cause: Closed})
+	for !s.grants.empty() {
+		s.lose(s.grants.first(), &Loss{Cause: Closed})
 	}
 }

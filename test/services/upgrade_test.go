@@ -166,3 +166,15 @@ func TestUpgradeIsLostWithItsRead(t *testing.T) {
 	write := locktest.Lock(t, read.Context(), rw.Writer())
 	w.until("the write's loss", func() bool { return errors.Is(write.Err(), redlatch.ErrLost) })
 }
+
+func TestUpgradesDoNotWaitForEachOtherAfterTheGateIsLost(t *testing.T) {
+	w := standalone(t)
+	mine, theirs := w.connect(redlatch.WithWatchdogLease(3*time.Second)).RWMutex("x"), w.b.RWMutex("x")
+	first := w.lock(mine.Upgradeable())
+	locktest.Must(t, w.servers[0].Admin().Del(w.ctx, "x{x}:redlatch:upgradeable").Err())
+	second := w.lock(theirs.Upgradeable())
+	rightful := locktest.Go(second.Context(), theirs.Writer())
+	locktest.Is(t, locktest.Receive(t, locktest.Go(first.Context(), mine.Writer())).Err, redlatch.ErrLost)
+	w.unlock(first)
+	locktest.Granted(t, rightful)
+}
