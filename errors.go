@@ -54,8 +54,8 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	_, isCause := e.Err.(*cause)                                           //nolint:errorlint // This is about the form of the text.
-	if _, named := e.Err.(selfNaming); named || e.Name == "" && !isCause { //nolint:errorlint // As above.
+	_, isCause := e.Err.(*cause) //nolint:errorlint // This is about the form of the text.
+	if _, named := e.Err.(selfNaming); named || e.Name == "" && !isCause {
 		return fmt.Sprint(e.Err)
 	}
 	return fmt.Sprintf("redlatch: lock %.100q: %v", e.Name, e.Err)

@@ -86,7 +86,7 @@ func TestSetValueKeepsTheTermAndTellsFollowers(t *testing.T) {
 		}
 		locktest.Busy(w, w.b.Mutex("x"))
 		w.revoke("x", "stop", 1)
-		w.ends(term.Context(), redlatch.ErrRevoked)
+		_ = w.ends(term.Context(), redlatch.ErrRevoked)
 		locktest.Must(w, term.Resign())
 		locktest.Is(w, term.SetValue(w.ctx, "late"), redlatch.ErrNotHeld)
 		w.lock(w.b.Mutex("x"))

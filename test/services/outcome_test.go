@@ -36,17 +36,17 @@ func TestEveryErrorIsAnError(t *testing.T) {
 	w.unlock(h)
 	equal(t, "Name", w.details(h.Err(), redlatch.ErrNotHeld).Name, "x")
 	equal(t, "the text", w.details(h.Unlock(), redlatch.ErrNotHeld).Error(), `redlatch: lock "x": already unlocked`)
-	w.details(h.Extend(w.ctx, time.Second), redlatch.ErrNotHeld)
+	_ = w.details(h.Extend(w.ctx, time.Second), redlatch.ErrNotHeld)
 	if e, ok := errors.AsType[*redlatch.Error](context.Cause(h.Context())); !ok || e.Name != "x" {
 		t.Errorf("the context's cause gives %v", e)
 	}
-	w.details((*redlatch.Hold)(nil).Unlock(), redlatch.ErrNotHeld)
+	_ = w.details((*redlatch.Hold)(nil).Unlock(), redlatch.ErrNotHeld)
 	_, err := redlatch.New(nil)
-	w.details(err, redlatch.ErrInvalid)
+	_ = w.details(err, redlatch.ErrInvalid)
 	_, err = w.a.Resume(w.ctx, "nonsense")
-	w.details(err, redlatch.ErrInvalid)
+	_ = w.details(err, redlatch.ErrInvalid)
 	locktest.Must(t, w.a.Close())
-	w.details(w.a.Mutex("x").Do(w.ctx, nothing), redlatch.ErrClosed)
+	_ = w.details(w.a.Mutex("x").Do(w.ctx, nothing), redlatch.ErrClosed)
 }
 
 func TestCommittedAndThenLostIsToldFromAborted(t *testing.T) {

@@ -35,7 +35,7 @@ func TestRevokeStopsTheWorkAndLeavesTheLock(t *testing.T) {
 		w.listening("redlatch:client:*")
 		w.revoke("x", awkward, 1)
 		locktest.Mentions(w, w.ends(h.Context(), redlatch.ErrRevoked), strconv.Quote(awkward))
-		w.ends(nested.Context(), redlatch.ErrRevoked)
+		_ = w.ends(nested.Context(), redlatch.ErrRevoked)
 		w.unlock(nested)
 
 		locktest.Must(w, h.Err())
@@ -63,8 +63,8 @@ func TestHolderThatIsNotListeningYetHearsAllTheSame(t *testing.T) {
 		locktest.Must(w, err)
 
 		equal(w, "the revoked member", w.ends(both.Context(), redlatch.ErrRevoked).Name, "b")
-		w.ends(broken.Context(), redlatch.ErrLost)
-		w.ends(forced.Context(), redlatch.ErrLost)
+		_ = w.ends(broken.Context(), redlatch.ErrLost)
+		_ = w.ends(forced.Context(), redlatch.ErrLost)
 		w.unlock(both)
 	})
 }
@@ -77,7 +77,7 @@ func TestWithoutMessagesAHolderHearsAtItsNextRenewal(t *testing.T) {
 	w.revoke("permits", "stop", 2)
 	w.revoke("x", "stop", 1)
 	for _, h := range []*redlatch.Hold{first, second, mutex} {
-		w.ends(h.Context(), redlatch.ErrRevoked)
+		_ = w.ends(h.Context(), redlatch.ErrRevoked)
 	}
 	// It is still renewed.
 	until := mutex.ValidUntil()
@@ -118,7 +118,7 @@ func TestRevokedLeaderStepsDownAndCampaignsAgain(t *testing.T) {
 	locktest.Must(t, w.a.Election("x").Run(w.ctx, "me", func(ctx context.Context, _ *redlatch.Term) error {
 		if terms++; terms == 1 {
 			w.revoke("x", "step down", 1)
-			w.ends(ctx, redlatch.ErrRevoked)
+			_ = w.ends(ctx, redlatch.ErrRevoked)
 		}
 		return ctx.Err()
 	}))
@@ -164,7 +164,7 @@ func TestShutdownThatRunsOutOfTimeCloses(t *testing.T) {
 	h := w.lock(w.a.Mutex("x"))
 	ctx, cancel := context.WithTimeout(w.ctx, 20*time.Millisecond)
 	defer cancel()
-	w.details(w.a.Shutdown(ctx), context.DeadlineExceeded)
+	_ = w.details(w.a.Shutdown(ctx), context.DeadlineExceeded)
 	locktest.Is(t, h.Err(), redlatch.ErrLost)
 	locktest.Busy(t, w.b.Mutex("x"))
 	locktest.Must(t, w.connect().Shutdown(ctx))
