@@ -18,7 +18,7 @@ end
 -- recordOf returns an owner's record, or else a new one for a hold of the given age.
 local function recordOf(records, owner, age)
   local stored = pcall_('hget', records, owner)
-  if type(stored) == 'string' and find(stored, '^[%d,]+ %S* ') then
+  if type(stored) == 'string' and find(stored, '^[0-9,]+ %S* ') then
     return stored, true
   end
   return int(math.max(clock() - age, 0)) .. ' ' .. (labelOf(owner) or '') .. ' '
