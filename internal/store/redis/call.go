@@ -141,7 +141,7 @@ func (c *call) Late() {
 	}
 	trail.Reached.Or(c.store.bit)
 	if trail.Released.Load() {
-		again := op{verb: verbRelease, owner: c.op.owner, flags: noNotify.when(trail.NoNotify.Load()) | recorded.when(c.op.verb == verbResume)}
+		again := op{verb: verbRelease, owner: c.op.owner, flags: noNotify.when(trail.NoNotify.Load()) | recorded.when(c.op.verb == verbResume || c.op.owner.Upgrade)}
 		c.store.sendRelease(again, batch.Withdrawal, c.op.lease, nil)
 	}
 }

@@ -143,7 +143,7 @@ func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
 		priority = batch.Release
 	}
 	o := op{verb: verbRelease, owner: r.Owner, lease: r.Keep, text: r.Heir}
-	o.flags = noNotify.when(r.NoNotify) | fenced.when(r.Fenced) | brief.when(r.Brief) | recorded.when(r.Recorded) |
+	o.flags = noNotify.when(r.NoNotify) | fenced.when(r.Fenced) | brief.when(r.Brief) | recorded.when(r.Recorded || r.Owner.Upgrade) |
 		fair.when(r.Fair && r.Owner.Mode == store.Mutex && !s.noFairQueue.Load())
 	if w := r.Success; w != nil {
 		o.flags, o.text = o.flags|once, fmt.Sprint(millis(w.Keep), " ", w.Until, " ", r.Heir, " ", w.Value)
