@@ -19,6 +19,7 @@ var varieties = [...]int{2, 2, 20, 50}
 
 // A run is one seed's simulation.
 type run struct {
+	terms []int64 // the tokens that have been a leader's, which a campaign makes each only once
 	*weather
 	// locks are those that callers choose from. A read-write lock is there as its writer.
 	locks []store.Lock
@@ -302,7 +303,8 @@ func (r *run) transfer(h *hold) bool {
 	for _, heir := range heirs {
 		copied := *ticket
 		r.spawn(heir, func() {
-			if local && want.Fenced && want.Mode == store.Mutex {
+			if local && want.Fenced && want.Mode == store.Mutex && !slices.Contains(r.terms, ticket.Token) {
+				r.terms = append(r.terms, ticket.Token)
 				r.lead(heir, want, &copied)
 			} else if h := heir.resume(want, &copied, ""); h != nil {
 				r.use(h)

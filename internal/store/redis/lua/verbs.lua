@@ -153,6 +153,7 @@ local function swap(l, mode, from, to, ms, age)
 end
 
 -- termOf is what all the owners of one leader's term have in common: the client and the token.
+-- A token makes one term, and only a new value gives that another such owner.
 local function termOf(owner)
   local client, token = match(owner, '^([^:]*):[^|]*|([1-9]%d*)|')
   return client and client .. token
