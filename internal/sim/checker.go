@@ -81,6 +81,7 @@ type ownerRecord struct {
 	heir     string
 	shown    []string // a leader's later names
 	revoked  bool
+	lost     bool // a hold under it has been
 	released bool
 	used     bool // a hold has started as it
 	swapped  bool // a Transfer or a Resume has named it
@@ -159,6 +160,9 @@ func (c *checker) started(h *hold, waited bool) {
 		return // It was lost while it was being recorded.
 	}
 	c.loop.logf("start of %v, token %d", h, h.core.Token())
+	if c.owner(h.core.Owner().Name).lost {
+		c.fail(exclusion, "%v has started from a grant that is lost", h)
+	}
 	c.holds = append(c.holds, h)
 	if c.Acquisitions++; waited {
 		c.Contended++
@@ -221,6 +225,7 @@ func (h *hold) kind() string {
 func (c *checker) ended(h *hold, loss *core.Loss) {
 	if c.loop.logf("end of %v: %v", h, loss); loss != nil {
 		c.Lost++
+		c.owner(h.core.Owner().Name).lost = true
 	}
 	c.holds = slices.DeleteFunc(c.holds, func(other *hold) bool { return other == h })
 	if loss != nil && c.Faults == 0 && loss.Cause != core.LeaseOver && loss.Cause != core.MaxHoldOver {

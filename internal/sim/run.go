@@ -236,12 +236,23 @@ func (r *run) work(c *client) {
 	}
 }
 
+// loseAtOnce restarts the only server and has h find out, while its grant may still be handed over.
+func (r *run) loseAtOnce(h *hold) {
+	if a := r.addresses[0]; len(r.addresses) == 1 && a.primary.replica == nil && !a.primary.down && r.now >= r.steadyAt &&
+		r.faultEvery > 0 && r.callsLeft > r.calmCalls && a.primary.attachments == 0 {
+		r.restart(a, 0)
+		h.extend(watchdogLease)
+	}
+}
+
 // use does something under a hold, and sees to it that it is unlocked.
 func (r *run) use(h *hold) {
 	c := h.client
 	if r.rarely() || h.parent != nil && r.IntN(3) == 0 {
 		if r.IntN(24) == 0 {
 			r.revoke(h)
+		} else if r.IntN(100) == 0 {
+			r.loseAtOnce(h)
 		}
 		switch r.IntN(6) {
 		case 0:
