@@ -14,6 +14,7 @@ import (
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/driver/goredis"
 	"github.com/redlatch/redlatch/internal/engine"
+	"github.com/redlatch/redlatch/internal/history"
 	"github.com/redlatch/redlatch/internal/pubsub"
 	"github.com/redlatch/redlatch/internal/route"
 	"github.com/redlatch/redlatch/internal/sched"
@@ -38,12 +39,13 @@ type Client struct {
 	waits     context.Context
 	stopWaits context.CancelFunc
 
-	clock  *sched.Real
-	engine *engine.Engine
-	store  store.Store
-	nodes  []*redisstore.Store // one, unless it is a quorum
-	quorum bool
-	owners *redisstore.Owners
+	clock   *sched.Real
+	engine  *engine.Engine
+	store   store.Store
+	nodes   []*redisstore.Store // one, unless it is a quorum
+	quorum  bool
+	writers []*history.Writer // one for each node
+	owners  *redisstore.Owners
 
 	// busy counts the calls that may yet have something to take back from Redis.
 	busy       atomic.Int64
@@ -76,7 +78,7 @@ func newClient(nodes []redis.UniversalClient, isQuorum bool, opts []ClientOption
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{config: cfg, clock: sched.New(), quorum: isQuorum, owners: redisstore.NewOwners(cfg.prefix)}
+	c := &Client{config: cfg, clock: sched.New(), quorum: isQuorum, owners: redisstore.NewOwners(cfg.pid, cfg.host, cfg.prefix)}
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.waits, c.stopWaits = context.WithCancel(c.life)
 	var voters []quorum.Node
@@ -93,6 +95,7 @@ func newClient(nodes []redis.UniversalClient, isQuorum bool, opts []ClientOption
 		}
 		node := redisstore.New(router, settings)
 		c.nodes, voters = append(c.nodes, node), append(voters, node)
+		c.writers = append(c.writers, history.NewWriter(node, cfg.prefix))
 	}
 	if c.store = c.nodes[0]; isQuorum {
 		c.store = quorum.New(voters, c.clock)
@@ -126,7 +129,12 @@ func (c *Client) Close() error {
 }
 
 func (c *Client) settled() bool {
-	return c.busy.Load() == 0 && !slices.ContainsFunc(c.nodes, func(n *redisstore.Store) bool { return !n.Settled() })
+	return c.busy.Load() == 0 && !c.recording() && !slices.ContainsFunc(c.nodes, func(n *redisstore.Store) bool { return !n.Settled() })
+}
+
+// recording reports whether anything is yet to be added to the history.
+func (c *Client) recording() bool {
+	return slices.ContainsFunc(c.writers, func(w *history.Writer) bool { return !w.Idle() })
 }
 
 func (c *Client) isClosed() bool { return c.life.Err() != nil }

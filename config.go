@@ -2,6 +2,7 @@ package redlatch
 
 import (
 	"log/slog"
+	"os"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/primary"
@@ -17,6 +18,10 @@ type config struct {
 	permanentTokens bool
 	pollOnly        bool
 	detectDeadlocks bool
+	history         bool
+	host            string
+	pid             int
+	operator        string
 	observer        Observer
 	servers         primary.Config
 	err             error
@@ -78,6 +83,18 @@ func WithDeadlockDetection() ClientOption {
 	return func(c *config) { c.detectDeadlocks = true }
 }
 
+// WithHistory has the Client add its grants, releases and losses to [Client.History], in the
+// background. Nested holds are left out. A failure to record never fails a lock.
+func WithHistory() ClientOption {
+	return func(c *config) { c.history = true }
+}
+
+// WithOperator names the person or the service that uses the Client, in up to 256 bytes,
+// for [Record.By].
+func WithOperator(name string) ClientOption {
+	return func(c *config) { c.operator = name }
+}
+
 // WithLogger has the Client log lost locks, failed releases, holds that were dropped
 // without Unlock, and what a server makes it do without. By default it is silent.
 func WithLogger(l *slog.Logger) ClientOption {
@@ -94,6 +111,8 @@ func newConfig(opts []ClientOption, quorum bool) (config, error) {
 		watchdogLease: 30 * time.Second,
 		servers:       primary.Config{Replicas: primary.AutoReplicas, ReplicaTimeout: time.Second},
 	}
+	c.host, _ = os.Hostname() // It is only for people to read.
+	c.pid = os.Getpid()
 	for _, opt := range opts {
 		if opt == nil {
 			return c, invalid("a ClientOption is nil")
@@ -109,6 +128,8 @@ func newConfig(opts []ClientOption, quorum bool) (config, error) {
 	switch {
 	case len(c.prefix) > maxName:
 		return c, invalid("WithPrefix takes at most %d bytes, not %d", maxName, len(c.prefix))
+	case len(c.operator) > maxLabel:
+		return c, invalid("WithOperator takes at most %d bytes, not %d", maxLabel, len(c.operator))
 	case c.restartGuard < 0:
 		return c, invalid("WithRestartGuard(%v) is negative", c.restartGuard)
 	case c.restartGuard > 0 && !quorum:

@@ -103,6 +103,8 @@ func invalid(format string, args ...any) error {
 	return &Error{Err: fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))}
 }
 
+func revoked(name, reason string) error { return failure(name, ErrRevoked, "revoked: %q", reason) }
+
 func closed(name string) error { return failure(name, ErrClosed, "the client is closed") }
 
 // completed returns a copy of err, which is an *Error, that says that the work was done.

@@ -205,10 +205,14 @@ func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
 // It returns [ErrLost] if the lock had been lost, and [ErrNotHeld] the second
 // time. After [ErrUnavailable] the hold has ended all the same, and the release
 // is tried again in the background until the lease is over.
-func (h *Hold) Unlock() error { return exported(h.unlock(nil)) }
+func (h *Hold) Unlock() error { return exported(h.unlock(core.Unlock{})) }
 
-// unlock leaves result, if there is one, for those who wait for the hold's work to be done once.
-func (h *Hold) unlock(result *string) error {
+// Abandon is Unlock for work that never started, so that [MinHold] does not keep the lock. It
+// waits for Redis only briefly.
+func (h *Hold) Abandon() error { return exported(h.unlock(core.Unlock{Unused: true})) }
+
+// unlock completes the event, which says how the hold has been used, and gives it to the lock.
+func (h *Hold) unlock(event core.Unlock) error {
 	if h == nil {
 		return errNilHold()
 	}
@@ -227,7 +231,7 @@ func (h *Hold) unlock(result *string) error {
 		if !s.end(released{s}) {
 			ended = s.ended()
 		}
-		return cmp.Or(ended, each(h.union.members, (*Hold).Unlock))
+		return cmp.Or(ended, each(h.union.members, func(m *Hold) error { return exported(m.unlock(event)) }))
 	}
 
 	if gate := s.takeGate(); gate != nil {
@@ -235,14 +239,21 @@ func (h *Hold) unlock(result *string) error {
 	}
 	call := s.client.engine.NewCall()
 	defer s.client.engine.Recycle(call)
-	err := s.await(context.Background(), call, core.Unlock{Waiter: &call.Waiter, Hold: &s.core, Result: result})
+	// The next holder may be in before the release is answered, and must come later in the history.
+	var endedAt time.Time
+	if s.client.history {
+		endedAt = time.Now()
+	}
+	err := s.await(context.Background(), call, core.Unlock{Waiter: &call.Waiter, Hold: &s.core, Result: event.Result, Unused: event.Unused})
 	if ended := s.ended(); errors.Is(ended, ErrLost) || call.Failure.Reason == core.HoldEnded {
 		return ended // It had been lost or transferred, which is reported already.
 	}
 	if call.Failure.Reason == core.Answered {
 		s.client.log().Warn("redlatch: release failed; trying on until the lease ends", "lock", s.name(), "cause", call.Failure.Err)
 	}
-	s.reportEnd(err)
+	if s.reportEnd(err); s.client.history {
+		s.recordEnd(RecordRelease, endedAt, nil)
+	}
 	return err
 }
 

@@ -74,6 +74,14 @@ func newHolder(owner string) Holder {
 	return Holder{Owner: owner, Host: info.Host, PID: info.PID, Label: info.Label}
 }
 
+// age is how long it has held the lock, or zero if that is not known.
+func (h Holder) age() time.Duration {
+	if h.Since.IsZero() {
+		return 0
+	}
+	return time.Since(h.Since)
+}
+
 // labelled is String, with the label if there is one.
 func (h Holder) labelled() string {
 	if h.Label == "" {

@@ -37,6 +37,7 @@ type holdState struct {
 	internal    bool // it is a part of an upgradeable read or its write, and is never reported
 	unlocked    bool
 	announced   bool
+	recorded    bool // its grant is in the history, and its end is not yet
 }
 
 // rareState is what most holds never need. It is guarded by the hold's mutex.
@@ -44,6 +45,7 @@ type rareState struct {
 	group   *holdState // the hold from All that it is a member of
 	gate    *holdState // the mutex that keeps other upgradeable reads out
 	revoked error
+	label   string // for the history, since a leader's owner has none
 }
 
 func (s *holdState) rarely() *rareState {
@@ -125,9 +127,7 @@ func (s *holdState) Ended(loss *core.Loss) {
 }
 
 // Revoked implements engine.Holder.
-func (s *holdState) Revoked(reason string) {
-	s.revoke(failure(s.name(), ErrRevoked, "revoked: %q", reason))
-}
+func (s *holdState) Revoked(reason string) { s.revoke(revoked(s.name(), reason)) }
 
 // revoke ends the hold's context, and leaves the hold live.
 func (s *holdState) revoke(err error) {
@@ -232,10 +232,10 @@ func (s *holdState) cancelOnEnd(cancel context.CancelCauseFunc) {
 func (s *holdState) join(group *holdState) {
 	s.mu.Lock()
 	s.rarely().group = group
-	err, revoked := s.err, s.rare.revoked
+	err, revocation := s.err, s.rare.revoked
 	s.mu.Unlock()
-	if revoked != nil {
-		group.revoke(revoked)
+	if revocation != nil {
+		group.revoke(revocation)
 	}
 	if err != nil {
 		group.end(err)
@@ -327,10 +327,48 @@ func (s *holdState) reportEnd(err error) {
 	c, kind := s.client, EventRelease
 	if errors.Is(err, ErrLost) {
 		kind = EventLoss
+		s.recordEnd(RecordLoss, time.Now(), err)
 		c.log().Warn("redlatch: lock lost", "lock", s.name(), "cause", err)
 	}
 	if c.observer != nil {
 		held := c.engine.Now().Sub(s.core.Began())
 		c.observe(s.base.Context, Event{Type: kind, Name: s.name(), Kind: Kind(s.core.Mode().String()), Duration: held, Err: err})
 	}
+}
+
+// recordGrant adds an outermost hold to the history.
+func (s *holdState) recordGrant(label string) {
+	if s.core.Depth() == 1 {
+		s.mu.Lock()
+		s.rarely().label = label
+		s.mu.Unlock()
+		s.client.record(s.newRecord(RecordGrant, s.client.clock.Time(time.Duration(s.core.Began()))))
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.recorded = true
+	}
+}
+
+// recordEnd adds the end of a hold whose grant is in the history, unless that has been done.
+func (s *holdState) recordEnd(kind RecordType, at time.Time, cause error) {
+	s.mu.Lock()
+	recorded := s.recorded
+	s.recorded = false
+	s.mu.Unlock()
+	if recorded {
+		r := s.newRecord(kind, at)
+		if e, ok := errors.AsType[*Error](cause); ok {
+			r.Reason = e.Err.Error()
+		}
+		s.client.record(r)
+	}
+}
+
+func (s *holdState) newRecord(kind RecordType, at time.Time) Record {
+	held := at.Sub(s.client.clock.Time(time.Duration(s.core.Began())))
+	holder := newHolder(s.core.Owner().Name)
+	s.mu.Lock()
+	holder.Label = s.peek().label
+	s.mu.Unlock()
+	return Record{Time: at, Type: kind, Name: s.name(), Kind: Kind(s.core.Mode().String()), Holder: holder, Held: held}
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
-
 // A ListOption configures [Client.List].
 type ListOption func(*listing)
 
@@ -67,7 +65,7 @@ func (l *listing) node(ctx context.Context, router *route.Router, yield func(Sta
 	if err := c.usable(ctx, l.pattern); err != nil {
 		return true, err
 	}
-	for keys, err := range router.Hashes(ctx, globEscaper.Replace(c.prefix)+l.pattern) {
+	for keys, err := range router.Hashes(ctx, c.prefix, l.pattern) {
 		if err != nil {
 			return false, cmp.Or(c.usable(ctx, l.pattern), unavailable(l.pattern, err))
 		}

@@ -83,7 +83,7 @@ func (o *Once) run(ctx context.Context, fn func(context.Context) ([]byte, error)
 		return nil, false, err
 	}
 
-	defer h.unlock(nil) //nolint:errcheck // This is for a panic. Otherwise it is unlocked by then.
+	defer h.Unlock() //nolint:errcheck // This is for a panic. Otherwise it is unlocked by then.
 	switch value, err = fn(h.Context()); {
 	case err != nil:
 		return nil, true, withLoss(err, h.Unlock())
@@ -91,7 +91,7 @@ func (o *Once) run(ctx context.Context, fn func(context.Context) ([]byte, error)
 		return value, true, completed(failure(r.name, ErrInvalid, "a result may have %d bytes, not %d", maxResult, len(value)))
 	}
 	result := string(value)
-	if err := h.unlock(&result); err != nil {
+	if err := h.unlock(core.Unlock{Result: &result}); err != nil {
 		return value, true, completed(err)
 	}
 	return value, true, nil

@@ -159,6 +159,9 @@ func (r *request) conclude(ctx context.Context, h *Hold, err error) (*Hold, erro
 
 // announce reports a grant, and then its end if that has come already.
 func (r *request) announce(h *Hold) {
+	if r.client.history {
+		h.state.recordGrant(r.terms.Label)
+	}
 	r.report(h.state.base.Context, Event{Type: EventGrant})
 	if h.state.markAnnounced() {
 		h.state.reportEnd(h.Err())

@@ -8,6 +8,9 @@ import (
 )
 
 func init() {
+	seam.AsProcess = func(host string, pid int) any {
+		return ClientOption(func(c *config) { c.host, c.pid = host, pid })
+	}
 	seam.Expel = func(hold any) bool {
 		s := hold.(*Hold).state
 		call := s.client.engine.NewCall()

@@ -15,7 +15,7 @@ import (
 const ticketPrefix = "redlatch1."
 
 // A ticket is what Resume needs to take a holder's place. Earlier releases neither
-// write nor read Was, Resizable and Sum.
+// write nor read Was, and the fields from Resizable on.
 type ticket struct {
 	Key       []byte `json:"key"` // bytes, since a name need not be UTF-8
 	Mode      string `json:"mode"`
@@ -26,11 +26,19 @@ type ticket struct {
 	Token     int64  `json:"token,omitempty"`
 	KeepMS    int64  `json:"keep_ms,omitempty"` // what is left of MinHold
 	Resizable bool   `json:"resizable,omitempty"`
-	Sum       string `json:"sum,omitempty"` // against damage, and not against forgery
+	LeaseMS   int64  `json:"lease_ms,omitempty"` // what the hold was taken for
+	// KeepUntilAgeMS is the holder's age in Redis at which MinHold is over, if that is known.
+	KeepUntilAgeMS int64 `json:"keep_until_age_ms,omitempty"`
+	Recorded       bool  `json:"recorded,omitempty"` // its grant is in the history
+	// Nodes is the size of its quorum, and Replicas what WithReplicas required, if there was either.
+	Nodes    int    `json:"nodes,omitempty"`
+	Replicas int    `json:"replicas,omitempty"`
+	Sum      string `json:"sum,omitempty"` // against damage, and not against forgery
 }
 
 func (tk ticket) checksum() string {
 	text := fmt.Appendf(nil, "%x %s %d %d %x %x %d %d", tk.Key, tk.Mode, tk.Permits, tk.Limit, tk.Owner, tk.Was, tk.Token, tk.KeepMS)
+	text = fmt.Appendf(text, " %t %d %d %t %d %d", tk.Resizable, tk.LeaseMS, tk.KeepUntilAgeMS, tk.Recorded, tk.Nodes, tk.Replicas)
 	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(text))
 }
 

@@ -3,7 +3,6 @@ package redlatch
 import (
 	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
@@ -13,7 +12,7 @@ import (
 // Transfer ends the hold without freeing the lock, and returns a ticket with
 // which [Client.Resume] can take it over, in any process. Nothing renews the lock
 // meanwhile: the ticket is good for one watchdog lease, for what is left of a
-// fixed one, or for as long as [Hold.Extend] was given.
+// fixed one, or for as long as [Hold.Extend] or [Client.RenewTicket] was given.
 //
 // It is [ErrInvalid] for a hold that is nested, has nested holds, is an upgrade, or is of [All].
 // If it fails, the hold is as it was.
@@ -36,11 +35,23 @@ func (h *Hold) Transfer(ctx context.Context) (string, error) {
 		return "", err
 	}
 	s.reportEnd(nil)
-	return ticket{
+	s.recordEnd(RecordTransfer, time.Now(), nil)
+	tk := ticket{
 		Key: []byte(t.Owner.Key), Mode: t.Owner.Mode.String(), Permits: t.Owner.Permits, Limit: t.Owner.Limit,
 		Owner: []byte(t.Owner.Name), Was: []byte(t.Was), Token: t.Token, KeepMS: t.Keep.Milliseconds(),
-		Resizable: t.Owner.Resizable,
-	}.String(), nil
+		Resizable: t.Owner.Resizable, LeaseMS: t.Lease.Milliseconds(), Recorded: s.client.history,
+		Replicas: max(s.client.servers.Replicas, 0),
+	}
+	if s.client.quorum {
+		tk.Nodes = len(s.client.nodes)
+	}
+	if t.Keep > 0 {
+		// Without this, ReleaseTicket keeps the lock for all that is left now, which is only too long.
+		if holder, _ := s.client.holderOf(ctx, s.name(), t.Owner.Name); !holder.Since.IsZero() {
+			tk.KeepUntilAgeMS = (holder.age() + t.Keep).Milliseconds()
+		}
+	}
+	return tk.String(), nil
 }
 
 // transfer ends the hold and leaves the lock in Redis. With local, Redis is not told.
@@ -57,24 +68,18 @@ func (s *holdState) transfer(ctx context.Context, local bool) (*core.Ticket, err
 // after its lease, it is [ErrNotHeld]. A damaged one is [ErrInvalid]. If Redis's
 // answer is lost, the ticket either still works or the lock is freed.
 func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Hold, error) {
-	tk, err := parseTicket(ticket)
+	tk, l, err := c.readTicket(ticket)
 	if err != nil {
-		return nil, invalid("not a ticket: %v", err)
+		return nil, err
 	}
-	name, ok := strings.CutPrefix(string(tk.Key), c.prefix)
-	if !ok {
-		return nil, failure(name, ErrInvalid, "the ticket is from a Client with another prefix")
-	}
-	l := c.newLock(name, store.ParseMode(tk.Mode), nil)
-	l.target.Permits, l.target.Limit, l.opts.resizable = tk.Permits, tk.Limit, tk.Resizable
 	r, err := l.request(true, opts)
 	if err != nil {
 		return nil, err
 	}
 	if r.terms.Fenced && tk.Token == 0 {
-		return nil, failure(name, ErrInvalid, "cannot be Fenced, since the transferred hold was not")
+		return nil, failure(l.name, ErrInvalid, "cannot be Fenced, since the transferred hold was not")
 	}
-	r.terms.MinHold = max(r.terms.MinHold, min(time.Duration(tk.KeepMS)*time.Millisecond, core.MaxLease))
+	r.terms.MinHold = max(r.terms.MinHold, millis(tk.KeepMS))
 	from := &store.Owner{Lock: l.target, Name: string(tk.Owner)}
 	if err := r.stopped(ctx, nil); err != nil {
 		return r.conclude(ctx, nil, err)

@@ -101,6 +101,7 @@ type Ticket struct {
 	Was   string
 	Token int64
 	Keep  time.Duration // what is left of MinHold
+	Lease time.Duration // the hold's fixed one, or else the watchdog's
 	// local is true if Owner is this client's own, because Redis was not told.
 	local bool
 }

@@ -56,6 +56,7 @@ func (s step) detach(w *Waiter, t *Ticket) {
 		return
 	}
 	t.Token, t.Keep = h.token, max(max(h.keepUntil, g.peek().keepUntil).Sub(s.now), 0)
+	t.Lease = Terms{Lease: g.lease}.span(s.config.WatchdogLease)
 	s.endHold(h, holdTransferred, nil)
 	g.holds.remove(&h.link)
 	s.endGrant(g, transferred, Failure{Reason: HoldEnded})

@@ -3,16 +3,24 @@ package route
 import (
 	"context"
 	"iter"
+	"strconv"
+	"strings"
 
 	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/driver"
 )
 
 // ScanStep is about how many keys one step of Hashes passes.
 const ScanStep = 1000
 
-// Hashes yields the keys of the hashes that match a pattern, on every primary,
+// slotSamples keys are all on one of two shards once in a million times.
+const slotSamples = 20
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
+
+// Hashes yields the keys of the hashes that are a prefix and a match of a pattern, on every primary,
 // one step of SCAN at a time. An error ends it.
-func (r *Router) Hashes(ctx context.Context, pattern string) iter.Seq2[[]string, error] {
+func (r *Router) Hashes(ctx context.Context, prefix, pattern string) iter.Seq2[[]string, error] {
 	type step struct {
 		keys []string
 		next uint64
@@ -23,9 +31,13 @@ func (r *Router) Hashes(ctx context.Context, pattern string) iter.Seq2[[]string,
 			yield(nil, err)
 		}
 		for _, node := range nodes {
+			if _, err := bounded(ctx, func(ctx context.Context) (any, error) { return nil, r.hasAll(ctx, node, prefix) }); err != nil {
+				yield(nil, err)
+				return
+			}
 			for cursor, more := uint64(0), true; more; more = cursor != 0 {
 				found, err := bounded(ctx, func(ctx context.Context) (s step, err error) {
-					s.keys, s.next, err = node.Scan(ctx, cursor, pattern, ScanStep)
+					s.keys, s.next, err = node.Scan(ctx, cursor, globEscaper.Replace(prefix)+pattern, ScanStep)
 					return s, err
 				})
 				if !yield(found.keys, err) || err != nil {
@@ -35,6 +47,27 @@ func (r *Router) Hashes(ctx context.Context, pattern string) iter.Seq2[[]string,
 			}
 		}
 	}
+}
+
+// hasAll refuses one node of a cluster behind a plain client, whose SCAN would show only
+// some of the keys and say nothing. Any other refusal is left for SCAN to meet.
+func (r *Router) hasAll(ctx context.Context, node driver.Node, prefix string) error {
+	if r.Driver.Clustered() {
+		return nil
+	}
+	probes := make([]*driver.Command, slotSamples)
+	for i := range probes {
+		probes[i] = driver.NewCommand("exists", prefix+"redlatch:probe:"+strconv.Itoa(i))
+	}
+	node.Exchange(ctx, probes...)
+	for _, probe := range probes {
+		if driver.Moved(probe.Err) {
+			return node.Explain(ctx, probe.Err)
+		} else if probe.Err != nil && !driver.FromServer(probe.Err) {
+			return probe.Err
+		}
+	}
+	return nil
 }
 
 // bounded holds f to ctx and CallTimeout, which a Redis client's reads may ignore.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -54,7 +55,10 @@ func (n *node) Exchange(ctx context.Context, commands ...*driver.Command) {
 	n.rdb.pipeline(ctx, sent...)
 	for i, c := range commands {
 		value, err := sent[i].(*redis.Cmd).Result()
-		if errors.Is(err, redis.Nil) {
+		if errors.Is(err, redis.Nil) && c.Script {
+			// No script replies with nothing, so this is a Sentinel's reply to the client's own question.
+			err = fmt.Errorf("no Sentinel knows the primary's name: %w", err)
+		} else if errors.Is(err, redis.Nil) {
 			err = nil
 		}
 		c.Value, c.Err, c.Writes = value, classify(err), int(counts[i].writes.Load())

@@ -29,7 +29,7 @@ func declared(o *op) []any {
 		stem := stem(key)
 		keys = &declaredKeys{all: [6]any{key, stem, stem + "queue", stem + "waiters", stem + "leases"}}
 		if keys.lone = [2]any{keys.all[0], keys.all[3]}; counts {
-			keys.all[5] = "redisson_lock_token:" + braced(key)
+			keys.all[5] = tokenCounter(key)
 		}
 		slot.Store(keys)
 	}

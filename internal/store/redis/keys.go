@@ -67,6 +67,13 @@ func LockOf(key string) string {
 	return rest[:len(rest)/2]
 }
 
+// Leftovers returns the keys that can outlast a lock's last Unlock.
+func Leftovers(key string) []string {
+	return []string{key, stem(key) + "records", stem(key) + "result", tokenCounter(key)}
+}
+
+func tokenCounter(key string) string { return "redisson_lock_token:" + braced(key) }
+
 // mailboxOf returns the channel, and the key, on which a client hears that a hold of its is revoked or removed.
 // It begins with the client's prefix, so that an ACL pattern for that covers it.
 func mailboxOf(prefix, owner string) string { return prefix + "redlatch:client:" + owner[:uuidLen] }

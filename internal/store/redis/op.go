@@ -28,6 +28,9 @@ const (
 	verbPost
 	verbCollect
 
+	verbAppend
+	verbRecall
+
 	verbSet
 	verbDown
 	verbCount
@@ -40,7 +43,7 @@ var (
 	words = [...]any{
 		verbAcquire: "acquire", verbTouch: "touch", verbResume: "resume", verbRenew: "renew", verbRelease: "release",
 		verbForce: "force", verbFence: "fence", verbInspect: "inspect", verbRevoke: "revoke", verbAwait: "await", verbAwaited: "awaited",
-		verbPost: "post", verbCollect: "collect",
+		verbPost: "post", verbCollect: "collect", verbAppend: "append", verbRecall: "recall",
 		verbSet: "set", verbDown: "down", verbCount: "count", verbLeave: "leave", verbDelete: "delete",
 	}
 	modeWords = [...]any{"", store.Mutex.String(), store.Read.String(), store.Write.String(), store.Semaphore.String()}
@@ -129,6 +132,11 @@ func (o *op) encode(c *batch.Call, args *[5]any) {
 	if o.verb == verbPost || o.verb == verbCollect {
 		c.Script, c.Keys, c.Source = mailScript, []any{key, stem(key)}, true
 		c.Args = append(args[:0], words[o.verb], key, o.text)
+		return
+	}
+	if o.verb == verbAppend || o.verb == verbRecall {
+		c.Script, c.Keys = historyScript, []any{key, stem(key)}
+		c.Args = append(args[:0], words[o.verb], millis(o.lease), o.text)
 		return
 	}
 	if o.onLatch() {

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/url"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -38,12 +37,11 @@ type Owners struct {
 }
 
 // NewOwners returns a source of owners that no other will ever repeat.
-func NewOwners(prefix string) *Owners {
+func NewOwners(pid int, host, prefix string) *Owners {
 	var b [16]byte
 	_, _ = rand.Read(b[:]) // never fails
 	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
-	host, _ := os.Hostname() // only for people to read
-	return OwnersOf(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:]), os.Getpid(), host, prefix)
+	return OwnersOf(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:]), pid, host, prefix)
 }
 
 // OwnersOf returns the owners of the client with the given UUID.

@@ -44,7 +44,7 @@ func decode(o *op, r batch.Result) reply {
 
 func outcomeOf(o *op, a array) store.Result {
 	switch a.text(0) {
-	case "token", "again", "count", "status", "revoked", "awaited", "mail":
+	case "token", "again", "count", "status", "revoked", "awaited", "mail", "history":
 		return store.Result{Outcome: store.Done}
 	case "busy", "touched":
 		return store.Result{Outcome: store.Busy}

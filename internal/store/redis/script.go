@@ -16,9 +16,10 @@ var (
 	includeLine = regexp.MustCompile(`--\[\[ include (.*) \]\]`)
 	commentLine = regexp.MustCompile(`(?m)^ *--.*\n`)
 
-	lockScript  = batch.NewScript(assemble(sources, "main.lua"))
-	latchScript = batch.NewScript(assemble(sources, "latch.lua"))
-	mailScript  = batch.NewScript(assemble(sources, "mail.lua"))
+	lockScript    = batch.NewScript(assemble(sources, "main.lua"))
+	latchScript   = batch.NewScript(assemble(sources, "latch.lua"))
+	mailScript    = batch.NewScript(assemble(sources, "mail.lua"))
+	historyScript = batch.NewScript(assemble(sources, "history.lua"))
 
 	loneAcquireScript = batch.NewScript(assemble(sources, "lone-acquire.lua"))
 	loneReleaseScript = batch.NewScript(assemble(sources, "lone-release.lua"))
