@@ -2,6 +2,9 @@
 version: 2
 project_name: redlatch
 
+before:
+  hooks: [make man]
+
 builds:
   - main: ./cmd/redlatch
     env: [CGO_ENABLED=0]
@@ -16,7 +19,7 @@ archives:
     format_overrides:
       - goos: windows
         formats: [zip]
-    files: [LICENSE, README*, docs/*]
+    files: [LICENSE, README*, docs/*, man/*]
 
 checksum:
   name_template: checksums.txt

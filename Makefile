@@ -4,7 +4,7 @@ GOLANGCI := $(GOBIN)/golangci-lint
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 # The commit whose API and stored format must keep working.
 RELEASED := 6a40543
-MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+MODULES := . bench release
 
 # The packages to test, and more flags for go test: make test TESTFLAGS='-run Mutex'
 PACKAGES ?= ./...
@@ -17,6 +17,7 @@ SERVERS := redis-server-6.2 redis-server-8 valkey-server-9
 KVROCKS := kvrocks-2.14
 SERVER_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/redlatch
 REDIS_32BIT = $(SERVER_CACHE)/redis-i386/redis-server
+PROMTOOL = $(SERVER_CACHE)/prometheus/usr/bin/promtool
 version = $(lastword $(subst -, ,$1))
 package = $(patsubst %-$(call version,$1),%,$1)
 # $(call apt,PACKAGES) installs Debian packages.
@@ -38,6 +39,7 @@ BENCH_JAVA = $(CURDIR)/interop/target/$(BENCH_REDISSON)
 HAVE_JAVA = $(shell command -v javac >/dev/null && command -v mvn)
 
 .PHONY: test test-servers test-compatible lint need-redis need-twemproxy need-golangci
+.PHONY: test-tools man need-chromium
 .PHONY: bench test-bench interop need-java chaos sim sim-long sim-exhaustive mutants apidiff
 
 # The simulator is left out of a run that has been narrowed.
@@ -73,6 +75,21 @@ test-compatible: need-redis need-twemproxy fetch-$(KVROCKS) $(REDIS_32BIT)
 	REDLATCH_TEST_TWEMPROXY=/usr/sbin/nutcracker REDLATCH_TEST_KVROCKS="$(SERVER_CACHE)/$(KVROCKS)/bin/kvrocks" \
 		REDLATCH_TEST_32BIT="$(REDIS_32BIT)" $(GO_TEST)
 
+# The web page in Chromium, the metrics and alert rules in promtool, and the manual pages. It needs Debian.
+test-tools: PACKAGES = -tags tools -run Tools ./test/cli
+test-tools: need-redis need-chromium $(PROMTOOL)
+	PATH="$(dir $(PROMTOOL)):$$PATH" $(GO_TEST)
+	go test -C release ./...
+
+# Its package is unpacked and not installed, which would start a server.
+$(PROMTOOL):
+	mkdir -p "$(SERVER_CACHE)/prometheus"
+	cd "$(SERVER_CACHE)/prometheus" && { apt-get download prometheus || { $(call apt,) && apt-get download prometheus; }; } && \
+		dpkg -x prometheus_*.deb .
+
+man:
+	go run -C release ./man ../man
+
 fetch-%:
 	@test -x "$(SERVER_CACHE)/$*/bin/$(call package,$*)" || { \
 		command -v micromamba >/dev/null || { echo "micromamba is needed to install $*" >&2; exit 1; }; \
@@ -104,8 +121,8 @@ redisson-%: need-java
 lint: need-golangci
 	@set -e; for module in $(MODULES); do ( \
 		cd $$module; echo "lint $$module"; \
-		go vet -tags interop,chaos,compatible ./...; \
-		"$(GOLANGCI)" run --build-tags interop,chaos,compatible ./... \
+		go vet -tags interop,chaos,compatible,tools ./...; \
+		"$(GOLANGCI)" run --build-tags interop,chaos,compatible,tools ./... \
 	); done
 	GOOS=darwin go build ./...
 	GOOS=windows go build ./...
@@ -118,6 +135,9 @@ need-redis:
 
 need-twemproxy:
 	@test -x /usr/sbin/nutcracker || { $(call apt,nutcracker); }
+
+need-chromium:
+	@command -v chromium >/dev/null || { $(call apt,--no-install-recommends chromium); }
 
 need-java:
 	@if [ -n "$(HAVE_JAVA)" ]; then :; \

@@ -18,7 +18,12 @@ import (
 func Main() int {
 	logging.Disable() // go-redis would log each failure that it also returns
 
-	cmd, err := newRoot().ExecuteC()
+	root, server := newRoot()
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = nameArgs(0, 2) // It would repeat a URL as an unknown topic.
+	}
+	cmd, err := root.ExecuteC()
 	if err == nil {
 		return 0
 	}
@@ -27,18 +32,30 @@ func Main() int {
 		// Only cobra's complaints about the command line have not been through action.
 		exit = &exitError{exitUsage, fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())}
 	}
-	if exit.cause != nil {
+	switch {
+	case exit.cause == nil:
+	case exit.status == exitUsage, exit.status == exitNotFound, exit.status == exitCannotRun:
+		say("%s", withoutPasswords(exit.cause.Error()))
+	case exit.status == exitUnavailable && server.opened != nil:
+		say("%v", server.opened.Explain(exit.cause))
+	default:
 		say("%v", exit.cause)
 	}
 	return exit.status
 }
 
-func newRoot() *cobra.Command {
+// Commands returns the tree of commands, from which the manual pages are made.
+func Commands() *cobra.Command {
+	root, _ := newRoot()
+	return root
+}
+
+func newRoot() (*cobra.Command, *serverFlags) {
 	root := &cobra.Command{
 		Use:   "redlatch",
 		Short: "Distributed locks on Redis and Valkey",
 		Long: `Distributed locks on Redis and Valkey: run a command under one, see who holds
-one, break one.
+and who waits, and stop a holder.
 
 --redis takes these forms, with rediss in place of redis for TLS:
   redis://[USER:PASSWORD@]HOST[:PORT][/DB]
@@ -47,18 +64,34 @@ one, break one.
   redis+cluster://[USER:PASSWORD@]HOST:PORT[?addr=HOST:PORT]...
 
 Each global flag has a variable: REDLATCH_REDIS, REDLATCH_TLS_CA and so on.
-REDLATCH_PASSWORD keeps a password out of the URL.`,
+REDLATCH_PASSWORD or --password-file keeps a password out of the URL.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		root.Version = build.Main.Version
-	}
+	root.Version = version()
+	root.SetFlagErrorFunc(flagError)
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	server := addServerFlags(root.PersistentFlags())
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Taking locks:", []*cobra.Command{newRun(server), newElect(server), newAcquire(server), newRenew(server), newRelease(server)}},
+		{"Seeing them:", []*cobra.Command{newLs(server), newShow(server), newTop(server), newLeader(server), newHistory(server), newServe(server)}},
+		{"In an incident:", []*cobra.Command{newRevoke(server), newUnlock(server), newDoctor(server)}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
 	root.AddCommand(
-		newRun(server), newLs(server), newShow(server), newUnlock(server), newTop(server),
-		newDoctor(server), newDemo(server), newDevServer(),
+		newDemo(server), newDevServer(),
+		&cobra.Command{
+			Use: "version", Short: "Print the version", Args: noArgs,
+			Run: func(*cobra.Command, []string) { fmt.Println("redlatch version", root.Version) },
+		},
 		newSeller(),
 		&cobra.Command{Use: supervise.KeeperArg, Hidden: true, Run: func(*cobra.Command, []string) { supervise.Keep() }},
 		&cobra.Command{
@@ -66,7 +99,15 @@ REDLATCH_PASSWORD keeps a password out of the URL.`,
 			RunE: action(func(_ *cobra.Command, args []string) error { return startFailure(supervise.Gate(args)) }),
 		},
 	)
-	return root
+	return root, server
+}
+
+// version is the Git tag or commit that go build has stamped.
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
 }
 
 // say writes a line of redlatch's own to standard error.

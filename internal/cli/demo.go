@@ -21,7 +21,7 @@ func newDemo(server *serverFlags) *cobra.Command {
 whose holder is killed on the way. The exit status is 1 if the lock fails them.
 
 It uses an embedded server unless --redis is given. REDLATCH_REDIS alone is not enough.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()

@@ -17,7 +17,7 @@ func newDevServer() *cobra.Command {
 		Short: "Serve a stand-in for Redis, to try the commands on",
 		Long: `Serve an embedded stand-in for Redis on 127.0.0.1 until interrupted, and print
 its URL. It keeps nothing and asks for no password: it is for trying things out.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	port := cmd.Flags().Uint16("port", 6379, "the `port` to listen on; 0 picks a free one")
 	cmd.RunE = action(func(cmd *cobra.Command, _ []string) error {

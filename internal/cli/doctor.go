@@ -22,7 +22,7 @@ and latency, and say how to mend what is wrong. Give it the flags and the user
 that your locks have. It changes no setting, and takes only locks of its own.
 
 The exit status is 1 if it finds a danger, and 69 if no server answers.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	var lease time.Duration
 	durationVar(cmd.Flags(), &lease, "lease", "", defaultLease, "the lease that your locks have")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/redlatch/redlatch"
 )
@@ -38,7 +39,7 @@ func usage(format string, args ...any) error {
 func action(fn func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		err := fn(cmd, args)
-		if err == nil || errors.As(err, new(*exitError)) {
+		if err == nil || errors.As(err, new(*exitError)) || errors.Is(err, pflag.ErrHelp) {
 			return err
 		}
 		return &exitError{statusOf(err), err}

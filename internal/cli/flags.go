@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"os"
+	"os/user"
+	"strconv"
 	"strings"
 	"time"
 
@@ -16,13 +20,17 @@ import (
 const (
 	defaultURL   = "redis://localhost:6379"
 	defaultLease = 30 * time.Second
+	maxLabel     = 256
 )
 
 // serverFlags are the global flags, which say where the locks are.
 type serverFlags struct {
-	set      *pflag.FlagSet
-	given    connect.Config
-	replicas int
+	set          *pflag.FlagSet
+	given        connect.Config
+	replicas     int
+	passwordFile string
+	// opened is the last connection, which knows more about its errors than they say.
+	opened *connect.Conn
 }
 
 func addServerFlags(set *pflag.FlagSet) *serverFlags {
@@ -30,45 +38,81 @@ func addServerFlags(set *pflag.FlagSet) *serverFlags {
 	set.StringArrayVar(&s.given.URLs, "redis", []string{defaultURL}, "the server's `URL`; several times for a quorum")
 	set.StringVar(&s.given.Prefix, "prefix", "", "`text` put before each lock's name to make its key")
 	set.StringVar(&s.given.User, "user", "", "the ACL user's `name`, if the URL has none")
+	set.StringVar(&s.passwordFile, "password-file", "", "`file` with the password, if the URL has none")
 	set.StringVar(&s.given.CAFile, "tls-ca", "", "PEM `file` of the authorities to trust, in place of the system's")
 	set.StringVar(&s.given.CertFile, "tls-cert", "", "PEM `file` of the client certificate")
 	set.StringVar(&s.given.KeyFile, "tls-key", "", "PEM `file` of the client certificate's key")
 	set.IntVar(&s.replicas, "replicas", 0, "`N` replicas must acknowledge a lock (default 1 where there are any)")
 	durationVar(set, &s.given.ReplicaTimeout, "replica-timeout", "", time.Second, "how long to wait for --replicas")
 	durationVar(set, &s.given.RestartGuard, "restart-guard", "", 0, "a quorum's server does not vote until it has been up this long")
-	for _, name := range []string{"tls-ca", "tls-cert", "tls-key"} {
+	for _, name := range []string{"password-file", "tls-ca", "tls-cert", "tls-key"} {
 		_ = cobra.MarkFlagFilename(set, name) // fails only for an unknown flag
 	}
 	return s
 }
 
 // config returns the settings, taking from the environment those that no flag has given.
-func (s *serverFlags) config() (connect.Config, error) {
-	var err error
-	s.set.VisitAll(func(flag *pflag.Flag) {
-		variable := "REDLATCH_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		text := os.Getenv(variable)
-		if flag.Changed || text == "" {
-			return
-		}
-		values := []string{text}
-		if flag.Name == "redis" && strings.TrimSpace(text) != "" {
-			values = strings.Fields(text)
-		}
-		for _, value := range values {
-			if setErr := s.set.Set(flag.Name, value); setErr != nil {
-				err = usage("%s: %w", variable, setErr)
-			}
-		}
-	})
-	config := s.given
-	config.Password = os.Getenv("REDLATCH_PASSWORD")
-	if s.set.Changed("replicas") {
+func (s *serverFlags) config() (config connect.Config, err error) {
+	fileByFlag := s.set.Changed("password-file")
+	s.set.VisitAll(func(flag *pflag.Flag) { err = cmp.Or(err, s.takeFromEnvironment(flag)) })
+	if err = cmp.Or(err, refuseStray("--prefix", s.given.Prefix, fileMarks)); err != nil {
+		return config, err
+	}
+	config = s.given
+	config.URLs = each(config.URLs, func(url string) string { return strings.Trim(url, blanks+quotes) })
+	config.User = strings.Trim(config.User, blanks)
+	config.Password = strings.Trim(os.Getenv("REDLATCH_PASSWORD"), fileMarks)
+	switch {
+	case s.passwordFile != "" && config.Password != "" && !fileByFlag:
+		return config, usage("set only one of REDLATCH_PASSWORD and REDLATCH_PASSWORD_FILE")
+	case s.set.Changed("replicas"):
 		config.Replicas = &s.replicas
-	} else if s.set.Changed("replica-timeout") {
-		err = usage("--replica-timeout needs --replicas")
+	case s.set.Changed("replica-timeout"):
+		return config, usage("--replica-timeout needs --replicas")
+	}
+	if s.set.Changed("password-file") {
+		config.Password, err = readPassword(s.passwordFile)
 	}
 	return config, err
+}
+
+func (s *serverFlags) takeFromEnvironment(flag *pflag.Flag) error {
+	variable := "REDLATCH_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+	text := os.Getenv(variable)
+	values := []string{strings.Trim(text, blanks+quotes)}
+	switch {
+	case flag.Changed || text == "":
+		return nil
+	case flag.Name == "prefix":
+		if err := refuseStray(variable, text, blanks+quotes); err != nil {
+			return err
+		}
+	case flag.Name == "redis" && values[0] != "":
+		values = strings.Fields(values[0])
+	case flag.Name != "redis" && values[0] == "":
+		return nil
+	}
+	for _, value := range values {
+		if err := s.set.Set(flag.Name, value); err != nil {
+			return usage("%s: %w", variable, err)
+		}
+	}
+	return nil
+}
+
+func readPassword(path string) (string, error) {
+	content, err := os.ReadFile(path)
+	password := strings.Trim(string(content), fileMarks)
+	switch {
+	case err != nil:
+		// The path is left out, in case the password itself was given for it.
+		return "", usage("--password-file cannot be read: %w", errors.Unwrap(err))
+	case bytes.IndexByte(content, 0) >= 0:
+		return "", usage("--password-file has NUL bytes: save it as UTF-8, and not as UTF-16")
+	case password == "" || strings.ContainsAny(password, "\r\n"):
+		return "", usage("--password-file must have one line, with only the password")
+	}
+	return password, nil
 }
 
 func (s *serverFlags) open(opts ...redlatch.ClientOption) (*connect.Conn, error) {
@@ -76,38 +120,19 @@ func (s *serverFlags) open(opts ...redlatch.ClientOption) (*connect.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := config.Open(opts...)
-	if err != nil {
+	if s.opened, err = config.Open(append(opts, redlatch.WithOperator(userName()))...); err != nil {
 		return nil, usage("%w", err)
 	}
-	return conn, nil
+	return s.opened, nil
 }
 
-// A duration is a flag's value in seconds, as for flock(1), or with a unit.
-type duration time.Duration
-
-func durationVar(set *pflag.FlagSet, to *time.Duration, name, short string, value time.Duration, help string) {
-	*to = value
-	set.VarP((*duration)(to), name, short, help)
-}
-
-func (d *duration) Set(text string) error {
-	value, err := time.ParseDuration(text)
-	if err != nil {
-		value, err = time.ParseDuration(text + "s")
+// userName is who runs this process, or has run it through sudo.
+func userName() string {
+	name := strconv.Itoa(os.Getuid())
+	if current, err := user.Current(); err == nil {
+		name = current.Username
 	}
-	if err != nil || value < 0 {
-		return errors.New("want seconds such as 0.5, or a duration such as 90s")
-	}
-	*d = duration(value)
-	return nil
+	return shortened(cmp.Or(os.Getenv("SUDO_USER"), name))
 }
 
-func (d *duration) String() string {
-	if *d == 0 {
-		return "0" // for which pflag shows no default
-	}
-	return time.Duration(*d).String()
-}
-
-func (d *duration) Type() string { return "time" }
+func shortened(label string) string { return label[:min(len(label), maxLabel)] }

@@ -21,9 +21,11 @@ func newLs(server *serverFlags) *cobra.Command {
 		Long: `List the locks that are held, by name. PATTERN is a Redis glob such as 'order:*'.
 
 The keys are scanned a few at a time, so the server is never blocked.`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              nameArgs(0, 1),
 		ValidArgsFunction: server.completeName,
 	}
+	var age time.Duration
+	durationVar(cmd.Flags(), &age, "older-than", "", 0, "list only locks that a holder has had for this long")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		conn, err := server.open()
@@ -34,17 +36,35 @@ The keys are scanned a few at a time, so the server is never blocked.`,
 
 		progress := progressLine{live: term.IsTerminal(int(os.Stderr.Fd())), last: time.Now()}
 		locks, err := listLocks(cmd.Context(), conn.Locks, args, redlatch.ListProgress(progress.show))
-		progress.erase()
+		if progress.erase(); age > 0 {
+			locks = olderThan(locks, age)
+		}
 		switch {
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(locksToJSON(locks))
+			return printJSON(each(locks, lockToJSON))
 		default:
 			return writeLocks(os.Stdout, locks)
 		}
 	})
 	return cmd
+}
+
+// olderThan says how many locks it has left out without knowing that they are young.
+func olderThan(locks []redlatch.Status, age time.Duration) (old []redlatch.Status) {
+	unknown := 0
+	for _, s := range locks {
+		if slices.ContainsFunc(s.Holders, func(h redlatch.Holder) bool { return !h.Since.IsZero() && time.Since(h.Since) >= age }) {
+			old = append(old, s)
+		} else if slices.ContainsFunc(s.Holders, func(h redlatch.Holder) bool { return h.Since.IsZero() }) {
+			unknown++
+		}
+	}
+	if unknown > 0 {
+		say("%d left out whose age is unknown, being Redisson's or an earlier release's", unknown)
+	}
+	return old
 }
 
 // listLocks returns, in order of name, the locks that match the pattern in args, if there is one.

@@ -30,7 +30,7 @@ type inherited struct {
 // A claim is the right to run the command.
 type claim struct {
 	inherited
-	hold  *redlatch.Hold // of the lock, or of a turn
+	grant // of the lock, or of a turn
 	outer []inherited
 }
 
@@ -85,6 +85,8 @@ func (r *runner) reenter(ctx context.Context, outer []inherited) (*claim, error)
 // takeTurn returns nil, nil if parent has let go by the time the turn comes.
 func (r *runner) takeTurn(ctx context.Context, parent inherited, outer []inherited) (*claim, error) {
 	switch {
+	case r.period > 0:
+		return nil, usage("lock %q: --once-per inside a run of the same lock would wait for itself", r.name)
 	case parent.Shared && !r.shared:
 		return nil, usage("lock %q: an exclusive run inside a shared one would wait for itself", r.name)
 	case r.fenced && (r.shared || parent.Token == 0):
@@ -94,19 +96,36 @@ func (r *runner) takeTurn(ctx context.Context, parent inherited, outer []inherit
 	if r.shared {
 		turn = r.turns(parent).Reader()
 	}
-	hold, err := r.take(ctx, turn)
+	g, err := r.take(ctx, attemptOn(turn), redlatch.Label(r.label))
 	if err != nil {
 		return nil, err
 	}
 	if held, err := r.stillHeld(ctx, parent); !held {
-		_ = hold.Unlock() // or else it expires
+		_ = g.end(neverStarted) // or else it expires
 		return nil, err
 	}
-	parent.Turn, parent.Shared = hold.Owner(), r.shared
-	return &claim{inherited: parent, hold: hold, outer: outer}, nil
+	parent.Turn, parent.Shared = g.hold.Owner(), r.shared
+	return &claim{inherited: parent, grant: g, outer: outer}, nil
 }
 
 func (r *runner) stillHeld(ctx context.Context, parent inherited) (bool, error) {
 	status, err := r.locks.Inspect(ctx, r.name)
 	return slices.ContainsFunc(status.Holders, func(h redlatch.Holder) bool { return h.Owner == parent.Owner }), err
+}
+
+// outside returns the runs that this process is inside. It refuses to go on if one of them has
+// this very lock, for a command that cannot re-enter.
+func (r *runner) outside(ctx context.Context, command string) ([]inherited, error) {
+	outer, err := readLineage()
+	for _, parent := range outer {
+		if string(parent.Name) != r.name || r.limit > 0 || r.shared && parent.Shared {
+			continue
+		}
+		if held, err := r.stillHeld(ctx, parent); err != nil {
+			return nil, err
+		} else if held {
+			return nil, usage("lock %q: %s inside a run of the same lock would wait for itself", r.name, command)
+		}
+	}
+	return outer, err
 }

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/term"
 
@@ -20,10 +22,7 @@ const (
 )
 
 // A screen is top's view on a terminal.
-type screen struct {
-	saved  *term.State
-	listed bool // at least once
-}
+type screen struct{ saved *term.State }
 
 // openScreen takes over the terminal, and calls quit when the user asks to.
 func openScreen(quit func()) (*screen, error) {
@@ -44,26 +43,23 @@ func openScreen(quit func()) (*screen, error) {
 	return &screen{saved: saved}, nil
 }
 
-// show draws a list, or the reason for having none. Once Redis has been
-// reached, an outage is something to watch and no reason to stop.
+// show draws a list, or the reason for having none.
 func (s *screen) show(locks []redlatch.Status, listErr error) error {
-	var text strings.Builder
-	switch {
-	case listErr == nil:
-		s.listed = true
-		_, height, _ := term.GetSize(int(os.Stdout.Fd()))
-		if height <= 0 {
-			height = 24
-		}
-		const otherLines = 4 // three above the locks, and the cursor's
-		fmt.Fprintf(&text, "%s  (q quits)\n\n", summary(locks))
-		_ = writeLocks(&text, locks[:min(len(locks), max(height-otherLines, 1))]) // a Builder takes everything
-	case s.listed:
-		fmt.Fprintf(&text, "%v\n\nTrying again (q quits)\n", listErr)
-	default:
-		return listErr
+	_, height, _ := term.GetSize(int(os.Stdout.Fd()))
+	if height <= 0 {
+		height = 24
 	}
-	_, err := fmt.Print(cursorHome, strings.ReplaceAll(text.String(), "\n", eraseLine+"\r\n"), eraseBelow)
+	var frame strings.Builder
+	if listErr != nil {
+		fmt.Fprintf(&frame, "%s  %v\n\nTrying again (q quits)\n", time.Now().Format(time.TimeOnly), listErr)
+	} else {
+		fmt.Fprintf(&frame, "%s  (q quits)\n\n", summary(locks))
+		_ = writeLocks(&frame, locks[:min(len(locks), height)]) // a Builder takes everything
+	}
+	const least = 4 // three above the locks, and one of them
+	lines := slices.Collect(strings.Lines(frame.String()))
+	visible := strings.Join(lines[:min(len(lines), max(height-1, least))], "")
+	_, err := fmt.Print(cursorHome, strings.ReplaceAll(visible, "\n", eraseLine+"\r\n"), eraseBelow)
 	return err
 }
 

@@ -4,17 +4,23 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
 func newShow(server *serverFlags) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "show NAME",
-		Short:             "Show who holds a lock",
-		Args:              cobra.ExactArgs(1),
+		Use:   "show NAME",
+		Short: "Show who holds a lock, and who waits for it",
+		Long: `Show a lock's holders, oldest first, and its waiters in order. A holder's state is
+running, kept (it has finished, under a minimum hold), not-renewing (it is dead,
+frozen or cut off), leased (it has a fixed lease or a ticket) or unknown.`,
+		Args:              nameArgs(1, 1),
 		ValidArgsFunction: server.completeName,
 	}
 	asJSON := jsonFlag(cmd)
@@ -39,20 +45,33 @@ func newShow(server *serverFlags) *cobra.Command {
 }
 
 func writeLock(w io.Writer, s redlatch.Status) error {
-	if !s.Locked {
-		_, err := fmt.Fprintf(w, "%s is not locked\n", printable(s.Name))
-		return err
+	table, now := newTable(w), time.Now()
+	if s.Locked {
+		fmt.Fprintf(table, "name:\t%s\nkind:\t%s\nlease left:\t%v\nwaiters:\t%d\n", text.Printable(s.Name), s.Kind, rounded(s.LeaseLeft), s.Waiters)
+	} else {
+		fmt.Fprintf(table, "%s is not locked\n", text.Printable(s.Name))
 	}
-	table := newTable(w)
-	fmt.Fprintf(table, "name:\t%s\nkind:\t%s\nlease left:\t%v\nwaiters:\t%d\n", printable(s.Name), s.Kind, rounded(s.LeaseLeft), s.Waiters)
 	if s.Limit > 0 {
-		fmt.Fprintf(table, "permits:\t%s\n", count(s))
+		fmt.Fprintf(table, "permits:\t%s\n", text.Count(s))
 	}
-	if len(s.Holders) > 0 {
-		fmt.Fprint(table, "\nHOLDER\tCOUNT\tLEASE\tOWNER\n")
+	if i := slices.IndexFunc(s.Holders, func(h redlatch.Holder) bool { return h.Revoked }); i >= 0 {
+		fmt.Fprintf(table, "revoked:\t%s\n", text.Visible(s.Holders[i].Reason))
 	}
-	for _, h := range s.Holders {
-		fmt.Fprintf(table, "%s\t%d\t%v\t%s\n", h, h.Count, rounded(h.LeaseLeft), printable(h.Owner))
+	for i, h := range text.OldestFirst(s.Holders) {
+		if i == 0 {
+			fmt.Fprint(table, "\nHOLDER\tCOUNT\tLEASE\tAGE\tSTATE\tRENEWED\tLABEL\tOWNER\n")
+		}
+		fmt.Fprintf(table, "%v\t%d\t%v\t%s\t%s\t%s\t%s\t%s\n", h, h.Count, rounded(h.LeaseLeft), text.Ago(h.Since, now), text.State(h),
+			text.Renewed(h, now), text.Optional(h.Label), text.Printable(h.Owner))
+	}
+	for i, waiter := range s.Queue {
+		if i == 0 {
+			fmt.Fprint(table, "\nPLACE\tWAITER\tFOR\tWAITED\tLABEL\n")
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", i+1, text.Process(waiter), waiter.Kind, text.Ago(waiter.Since, now), text.Optional(waiter.Label))
+	}
+	if s.Truncated {
+		fmt.Fprintf(table, "and %d more waiters\n", s.Waiters-len(s.Queue))
 	}
 	return table.Flush()
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/driver"
 )
 
 func newTop(server *serverFlags) *cobra.Command {
@@ -23,8 +24,9 @@ func newTop(server *serverFlags) *cobra.Command {
 		Long: `Watch the locks, those with the most waiters first. Press q to quit.
 
 Without a terminal, or with --json or --count, it prints one list after another.
-Each list is a scan of the keys, as for ls.`,
-		Args:              cobra.MaximumNArgs(1),
+Each list is a scan of the keys, as for ls. It reports an outage and goes on,
+unless it has no terminal and Redis has never answered.`,
+		Args:              nameArgs(0, 1),
 		ValidArgsFunction: server.completeName,
 	}
 	var interval time.Duration
@@ -43,7 +45,7 @@ Each list is a scan of the keys, as for ls.`,
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 
-		show := printList
+		show, onScreen := printList, false
 		switch {
 		case *asJSON:
 			show = printListJSON
@@ -53,14 +55,18 @@ Each list is a scan of the keys, as for ls.`,
 				return err
 			}
 			defer screen.close()
-			show = screen.show
+			show, onScreen = screen.show, true
 		}
 		for n := uint(1); ; n++ {
 			locks, err := mostContended(ctx, conn.Locks, args)
 			if ctx.Err() != nil {
 				return nil
 			}
-			if err := show(locks, err); err != nil || n == *lists {
+			// A mistyped address looks like an outage too, and must not hang a script.
+			if err != nil && (n == *lists || n == 1 && (!onScreen || driver.Permanent(err))) {
+				return err
+			}
+			if err := show(locks, conn.Explain(err)); err != nil || n == *lists {
 				return err
 			}
 			select {
@@ -89,7 +95,8 @@ func summary(locks []redlatch.Status) string {
 
 func printList(locks []redlatch.Status, err error) error {
 	if err != nil {
-		return err
+		say("%v; trying again", err)
+		return nil
 	}
 	fmt.Println(summary(locks))
 	defer fmt.Println()
@@ -98,7 +105,7 @@ func printList(locks []redlatch.Status, err error) error {
 
 func printListJSON(locks []redlatch.Status, err error) error {
 	if err != nil {
-		return err
+		return printList(nil, err)
 	}
-	return printJSON(locksToJSON(locks))
+	return printJSON(each(locks, lockToJSON))
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -34,12 +35,20 @@ type Target struct {
 	Label    string // names it to the user, without credentials
 	Topology Topology
 	Redis    redis.UniversalClient
+
+	// These are for explaining errors.
+	addr     string // the first, unless it is a Unix socket
+	tls      bool
+	password string
+	failover *redis.FailoverOptions
 }
 
 // A Conn is a lock client and the Redis clients under it.
 type Conn struct {
 	Locks   *redlatch.Client
 	Targets []Target
+
+	diagnosis diagnosis
 }
 
 // Open makes the clients and does no network I/O, so any error is one in c or opts.
@@ -56,7 +65,7 @@ func (c Config) Open(opts ...redlatch.ClientOption) (_ *Conn, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("--redis: %w", err)
 		}
-		repeated := slices.ContainsFunc(conn.Targets, func(t Target) bool { return t.Label == target.Label })
+		repeated := slices.ContainsFunc(conn.Targets, func(t Target) bool { return strings.EqualFold(t.Label, target.Label) })
 		conn.Targets, nodes = append(conn.Targets, target), append(nodes, target.Redis)
 		if repeated {
 			return nil, fmt.Errorf("--redis: %s is given twice, and a quorum needs independent servers", target.Label)

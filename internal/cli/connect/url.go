@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -23,18 +24,27 @@ var (
 	// The parsers' own messages quote the URL, or the piece of a password that they misread.
 	errMalformed = errors.New("malformed URL (percent-encode any of / ? # % @ in a password, or use REDLATCH_PASSWORD)")
 	errScheme    = errors.New("a URL begins with redis://, rediss://, unix://, redis[s]+sentinel:// or redis[s]+cluster://")
-	errReplicas  = errors.New("locks live on primaries: remove the option that routes commands to replicas")
+	errCommas    = errors.New("a URL has one host and no commas: give further seeds of a cluster or sentinels as ?addr=HOST:PORT&addr=..., " +
+		"and a quorum as --redis several times")
+	errReplicas = errors.New("locks live on primaries: remove the option that routes commands to replicas")
+)
+
+var (
+	severalHosts = regexp.MustCompile(`^[^/?]*[,;]|[?&]addr=[^&]*[,;]`)
+	anotherURL   = regexp.MustCompile(`(?i)[,; ]rediss?(\+\w+)?://`)
 )
 
 func (c Config) target(raw string) (Target, error) {
 	scheme, rest, _ := strings.Cut(raw, "://")
-	scheme, topology, _ := strings.Cut(scheme, "+")
+	scheme, topology, _ := strings.Cut(strings.ToLower(scheme), "+")
 	if scheme != "redis" && scheme != "rediss" && scheme != "unix" {
 		return Target{}, errScheme
 	}
 	raw = scheme + "://" + rest
 	u, err := url.Parse(raw)
-	if err != nil || rest == "" || u.Fragment != "" || strayAt(u) {
+	if severalHosts.MatchString(rest[strings.LastIndex(rest, "@")+1:]) || anotherURL.MatchString(rest) {
+		return Target{}, errCommas
+	} else if err != nil || rest == "" || u.Fragment != "" || strayAt(u) {
 		return Target{}, errMalformed
 	}
 
@@ -49,7 +59,7 @@ func (c Config) target(raw string) (Target, error) {
 	default:
 		return Target{}, errScheme
 	}
-	target.Topology = Topology(topology)
+	target.Topology, target.tls = Topology(topology), scheme == "rediss"
 	return target, err
 }
 
@@ -68,7 +78,11 @@ func (c Config) standalone(url string) (Target, error) {
 	}
 	o.Username, o.Password = cmp.Or(o.Username, c.User), cmp.Or(o.Password, c.Password)
 	o.ContextTimeoutEnabled = true
-	return Target{Label: o.Addr, Redis: redis.NewClient(o)}, nil
+	target := Target{Label: o.Addr, Redis: redis.NewClient(o), password: o.Password}
+	if o.Network == "tcp" {
+		target.addr = o.Addr
+	}
+	return target, nil
 }
 
 func (c Config) sentinel(url string) (Target, error) {
@@ -86,7 +100,7 @@ func (c Config) sentinel(url string) (Target, error) {
 	}
 	o.Username, o.Password = cmp.Or(o.Username, c.User), cmp.Or(o.Password, c.Password)
 	o.ContextTimeoutEnabled = true
-	return Target{Label: o.MasterName + " at " + o.SentinelAddrs[0], Redis: redis.NewFailoverClient(o)}, nil
+	return Target{Label: o.MasterName + " at " + o.SentinelAddrs[0], Redis: redis.NewFailoverClient(o), password: o.Password, failover: o, addr: o.SentinelAddrs[0]}, nil
 }
 
 func (c Config) cluster(url string) (Target, error) {
@@ -102,5 +116,5 @@ func (c Config) cluster(url string) (Target, error) {
 	}
 	o.Username, o.Password = cmp.Or(o.Username, c.User), cmp.Or(o.Password, c.Password)
 	o.ContextTimeoutEnabled = true
-	return Target{Label: o.Addrs[0], Redis: redis.NewClusterClient(o)}, nil
+	return Target{Label: o.Addrs[0], Redis: redis.NewClusterClient(o), password: o.Password, addr: o.Addrs[0]}, nil
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/cli/connect"
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/primary"
 )
 
 func (n *node) findings() []Finding {
@@ -119,7 +121,7 @@ func (n *node) checkCommands() []Finding {
 		{"WAIT", "replicas cannot acknowledge a lock", "Allow +wait, or use fencing tokens."},
 		{"SCAN", "ls and top do not work", "Allow +scan."},
 	} {
-		if err := n.refused[c.name]; err != nil {
+		if err := n.refused[c.name]; err != nil && (n.facts.Role != primary.Replica || driver.Refused(err)) {
 			refusals = append(refusals, found(Warning, c.fix, "%s fails, so %s: %v", c.name, c.cost, err))
 		}
 	}

@@ -68,14 +68,14 @@ func Examine(ctx context.Context, conn *connect.Conn, config connect.Config, lea
 	slices.SortFunc(nodes, func(a, b *node) int { return strings.Compare(a.label, b.label) })
 
 	for _, n := range nodes {
-		reached = reached || n.unreachable == nil
+		reached, n.unreachable = reached || n.unreachable == nil, conn.Explain(n.unreachable)
 		findings = append(findings, n.findings()...)
 	}
 	if len(conn.Targets) > 1 {
 		findings = append(findings, checkQuorum(len(conn.Targets), nodes).about("", "quorum"))
 	}
 	if reached {
-		findings = append(findings, tryLocks(ctx, conn, lease).about("", "locking"))
+		findings = append(findings, tryLocks(ctx, conn, config.Prefix, lease)...)
 	}
 	return findings, reached
 }

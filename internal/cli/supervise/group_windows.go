@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -19,6 +20,16 @@ func Catch() chan os.Signal {
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	return signals
+}
+
+// AwaitEnding returns the first signal, or zero once ctx has ended.
+func AwaitEnding(ctx context.Context, signals <-chan os.Signal) syscall.Signal {
+	select {
+	case <-ctx.Done():
+		return 0
+	case sig := <-signals:
+		return sig.(syscall.Signal)
+	}
 }
 
 // Shell returns a command that has the command interpreter run line.

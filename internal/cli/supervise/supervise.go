@@ -25,10 +25,13 @@ type Job struct {
 
 	Deadline  func() time.Time // by when the group must be dead; renewals move it
 	Lease     time.Duration    // how far ahead the deadline is just after a renewal
-	Lost      <-chan struct{}  // closes if the lease ends before its deadline
+	Stop      <-chan struct{}  // closes if the group must stop before the deadline
 	KillAfter time.Duration    // between TERM and KILL, where the lease leaves that long
 
 	Signals chan os.Signal // from Catch
+
+	// BeforeStop is called just before the group is stopped because of Stop or the deadline.
+	BeforeStop func()
 
 	// Linger is called if the command exits by itself and leaves processes in
 	// its group. They stay supervised until it returns, and are then let go.
@@ -38,7 +41,10 @@ type Job struct {
 // A Result says how a job ended.
 type Result struct {
 	Status  int  // the command's exit status, or 128 plus the signal that ended it
-	Expired bool // it was stopped because of the lease
+	Expired bool // it was stopped because of Stop or the deadline
+	Asked   bool // a signal to this process asked it to end
+	// NeverStarted is true if the command could not be run after all. Status then says why.
+	NeverStarted bool
 
 	Interrupt *Interrupt // if the command died of INT
 }
@@ -55,9 +61,10 @@ func (e StartError) Unwrap() error { return e.error }
 
 // An event is a change in the command's state.
 type event struct {
-	stoppedBy syscall.Signal // if not 0, the command is only suspended
-	status    int
-	signalled bool
+	stoppedBy    syscall.Signal // if not 0, the command is only suspended
+	status       int
+	signalled    bool
+	neverStarted bool
 }
 
 // Run runs the job to its end. An error means that the command never ran.

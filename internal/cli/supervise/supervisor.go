@@ -17,7 +17,8 @@ type supervisor struct {
 	result Result
 
 	killAt   time.Time
-	stopping bool           // killAt is final
+	stopping bool
+	stopBy   time.Time      // when KillAfter is over, once it is stopping
 	asked    syscall.Signal // the last request to end that the group was sent
 	exited   bool           // the command has, though perhaps not its group
 }
@@ -58,14 +59,14 @@ func (s *supervisor) awaitGroup() {
 // step waits for one thing to happen and acts on it. It reports whether that
 // thing was done closing.
 func (s *supervisor) step(done <-chan struct{}) bool {
-	lost := s.Lost
+	stop := s.Stop
 	if s.result.Expired {
-		lost = nil
+		stop = nil
 	}
 	select {
 	case <-done:
 		return true
-	case <-lost:
+	case <-stop:
 		s.expire()
 	case <-time.After(s.pause()):
 		s.checkLease()
@@ -98,14 +99,17 @@ func (s *supervisor) pause() time.Duration {
 }
 
 func (s *supervisor) checkLease() {
-	if !s.stopping {
-		if at := s.lastMoment(); at.After(s.killAt) {
-			s.killAt = at
-			s.group.setDeadline(at)
-		}
-		if !time.Now().Before(s.termAt()) {
-			s.expire()
-		}
+	// A revoked lock is still renewed, which gives the group more of its time to stop.
+	at := s.lastMoment()
+	if s.stopping && s.stopBy.Before(at) {
+		at = s.stopBy
+	}
+	if at.After(s.killAt) && s.asked != syscall.SIGKILL {
+		s.killAt = at
+		s.group.setDeadline(at)
+	}
+	if !s.stopping && !time.Now().Before(s.termAt()) {
+		s.expire()
 	}
 	if s.stopping && s.asked != syscall.SIGKILL && !time.Now().Before(s.killAt) {
 		s.ask(syscall.SIGKILL)
@@ -117,7 +121,7 @@ func (s *supervisor) observe(e event) {
 		s.group.stopped(e.stoppedBy)
 		return
 	}
-	s.exited, s.result.Status = true, e.status
+	s.exited, s.result.Status, s.result.NeverStarted = true, e.status, e.neverStarted
 	if e.signalled && e.status == 128+int(syscall.SIGINT) {
 		s.result.Interrupt = &Interrupt{missedByGroup: s.asked == 0 && s.group.hasTerminal()}
 	}
@@ -133,6 +137,7 @@ func (s *supervisor) observe(e event) {
 func (s *supervisor) forward(sig syscall.Signal) {
 	switch sig {
 	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM:
+		s.result.Asked = true
 		s.ask(sig)
 	default:
 		s.group.signal(sig)
@@ -141,18 +146,19 @@ func (s *supervisor) forward(sig syscall.Signal) {
 
 func (s *supervisor) expire() {
 	s.result.Expired = true
+	s.BeforeStop()
 	s.stop()
 }
 
-// stop sends TERM, unless the group has had one, and fixes the time for KILL.
+// stop sends TERM, unless the group has had one, and sets the latest time for KILL.
 func (s *supervisor) stop() {
 	if s.stopping {
 		return
 	}
 	s.stopping = true
-	if at := time.Now().Add(s.KillAfter); at.Before(s.killAt) {
-		s.killAt = at
-		s.group.setDeadline(at)
+	if s.stopBy = time.Now().Add(s.KillAfter); s.stopBy.Before(s.killAt) {
+		s.killAt = s.stopBy
+		s.group.setDeadline(s.killAt)
 	}
 	if s.asked != syscall.SIGTERM {
 		s.ask(syscall.SIGTERM)

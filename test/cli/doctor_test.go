@@ -197,3 +197,15 @@ func TestDoctorKnowsThatAReplicaHasLeft(t *testing.T) {
 	u.diagnose(1, "danger replicas: one has left.*--replicas 0")
 	u.diagnose(0, "warning replicas: one has left", "--replicas", "0")
 }
+
+func TestDoctorTriesEveryKindAndItsCureFitsTheCause(t *testing.T) {
+	t.Parallel()
+	server := testbed.StartACL(t, "app", "secret", "~app:*", "&*", "+@all")
+	u := newUser(t, server.URL()).with("REDLATCH_PREFIX=app:")
+	u.diagnose(1, `danger locking: a fencing token, an election failed: .* Allow the keys ~redisson_lock_token:\{app:\*`)
+	u.diagnose(1, `danger locking: .*a reader.* Allow the keys ~\{app:\*`)
+
+	must(t, server.Admin().ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
+	u.diagnose(1, "danger locking: .*lower min-replicas-to-write")
+	newUser(t, testbed.StartReplicated(t).Replica.URL()).diagnose(1, "danger locking: .*Connect to the primary")
+}

@@ -26,13 +26,27 @@ type (
 		Lease   int          `json:"lease_left_ms"`
 		Waiters int          `json:"waiters"`
 		Limit   int          `json:"limit"`
+		Queue   []waiterJSON `json:"queue"`
+	}
+	waiterJSON struct {
+		Host   string `json:"host"`
+		PID    int    `json:"pid"`
+		Label  string `json:"label"`
+		Kind   string `json:"kind"`
+		Waited int    `json:"waited_ms"`
 	}
 	holderJSON struct {
-		Owner string `json:"owner"`
-		Host  string `json:"host"`
-		PID   int    `json:"pid"`
-		Count int    `json:"count"`
-		Lease int    `json:"lease_left_ms"`
+		Owner      string `json:"owner"`
+		Host       string `json:"host"`
+		PID        int    `json:"pid"`
+		Count      int    `json:"count"`
+		Lease      int    `json:"lease_left_ms"`
+		Label      string `json:"label"`
+		State      string `json:"state"`
+		Age        *int   `json:"age_ms"`
+		RenewedAgo *int   `json:"renewed_ago_ms"`
+		Revoked    bool   `json:"revoked"`
+		Reason     string `json:"reason"`
 	}
 )
 
@@ -70,11 +84,12 @@ func TestLsListsLocksOfEveryKindAndNothingElse(t *testing.T) {
 	u.start("run", "mutex", "--", "true")
 	awaitWaiters(t, locks, "mutex", 1)
 
-	u.run(0, "ls").stdout.has(fmt.Sprintf(`^NAME +KIND +COUNT +LEASE +WAITERS +HOLDERS
-java +mutex +2 +\S+ +0 +.*%s.*
-mutex +mutex +1 +\S+s +1 +\S+ \(pid %d\)
+	u.run(0, "ls").stdout.has(fmt.Sprintf(`^NAME +KIND +COUNT +LEASE +WAITERS +HOLDERS +AGE +STATE +LABEL
+java +mutex +2 +\S+ +0 +.*%s.* \? +unknown +-
+mutex +mutex +1 +\S+s +1 +\S+ \(pid %d\) +\d+s +running +\S+:sh
 pool +semaphore +1/3 .*
-read +read +2 .*pid.*, .*pid.*
+read +read +2 .*pid.*
+ +\S+ \(pid .*
 write +write +1 .*
 $`, java, holder.Process.Pid))
 	u.run(0, "show", "pool").stdout.has(`(?s)kind: +semaphore.*permits: +1/3.*OWNER\n\S+ \(pid \d+\) +1 `)
@@ -85,8 +100,8 @@ $`, java, holder.Process.Pid))
 	}
 	host, _ := os.Hostname()
 	got, h := listed[0], listed[0].Holders[0]
-	want := lockJSON{"mutex", true, "mutex", []holderJSON{{h.Owner, host, holder.Process.Pid, 1, h.Lease}}, got.Lease, 1, 0}
-	if !reflect.DeepEqual(got, want) || got.Lease < 1000 || got.Lease > 30000 || h.Lease < 1000 || !rdb.HExists(ctx, "mutex", h.Owner).Val() {
+	want := lockJSON{"mutex", true, "mutex", []holderJSON{{h.Owner, host, holder.Process.Pid, 1, h.Lease, h.Label, "running", h.Age, h.RenewedAgo, false, ""}}, got.Lease, 1, 0, got.Queue}
+	if len(got.Queue) != 1 || !reflect.DeepEqual(got, want) || got.Lease < 1000 || got.Lease > 30000 || h.Lease < 1000 || !rdb.HExists(ctx, "mutex", h.Owner).Val() {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
 }
@@ -95,7 +110,7 @@ func TestAFreeLockIsNoError(t *testing.T) {
 	t.Parallel()
 	u := onEmbedded(t)
 	u.run(0, "show", "job").stdout.has(`^job is not locked\n$`)
-	u.run(0, "show", "--json", "job").stdout.has(`^{"name":"job","locked":false,"kind":"","holders":\[\],"lease_left_ms":0,"waiters":0,"limit":0}\n$`)
+	u.run(0, "show", "--json", "job").stdout.has(`^{"name":"job","locked":false,"kind":"","holders":\[\],"lease_left_ms":0,"waiters":0,"limit":0,"queue":\[\]}\n$`)
 	u.run(0, "unlock", "--force", "job").stdout.has(`^job is not locked\n$`)
 	u.run(0, "unlock", "--force", "--json", "job").stdout.has(`^{"name":"job","broken":\[\]}\n$`)
 }
@@ -108,7 +123,7 @@ func TestNamesAndOwnersCannotDriveTheTerminal(t *testing.T) {
 	must(t, server.Admin().Expire(t.Context(), name, time.Hour).Err())
 	for _, p := range []*process{
 		u.run(0, "ls"), u.run(0, "show", name), u.run(0, "top", "--count", "1"),
-		u.runBriefly(1, "run", "-w", "0.5", "--verbose", name, "true"), u.run(0, "unlock", "--force", name),
+		u.runBriefly(1, "run", "-w", "0.5", "--verbose", name, "true"), u.run(0, "unlock", "--force", "--reason", name, name), u.run(0, "history"),
 	} {
 		if out := p.stdout.String() + p.stderr.String(); strings.Contains(out, "\x1b") || !strings.Contains(out, `"a\x1b[2J\n\tb"`) {
 			t.Errorf("%q printed %q", p.Args, out)
@@ -134,10 +149,14 @@ func TestUnlockWithAnOwnerSparesTheOthers(t *testing.T) {
 	before := decode[lockJSON](u.run(0, "show", "--json", "doc")).Holders
 	u.run(0, "unlock", "--force", "--owner", before[0].Owner, "doc").stdout.has(fmt.Sprintf(`pid %d\)`, before[0].PID))
 	u.run(0, "unlock", "--force", "--owner", before[0].Owner, "doc").stdout.has("nothing was broken")
-	u.run(0, "unlock", "--force", "--owner", "", "doc").stdout.has("nothing was broken")
+	for _, mistyped := range []string{"", "web-9 (pid 1)", before[1].Owner[:len(before[1].Owner)-1]} {
+		u.run(1, "unlock", "--force", "--owner", mistyped, "doc").stderr.has("no such owner, and nothing was broken")
+	}
 	if after := decode[lockJSON](u.run(0, "show", "--json", "doc")).Holders; len(after) != 1 || after[0].Owner != before[1].Owner {
 		t.Fatalf("holders: %+v, want only %+v", after, before[1])
 	}
+	asInLs := fmt.Sprintf("%s (pid %d)", before[1].Host, before[1].PID)
+	u.run(0, "unlock", "--force", "--owner", asInLs, "doc").stdout.has("^took doc from")
 }
 
 func TestUnlockLeavesAPlainStringAlone(t *testing.T) {

@@ -1,0 +1,23 @@
+# Prometheus rules for the metrics of `redlatch serve`. Fit the limits to your jobs.
+groups:
+  - name: redlatch
+    rules:
+      - alert: RedlatchLockStuck
+        expr: redlatch_lock_age_seconds > 30 * 60
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Lock {{ $labels.name }} has been held for over half an hour"
+      - alert: RedlatchLongQueue
+        expr: redlatch_lock_waiters >= 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} are waiting for lock {{ $labels.name }}"
+      # The two above are silent during an outage.
+      - alert: RedlatchCannotReadRedis
+        expr: redlatch_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The locks cannot be read"

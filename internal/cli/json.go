@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"encoding/json"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/redlatch/redlatch"
+)
+
+// The types here are a published format: add to them, and change nothing.
+
+type lockJSON struct {
+	Name        string        `json:"name"`
+	Locked      bool          `json:"locked"`
+	Kind        redlatch.Kind `json:"kind"`
+	Holders     []holderJSON  `json:"holders"`
+	LeaseLeftMS int64         `json:"lease_left_ms"`
+	Waiters     int           `json:"waiters"`
+	Limit       int           `json:"limit"`
+	Queue       []waiterJSON  `json:"queue"`
+}
+
+type holderJSON struct {
+	Owner        string               `json:"owner"`
+	Host         string               `json:"host"`
+	PID          int                  `json:"pid"`
+	Count        int                  `json:"count"`
+	LeaseLeftMS  int64                `json:"lease_left_ms"`
+	Label        string               `json:"label"`
+	State        redlatch.HolderState `json:"state"`
+	AgeMS        *int64               `json:"age_ms"`
+	RenewedAgoMS *int64               `json:"renewed_ago_ms"`
+	Revoked      bool                 `json:"revoked"`
+	Reason       string               `json:"reason"`
+}
+
+type waiterJSON struct {
+	Host     string        `json:"host"`
+	PID      int           `json:"pid"`
+	Label    string        `json:"label"`
+	Kind     redlatch.Kind `json:"kind"`
+	WaitedMS *int64        `json:"waited_ms"`
+}
+
+type recordJSON struct {
+	Time   time.Time           `json:"time"`
+	Event  redlatch.RecordType `json:"event"`
+	Name   string              `json:"name"`
+	Kind   redlatch.Kind       `json:"kind"`
+	Holder processJSON         `json:"holder"`
+	HeldMS int64               `json:"held_ms"`
+	By     processJSON         `json:"by"`
+	Reason string              `json:"reason"`
+}
+
+type processJSON struct {
+	Owner string `json:"owner"`
+	Host  string `json:"host"`
+	PID   int    `json:"pid"`
+	Label string `json:"label"`
+}
+
+func lockToJSON(s redlatch.Status) lockJSON {
+	return lockJSON{s.Name, s.Locked, s.Kind, each(s.Holders, holderToJSON), s.LeaseLeft.Milliseconds(), s.Waiters, s.Limit, each(s.Queue, waiterToJSON)}
+}
+
+func holderToJSON(h redlatch.Holder) holderJSON {
+	return holderJSON{h.Owner, h.Host, h.PID, h.Count, h.LeaseLeft.Milliseconds(), h.Label, h.State, millisSince(h.Since), millisSince(h.Renewed), h.Revoked, h.Reason}
+}
+
+func waiterToJSON(w redlatch.Waiter) waiterJSON {
+	return waiterJSON{w.Host, w.PID, w.Label, w.Kind, millisSince(w.Since)}
+}
+
+func recordToJSON(r redlatch.Record) recordJSON {
+	process := func(h redlatch.Holder) processJSON { return processJSON{h.Owner, h.Host, h.PID, h.Label} }
+	return recordJSON{r.Time.UTC(), r.Type, r.Name, r.Kind, process(r.Holder), r.Held.Milliseconds(), process(r.By), r.Reason}
+}
+
+// millisSince is nil for a time that is not known.
+func millisSince(then time.Time) *int64 {
+	if then.IsZero() {
+		return nil
+	}
+	ms := max(time.Since(then), 0).Milliseconds()
+	return &ms
+}
+
+// each never returns nil, which JSON would give as null.
+func each[T, J any](values []T, convert func(T) J) []J {
+	out := make([]J, len(values))
+	for i, value := range values {
+		out[i] = convert(value)
+	}
+	return out
+}
+
+func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
+
+func printJSON(value any) error { return json.NewEncoder(os.Stdout).Encode(value) }

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/cli/supervise"
+	"github.com/redlatch/redlatch/internal/cli/text"
+)
+
+// execute runs the command under the claim, and gives that up.
+func (r *runner) execute(held *claim) error {
+	hold, granted := held.hold, time.Now()
+	if cause := context.Cause(hold.Context()); cause != nil {
+		_ = held.end(neverStarted) // or else it expires
+		return &exitError{exitLost, fmt.Errorf("%w; the command was not started", cause)}
+	}
+	job := supervise.Job{
+		Command:   r.child(),
+		Deadline:  hold.ValidUntil,
+		Lease:     r.lease,
+		Stop:      hold.Context().Done(),
+		KillAfter: r.killAfter,
+		Signals:   r.signals,
+	}
+	reasonFile := filepath.Join(os.TempDir(), "redlatch-"+rand.Text())
+	job.Command.Env = append(os.Environ(), holdsVariable+"="+held.lineage(), "REDLATCH_REASON_FILE="+reasonFile)
+	if r.fenced {
+		job.Command.Env = append(job.Command.Env, "REDLATCH_TOKEN="+strconv.FormatInt(held.Token, 10))
+	}
+	// Nested runs left in the background rely on this hold. Once we have the
+	// turn ourselves, none of them is inside, and none gets in before the Unlock.
+	var lastTurn *redlatch.Hold
+	job.Linger = func(ctx context.Context) {
+		if r.limit == 0 {
+			lastTurn, _ = r.turns(held.inherited).Writer().Lock(ctx)
+		}
+	}
+	capped := func() bool { return r.maxHold > 0 && granted.Add(r.maxHold).Before(hold.ValidUntil()) }
+	if r.maxHold > 0 {
+		job.Lease = min(r.lease, r.maxHold)
+		job.Deadline = func() time.Time {
+			if capped() {
+				return granted.Add(r.maxHold)
+			}
+			return hold.ValidUntil()
+		}
+	}
+	whyStopped := func() error {
+		switch lost, cause := hold.Err(), context.Cause(hold.Context()); {
+		case cause != nil || lost != nil:
+			return cmp.Or(cause, lost)
+		case capped():
+			return fmt.Errorf("lock %q: --max-hold %v is over", r.name, r.maxHold)
+		}
+		return fmt.Errorf("lock %q: not renewed in time", r.name)
+	}
+	job.BeforeStop = func() { leaveReason(reasonFile, whyStopped()) }
+	defer os.Remove(reasonFile)
+
+	var err error
+	r.result, err = supervise.Run(job)
+	why, outcome := whyStopped(), failed
+	if err != nil || r.result.NeverStarted {
+		outcome = neverStarted
+	} else if r.result.Status == 0 && !r.result.Expired && !r.result.Asked {
+		outcome = succeeded
+	}
+	endErr := held.end(outcome)
+	if lastTurn != nil {
+		_ = lastTurn.Unlock() // or else it expires
+	}
+
+	switch {
+	case err != nil:
+		return startFailure(err)
+	case r.result.Expired:
+		return &exitError{exitLost, fmt.Errorf("%w; the command was stopped", why)}
+	case errors.Is(endErr, redlatch.ErrLost):
+		return &exitError{exitLost, fmt.Errorf("%w; the command exited with status %d", endErr, r.result.Status)}
+	case endErr != nil && r.period > 0 && outcome == succeeded:
+		return &exitError{r.result.Status, fmt.Errorf("%w; the success may not be stored, so the command may run again", endErr)}
+	case endErr != nil:
+		return &exitError{r.result.Status, fmt.Errorf("%w; it will expire", endErr)}
+	}
+	return &exitError{status: r.result.Status}
+}
+
+// leaveReason makes a new file. A failure must not keep the command from being stopped,
+// and the reason goes to standard error too.
+func leaveReason(path string, reason error) {
+	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		fmt.Fprintln(file, text.Cause(reason))
+		file.Close()
+	}
+}
+
+func startFailure(err error) error {
+	switch {
+	case !errors.As(err, new(supervise.StartError)):
+		return err
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+		return &exitError{exitNotFound, err}
+	default:
+		return &exitError{exitCannotRun, err}
+	}
+}

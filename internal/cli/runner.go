@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/cli/supervise"
+)
+
+// A runner is one invocation of run, acquire or elect.
+type runner struct {
+	runFlags
+	locks    *redlatch.Client
+	began    time.Time
+	answered bool // Redis has, so its address is right
+	talk     bool // say whom we wait for
+	signals  chan os.Signal
+
+	// result is that of the last command.
+	result supervise.Result
+}
+
+// withRunner calls work while signals are caught, and then passes on an INT that has ended it.
+func withRunner(server *serverFlags, f runFlags, work func(*runner) error) error {
+	opts := []redlatch.ClientOption{redlatch.WithWatchdogLease(f.lease)}
+	if f.verbose {
+		opts = append(opts, logToStderr())
+	}
+	if f.history {
+		opts = append(opts, redlatch.WithHistory())
+	}
+	conn, err := server.open(opts...)
+	if err != nil {
+		return err
+	}
+
+	r := &runner{
+		runFlags: f,
+		locks:    conn.Locks,
+		began:    time.Now(),
+		talk:     f.verbose || term.IsTerminal(int(os.Stderr.Fd())),
+		signals:  supervise.Catch(),
+	}
+	err = work(r)
+	conn.Close()
+	if r.result.Interrupt != nil {
+		r.result.Interrupt.Raise()
+	}
+	return err
+}
+
+func logToStderr() redlatch.ClientOption {
+	return redlatch.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+}
+
+// obtain calls acquire, and ends its wait on a signal. It gives a busy lock its exit status.
+func (r *runner) obtain(acquire func(context.Context) (*claim, error)) (*claim, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	caught := make(chan syscall.Signal, 1)
+	go func() {
+		caught <- supervise.AwaitEnding(ctx, r.signals)
+		cancel()
+	}()
+	held, err := acquire(ctx)
+	cancel()
+
+	switch sig := <-caught; {
+	case sig != 0:
+		if err == nil {
+			_ = held.end(neverStarted) // or else it expires
+		}
+		if sig == syscall.SIGINT {
+			r.result.Interrupt = new(supervise.Interrupt)
+		}
+		return nil, &exitError{status: exitSignal + int(sig)}
+	case errors.Is(err, redlatch.ErrBusy), errors.Is(err, errDoneAlready):
+		if !r.talk {
+			err = nil // or cron would mail it from every host but one
+		}
+		return nil, &exitError{r.busyStatus, err}
+	}
+	return held, err
+}

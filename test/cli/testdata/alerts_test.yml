@@ -1,0 +1,26 @@
+rule_files: [../../../docs/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'redlatch_lock_age_seconds{name="stuck"}', values: 0+60x40}
+      - {series: 'redlatch_lock_waiters{name="busy"}', values: 12x40}
+      - {series: 'redlatch_lock_waiters{name="burst"}', values: 1x8 50 1x30}
+      - {series: redlatch_up, values: 1x30 0x10}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: RedlatchLockStuck}
+      - eval_time: 33m
+        alertname: RedlatchLockStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, name: stuck}
+            exp_annotations: {summary: Lock stuck has been held for over half an hour}
+      - eval_time: 9m
+        alertname: RedlatchLongQueue
+        exp_alerts:
+          - exp_labels: {severity: warning, name: busy}
+            exp_annotations: {summary: 12 are waiting for lock busy}
+      - {eval_time: 29m, alertname: RedlatchCannotReadRedis}
+      - eval_time: 35m
+        alertname: RedlatchCannotReadRedis
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: The locks cannot be read}
