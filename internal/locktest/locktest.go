@@ -4,6 +4,7 @@ package locktest
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,12 +112,12 @@ func Queued(t testing.TB, c *redlatch.Client, name string, n int) {
 	})
 }
 
-// Empty waits until the server has no keys.
+// Empty waits until the server has no keys but the history of breaks and revocations.
 func Empty(t testing.TB, s *testbed.Server) {
 	t.Helper()
 	testbed.Eventually(t, Promptly, "all keys to go", func() bool {
-		n, err := s.Admin().DBSize(t.Context()).Result()
-		return err == nil && n == 0
+		keys, err := s.Admin().Keys(t.Context(), "*").Result()
+		return err == nil && !slices.ContainsFunc(keys, func(key string) bool { return !strings.Contains(key, "redlatch:history:remedies:") })
 	})
 }
 

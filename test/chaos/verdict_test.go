@@ -52,7 +52,7 @@ func (s *site) judge() {
 		&s.tally, contended, lost, len(verdict.Violations), verdict.Excused)
 }
 
-// leftovers lists the keys and channels of locks. Token counters stay for an hour.
+// leftovers lists the keys and channels of locks. Token counters and the history are meant to stay.
 func (s *site) leftovers() (names []string) {
 	ctx := s.t.Context()
 	for _, server := range s.servers {
@@ -68,7 +68,7 @@ func (s *site) leftovers() (names []string) {
 		}
 	}
 	return slices.DeleteFunc(names, func(name string) bool {
-		return strings.HasPrefix(name, "redisson_lock_token:") || name == "__sentinel__:hello"
+		return strings.HasPrefix(name, "redisson_lock_token:") || strings.HasPrefix(name, "redlatch:history:") || name == "__sentinel__:hello"
 	})
 }
 

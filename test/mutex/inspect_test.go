@@ -57,7 +57,8 @@ func TestInspectShowsHolderCountLeaseAndWaiters(t *testing.T) {
 	locktest.Must(t, err)
 	equal(t, "the number of holders", len(status.Holders), 1)
 	equal(t, "the holder", status.Holders[0],
-		redlatch.Holder{Owner: h.Owner(), Host: host, PID: os.Getpid(), Count: 2, LeaseLeft: status.LeaseLeft, Since: status.Holders[0].Since})
+		redlatch.Holder{Owner: h.Owner(), Host: host, PID: os.Getpid(), Count: 2, LeaseLeft: status.LeaseLeft, Since: status.Holders[0].Since,
+			State: redlatch.StateRunning, Renewed: status.Holders[0].Renewed})
 }
 
 func TestInspectShowsAStrangersOwnerQuoted(t *testing.T) {
