@@ -97,9 +97,10 @@ func (r *revocation) ask(ctx context.Context, reason string) error {
 		r.tell("asked %v to stop%s", h, outlooks[h.State])
 	}
 	for _, h := range before.Holders {
-		if h.State == "" {
+		switch h.State {
+		case "":
 			r.deaf = append(r.deaf, h)
-		} else if h.State == redlatch.StateKept {
+		case redlatch.StateKept:
 			r.tell("%v has finished, and a minimum hold keeps the lock for %s; unlock --force frees it", h, text.Span(h.LeaseLeft))
 		}
 	}

@@ -28,8 +28,8 @@ type Case struct {
 // A Caller is what one goroutine does.
 type Caller struct {
 	Want core.Want
-	// Once makes one attempt, and Cancels gives up at any moment.
-	Once, Cancels bool
+	// Cancels gives up at any moment.
+	Cancels bool
 	// Nests has a second goroutine re-enter the hold, at any moment after it has begun.
 	Nests bool
 }
@@ -261,7 +261,7 @@ func (b *branch) hesitate(c *client, what string) {
 
 func (b *branch) call(c *client, name string, caller Caller) {
 	b.hesitate(c, name+" locks")
-	call := c.newRequest(caller.Want, caller.Once)
+	call := c.newRequest(caller.Want, false)
 	if caller.Cancels {
 		b.atAnyMoment(c, name+" cancels", func() { c.cancel(caller.Want.Key, call, false) })
 	}

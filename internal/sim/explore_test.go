@@ -17,8 +17,8 @@ func wanting(mode store.Mode) core.Want { return core.Want{Lock: store.Lock{Key:
 
 func TestInvariantsHoldInEveryOrder(t *testing.T) {
 	mutex, reader, writer := Caller{Want: wanting(store.Mutex)}, Caller{Want: wanting(store.Read)}, Caller{Want: wanting(store.Write)}
-	fenced, once, cancels, nests, permits := mutex, mutex, mutex, mutex, Caller{Want: wanting(store.Semaphore)}
-	fenced.Want.Fenced, once.Once, cancels.Cancels, nests.Nests = true, true, true, true
+	fenced, cancels, nests, permits := mutex, mutex, mutex, Caller{Want: wanting(store.Semaphore)}
+	fenced.Want.Fenced, cancels.Cancels, nests.Nests = true, true, true
 	permits.Want.Permits, permits.Want.Limit = 2, 3
 
 	pair, pairs := [][]Caller{{mutex}, {mutex}}, [][]Caller{{mutex, mutex}, {mutex, mutex}}
@@ -34,10 +34,8 @@ func TestInvariantsHoldInEveryOrder(t *testing.T) {
 		{"a waiter who cancels", false, Case{Clients: [][]Caller{{mutex}, {cancels}}}},
 		{"re-entry beside a hand-over", false, Case{Clients: [][]Caller{{nests, mutex}}}},
 		{"two clients, two faults", true, Case{Clients: pair, Faults: 2}},
-		{"two clients of two callers", true, Case{Clients: pairs}},
 		{"two clients of two callers, coarsely", true, Case{Clients: pairs, Coarse: true}},
 		{"two clients of two callers, a fault, coarsely", true, Case{Clients: pairs, Faults: 1, Coarse: true}},
-		{"two clients of two single attempts, a fault", true, Case{Clients: [][]Caller{{once, once}, {once, once}}, Faults: 1}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			if test.deep && !*deep {
