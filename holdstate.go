@@ -340,12 +340,9 @@ func (s *holdState) reportEnd(err error) {
 func (s *holdState) recordGrant(label string) {
 	if s.core.Depth() == 1 {
 		s.mu.Lock()
-		s.rarely().label = label
+		s.rarely().label, s.recorded = label, true
 		s.mu.Unlock()
 		s.client.record(s.newRecord(RecordGrant, s.client.clock.Time(time.Duration(s.core.Began()))))
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.recorded = true
 	}
 }
 

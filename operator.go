@@ -78,15 +78,12 @@ func (c *Client) BreakWithReason(ctx context.Context, s Status, reason string) (
 
 // remedy sends a request about each holder in s, all at once, and returns those that were still there.
 func (c *Client) remedy(ctx context.Context, kind RecordType, s Status, reason string, send func(Holder, func(store.Result))) (found []Holder, err error) {
-	wasThere := func(r store.Result) bool {
-		return r.Outcome == store.Done || r.Outcome == store.NotHeld && r.Repeated
-	}
 	replies, sent := make([]<-chan store.Result, len(s.Holders)), time.Now()
 	for i, h := range s.Holders {
 		replies[i] = start(func(done func(store.Result)) {
 			send(h, func(r store.Result) {
 				// This is recorded even if the caller has given up by now.
-				if wasThere(r) {
+				if r.MayHaveApplied() {
 					c.record(Record{Time: sent, Type: kind, Name: s.Name, Kind: s.Kind, Holder: h, Held: h.age(), Reason: reason})
 				}
 				done(r)
@@ -94,7 +91,7 @@ func (c *Client) remedy(ctx context.Context, kind RecordType, s Status, reason s
 		})
 	}
 	for i, h := range s.Holders {
-		if r, failed := receive(ctx, c, s.Name, replies[i]); wasThere(r) {
+		if r, failed := receive(ctx, c, s.Name, replies[i]); r.MayHaveApplied() {
 			found = append(found, h)
 		} else if !is(failed, ErrNotHeld) {
 			err = failed

@@ -67,8 +67,8 @@ func (c *Client) ReleaseTicket(ctx context.Context, ticket string) error {
 	}
 	sent := time.Now()
 	r, err := call(ctx, c, l.name, func(done func(store.ReleaseResult)) { c.store.Release(release, done) })
-	if r.Outcome == store.NotHeld && r.Repeated {
-		err = nil // Its own first copy may have freed it.
+	if r.MayHaveApplied() {
+		err = nil
 	}
 	if err == nil && (tk.Recorded || c.history) {
 		c.record(Record{Time: sent, Type: RecordRelease, Name: l.name, Kind: Kind(tk.Mode), Holder: holder, Held: release.Age})

@@ -127,13 +127,8 @@ have had it during the work.`,
 }
 
 func onTicket(server *serverFlags, do func(context.Context, *redlatch.Client, string) error) func(*cobra.Command, []string) error {
-	return action(func(cmd *cobra.Command, args []string) error {
-		conn, err := server.open()
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		err = do(cmd.Context(), conn.Locks, strings.Trim(args[0], blanks+quotes))
+	return server.onLocks(func(cmd *cobra.Command, args []string, locks *redlatch.Client) error {
+		err := do(cmd.Context(), locks, strings.Trim(args[0], blanks+quotes))
 		if errors.Is(err, redlatch.ErrNotHeld) || errors.Is(err, redlatch.ErrRevoked) {
 			return &exitError{exitLost, err}
 		}

@@ -94,14 +94,8 @@ func newLeader(server *serverFlags) *cobra.Command {
 		ValidArgsFunction: server.completeName,
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
-		conn, err := server.open()
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-
-		leader, err := conn.Locks.Election(args[0]).Leader(cmd.Context())
+	cmd.RunE = server.onLocks(func(cmd *cobra.Command, args []string, locks *redlatch.Client) error {
+		leader, err := locks.Election(args[0]).Leader(cmd.Context())
 		switch {
 		case err != nil:
 		case *asJSON:

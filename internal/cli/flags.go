@@ -126,6 +126,18 @@ func (s *serverFlags) open(opts ...redlatch.ClientOption) (*connect.Conn, error)
 	return s.opened, nil
 }
 
+// onLocks is action for a command that needs only a client.
+func (s *serverFlags) onLocks(fn func(*cobra.Command, []string, *redlatch.Client) error) func(*cobra.Command, []string) error {
+	return action(func(cmd *cobra.Command, args []string) error {
+		conn, err := s.open()
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return fn(cmd, args, conn.Locks)
+	})
+}
+
 // userName is who runs this process, or has run it through sudo.
 func userName() string {
 	name := strconv.Itoa(os.Getuid())

@@ -29,14 +29,8 @@ days and the rest for 7, and only the latest thousand of each for a lock.`,
 	var since time.Duration
 	durationVar(cmd.Flags(), &since, "since", "", 0, "show only what is no older than this")
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
-		conn, err := server.open()
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-
-		records, err := conn.Locks.History(cmd.Context(), strings.Join(args, ""))
+	cmd.RunE = server.onLocks(func(cmd *cobra.Command, args []string, locks *redlatch.Client) error {
+		records, err := locks.History(cmd.Context(), strings.Join(args, ""))
 		if since > 0 {
 			records = slices.DeleteFunc(records, func(r redlatch.Record) bool { return time.Since(r.Time) > since })
 		}

@@ -27,15 +27,9 @@ The keys are scanned a few at a time, so the server is never blocked.`,
 	var age time.Duration
 	durationVar(cmd.Flags(), &age, "older-than", "", 0, "list only locks that a holder has had for this long")
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
-		conn, err := server.open()
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-
+	cmd.RunE = server.onLocks(func(cmd *cobra.Command, args []string, client *redlatch.Client) error {
 		progress := progressLine{live: term.IsTerminal(int(os.Stderr.Fd())), last: time.Now()}
-		locks, err := listLocks(cmd.Context(), conn.Locks, args, redlatch.ListProgress(progress.show))
+		locks, err := listLocks(cmd.Context(), client, args, redlatch.ListProgress(progress.show))
 		if progress.erase(); age > 0 {
 			locks = olderThan(locks, age)
 		}

@@ -24,14 +24,8 @@ frozen or cut off), leased (it has a fixed lease or a ticket) or unknown.`,
 		ValidArgsFunction: server.completeName,
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
-		conn, err := server.open()
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-
-		status, err := conn.Locks.Inspect(cmd.Context(), args[0])
+	cmd.RunE = server.onLocks(func(cmd *cobra.Command, args []string, locks *redlatch.Client) error {
+		status, err := locks.Inspect(cmd.Context(), args[0])
 		switch {
 		case err != nil:
 			return err

@@ -36,6 +36,10 @@ type Result struct {
 	Server string
 }
 
+// MayHaveApplied reports whether a request about a holder has found it, or may have by an
+// earlier copy that took the holder away.
+func (r Result) MayHaveApplied() bool { return r.Outcome == Done || r.Outcome == NotHeld && r.Repeated }
+
 // Gist returns r. Every kind of result has this method, since each embeds a Result.
 func (r Result) Gist() Result { return r }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/redlatch/redlatch/internal/cli/text"
 	"github.com/redlatch/redlatch/internal/driver"
 )
 
@@ -31,7 +32,7 @@ type diagnosis struct {
 	found string
 }
 
-// Explain puts before a failure to use Redis the mistake in the settings that has caused it,
+// Explain puts before the text of a failure to use Redis the mistake in the settings that has caused it,
 // if it can find one. It may take a second, and works after Close.
 func (c *Conn) Explain(err error) error {
 	if err == nil {
@@ -44,13 +45,8 @@ func (c *Conn) Explain(err error) error {
 	if cause == "" {
 		return err
 	}
-	return fmt.Errorf("%s (%w)", cause, withoutName{err})
+	return fmt.Errorf("%s (%s)", cause, text.Cause(err))
 }
-
-type withoutName struct{ error }
-
-func (w withoutName) Error() string { return strings.TrimPrefix(w.error.Error(), "redlatch: ") }
-func (w withoutName) Unwrap() error { return w.error }
 
 func (c *Conn) fromReply(err error) string {
 	says := func(phrase string) bool { return strings.Contains(err.Error(), phrase) }

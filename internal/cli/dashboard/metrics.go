@@ -71,7 +71,7 @@ func (d *dashboard) serveMetrics(w http.ResponseWriter, r *http.Request) {
 
 	ages, room := newGauge(w, "lock_age_seconds", "For how long the oldest locks have been held, leaders and finished work aside."), namedLocks
 	for _, l := range s.byAge {
-		if age := workingFor(l, latest.at); age >= namedAge && room > 0 {
+		if age := workingFor(l, latest.at); age > 0 && room > 0 {
 			ages.setFor("name", text.Visible(l.Name), age.Round(time.Second).Seconds())
 			room--
 		}
@@ -84,7 +84,7 @@ func (d *dashboard) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// workingFor is the age of the oldest holder that is expected to let go.
+// workingFor is the age of the oldest holder that is expected to let go, or zero if that is below namedAge.
 func workingFor(l *lock, now time.Time) time.Duration {
 	for _, h := range l.Holders {
 		if !h.Since.IsZero() && h.State != redlatch.StateKept && now.Sub(h.Since) >= namedAge && redisstore.ParseOwner(h.Owner).Token == 0 {

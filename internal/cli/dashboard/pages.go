@@ -7,6 +7,7 @@ import (
 	"html/template"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/redlatch/redlatch"
@@ -22,14 +23,17 @@ const (
 	pagePatience = time.Second
 )
 
-var pages = template.Must(template.New("").Funcs(template.FuncMap{
-	"visible": text.Visible, "span": text.Span, "ago": text.Ago, "state": text.State, "renewed": text.Renewed,
-	"count": text.Count, "process": text.Process, "held": text.Held, "by": text.By,
-	"inc":   func(i int) int { return i + 1 },
-	"clock": func(t time.Time) string { return t.Format("Jan 2 15:04:05 MST") },
-	"first": func(n int, holders []redlatch.Holder) []redlatch.Holder { return holders[:min(n, len(holders))] },
-	"after": func(n int, holders []redlatch.Holder) int { return max(len(holders)-n, 0) },
-}).ParseFS(assets, "assets/*.html"))
+// pages are parsed on first use, since every other command has this package too.
+var pages = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"visible": text.Visible, "span": text.Span, "ago": text.Ago, "state": text.State, "renewed": text.Renewed,
+		"count": text.Count, "process": text.Process, "held": text.Held, "by": text.By,
+		"inc":   func(i int) int { return i + 1 },
+		"clock": func(t time.Time) string { return t.Format("Jan 2 15:04:05 MST") },
+		"first": func(n int, holders []redlatch.Holder) []redlatch.Holder { return holders[:min(n, len(holders))] },
+		"after": func(n int, holders []redlatch.Holder) int { return max(len(holders)-n, 0) },
+	}).ParseFS(assets, "assets/*.html"))
+})
 
 // A frame is what every page says about where its content is from.
 type frame struct {
@@ -62,7 +66,7 @@ func (f frame) status() int {
 
 func render(w http.ResponseWriter, status int, name string, data any) {
 	var page bytes.Buffer
-	if err := pages.ExecuteTemplate(&page, name, data); err != nil {
+	if err := pages().ExecuteTemplate(&page, name, data); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}

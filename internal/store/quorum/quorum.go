@@ -138,7 +138,7 @@ func (q *Quorum) Release(r store.Release, done func(store.ReleaseResult)) {
 	for i, node := range q.nodes {
 		node.Release(r, func(result store.ReleaseResult) {
 			b := ballotOf(result.Result)
-			if b.heard = result.Heard; b.Outcome == store.NotHeld && b.Repeated {
+			if b.heard = result.Heard; result.MayHaveApplied() {
 				b.Outcome = store.Done
 			}
 			v.cast(i, b)

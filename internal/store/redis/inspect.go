@@ -27,7 +27,7 @@ func (s *Store) Revoke(key string, holder store.Holder, reason string, done func
 // onHolder sends a call that its owner's client is to be told of.
 func (s *Store) onHolder(o op, done func(store.Result)) {
 	s.newCall(o, batch.Ask, func(r reply) {
-		if r.Outcome == store.Done || r.Outcome == store.NotHeld && r.Repeated {
+		if r.MayHaveApplied() {
 			s.poke(o.owner.Key, o.owner.Name, func() { done(r.Result) })
 		} else {
 			done(r.Result)
