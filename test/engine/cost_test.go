@@ -70,6 +70,14 @@ func TestHandOverBetweenClientsTakesFewCommands(t *testing.T) {
 	}
 }
 
+// leaveHeld takes a lock of a's for an hour, and closes a. A live holder would start to listen
+// for revocations after a second, and its commands would be counted with the waiters'.
+func (w *world) leaveHeld(lock redlatch.Locker) {
+	w.t.Helper()
+	locktest.Lock(w.t, w.t.Context(), lock, redlatch.Lease(time.Hour))
+	locktest.Must(w.t, w.a.Close())
+}
+
 // idleCost returns the commands of the first two heartbeats in which none of so many waiters asks.
 func (w *world) idleCost(waiters int) (counts map[string]int) {
 	w.t.Helper()
@@ -89,7 +97,7 @@ func TestIdleFairWaitersShareAHeartbeat(t *testing.T) {
 	for _, waiters := range []int{100, 10_000} {
 		t.Run(fmt.Sprint(waiters), func(t *testing.T) {
 			w := newWorld(t)
-			locktest.Lock(t, t.Context(), w.a.Mutex(name, redlatch.Lease(time.Hour)))
+			w.leaveHeld(w.a.Mutex(name))
 			for range waiters {
 				locktest.Go(t.Context(), w.b.Mutex(name, redlatch.Fair()))
 			}
@@ -103,11 +111,11 @@ func TestIdleFairWaitersShareAHeartbeat(t *testing.T) {
 func TestIdleNameCostsAboutFourCommandsAHeartbeat(t *testing.T) {
 	const names = 200
 	w := newWorld(t)
-	locktest.Lock(t, t.Context(), redlatch.All(mutexes(w.a, names)...), redlatch.Lease(time.Hour))
+	w.leaveHeld(redlatch.All(mutexes(w.a, names)...))
 	for _, m := range mutexes(w.b, names) {
 		locktest.Go(t.Context(), m)
 	}
 	counts := w.idleCost(names)
 	// A batch adds a script call, TIME and INFO, and how the heartbeats fall into batches is chance.
-	atMost(t, "the number of commands", counts["all"]-counts["evalsha"]-counts["time"]-counts["info"]-counts["ping"], 4*counts["hset"])
+	atMost(t, "the number of commands", counts["all"]-counts["evalsha"]-counts["time"]-counts["info"], 4*counts["hset"])
 }

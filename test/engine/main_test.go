@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -66,7 +67,8 @@ func (w *world) calls(verb string) (n int) {
 var commandCalls = regexp.MustCompile(`cmdstat_(\w+)(?:\|\w+)?:calls=(\d+)`)
 
 // commands returns how often the server runs each command during f, inside scripts too.
-// The sum is under "all".
+// The sum is under "all". What opens or checks a connection is left out, because go-redis
+// sends it when it chooses.
 func (w *world) commands(f func()) map[string]int {
 	w.t.Helper()
 	locktest.Must(w.t, w.Admin().ConfigResetStat(w.t.Context()).Err())
@@ -78,7 +80,7 @@ func (w *world) commands(f func()) map[string]int {
 func (w *world) commandsSoFar() map[string]int {
 	counts := make(map[string]int)
 	for _, m := range commandCalls.FindAllStringSubmatch(w.Admin().Info(w.t.Context(), "commandstats").Val(), -1) {
-		if m[1] != "config" {
+		if !slices.Contains([]string{"config", "hello", "client", "ping"}, m[1]) {
 			counts[m[1]], _ = strconv.Atoi(m[2])
 			counts["all"] += counts[m[1]]
 		}
