@@ -4,10 +4,13 @@ GOLANGCI := $(GOBIN)/golangci-lint
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 # The commit whose API and stored format must keep working.
 RELEASED := 6a40543
-MODULES := . bench release
+MODULES := . test redlatchvalkey redlatchgocron bench release examples
+# The lowest Go that the library supports.
+GO_FLOOR := go1.25.0
 
 # The packages to test, and more flags for go test: make test TESTFLAGS='-run Mutex'
-PACKAGES ?= ./...
+ALL := ./... ./test/... ./redlatchgocron/...
+PACKAGES ?= $(ALL)
 TESTFLAGS ?=
 # go test's cache cannot tell that a server binary has changed, hence -count 1.
 GO_TEST = REDLATCH_TEST_REQUIRE=1 go test -race -parallel 16 -count 1 $(TESTFLAGS) $(PACKAGES)
@@ -31,7 +34,7 @@ CHAOSFLAGS ?=
 # make sim SEED=7 replays a seed. docs/guarantees.md has the flags of a long run.
 SEED ?=
 SIMFLAGS ?= -contended 100000
-SIM = go test -count 1 -timeout 0 ./internal/sim
+SIM = go test -count 1 -timeout 0 ./test/sim
 # The first is the one that the benchmark runs.
 REDISSON_VERSIONS ?= 4.8.0 3.52.0
 BENCH_REDISSON = $(firstword $(REDISSON_VERSIONS))
@@ -39,15 +42,15 @@ BENCH_JAVA = $(CURDIR)/interop/target/$(BENCH_REDISSON)
 HAVE_JAVA = $(shell command -v javac >/dev/null && command -v mvn)
 
 .PHONY: test test-servers test-compatible lint need-redis need-twemproxy need-golangci
-.PHONY: test-tools man need-chromium
+.PHONY: test-valkey-go test-floors test-examples test-tools man need-chromium
 .PHONY: bench test-bench interop need-java chaos sim sim-long sim-exhaustive mutants apidiff
 
 # The simulator is left out of a run that has been narrowed.
-test: need-redis $(if $(filter-out ./...,$(PACKAGES))$(TESTFLAGS),,sim)
+test: need-redis $(if $(filter-out $(ALL),$(PACKAGES))$(TESTFLAGS),,sim)
 	$(GO_TEST)
 
 sim:
-	@$(if $(SEED),go run ./internal/sim/replay -seed $(SEED),$(SIM))
+	@$(if $(SEED),go run ./test/sim/replay -seed $(SEED),$(SIM))
 
 sim-long:
 	$(SIM) -v -run NewSeeds $(SIMFLAGS)
@@ -75,6 +78,27 @@ test-compatible: need-redis need-twemproxy fetch-$(KVROCKS) $(REDIS_32BIT)
 	REDLATCH_TEST_TWEMPROXY=/usr/sbin/nutcracker REDLATCH_TEST_KVROCKS="$(SERVER_CACHE)/$(KVROCKS)/bin/kvrocks" \
 		REDLATCH_TEST_32BIT="$(REDIS_32BIT)" $(GO_TEST)
 
+# The conformance suite on valkey-go, and then on both clients at once.
+test-valkey-go: PACKAGES = ./test/conformance
+test-valkey-go: need-redis
+	$(GO_TEST) -clients valkey-go
+	$(GO_TEST) -clients mixed
+
+# The tests on the lowest versions of Go and of each module, and a check that adding redlatch upgrades none.
+test-floors: export GOWORK = off
+test-floors: export GOTOOLCHAIN = $(GO_FLOOR)
+test-floors: export REDLATCH_TEST_REQUIRE = 1
+test-floors: need-redis
+	go test -parallel 16 -count 1 ./...
+	go test -C test -tags floors -parallel 16 -count 1 $$(go list -C test -tags floors ./... | grep -v -e /sim -e /docs)
+	go test -C test -parallel 16 -count 1 ./conformance -clients valkey-go
+	go test -C redlatchgocron ./...
+	GOOS=darwin go build ./...
+	GOOS=windows go build ./...
+
+test-examples:
+	go test -C examples ./...
+
 # The web page in Chromium, the metrics and alert rules in promtool, and the manual pages. It needs Debian.
 test-tools: PACKAGES = -tags tools -run Tools ./test/cli
 test-tools: need-redis need-chromium $(PROMTOOL)
@@ -101,6 +125,7 @@ $(REDIS_32BIT):
 bench: need-redis $(if $(HAVE_JAVA),redisson-$(BENCH_REDISSON))
 	@cd bench && go run . $(if $(HAVE_JAVA),-redisson '$(BENCH_JAVA)/classes:$(BENCH_JAVA)/dependency/*') $(BENCHFLAGS)
 
+test-bench: PACKAGES = ./...
 test-bench: need-redis
 	cd bench && $(GO_TEST)
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
+
+	"github.com/redlatch/redlatch/internal/driver"
 )
 
 // All returns a Locker that takes all of locks or none. They may be of any kinds
@@ -108,6 +110,9 @@ func newGroup(ctx context.Context, members []*member) *Hold {
 	for _, m := range members {
 		m.hold.state.join(h.state)
 		m.announce(m.hold)
+	}
+	if first := members[0]; first.client.tracer != nil {
+		h.ctx.Context = driver.Overlay(h.ctx.Context, first.hold.state.Values())
 	}
 	return h
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/driver"
 	"github.com/redlatch/redlatch/internal/driver/goredis"
 	"github.com/redlatch/redlatch/internal/engine"
 	"github.com/redlatch/redlatch/internal/history"
@@ -55,25 +56,36 @@ type Client struct {
 // New returns a Client on a server, a Sentinel group or a cluster. It does no
 // I/O, and never closes rdb.
 func New(rdb redis.UniversalClient, opts ...ClientOption) (*Client, error) {
-	return newClient([]redis.UniversalClient{rdb}, false, opts)
+	return onGoRedis([]redis.UniversalClient{rdb}, false, opts)
 }
 
 // NewQuorum returns a Client whose locks are held on a majority of independent
 // servers, by the Redlock algorithm. It offers mutexes, read-write locks and
 // elections. Semaphores, latches, [Once], [Fair] and [WithDeadlockDetection] are [ErrInvalid].
 func NewQuorum(nodes []redis.UniversalClient, opts ...ClientOption) (*Client, error) {
-	if len(nodes) == 0 || len(nodes) > quorum.MaxNodes {
-		return nil, invalid("a quorum needs 1 to %d nodes, not %d", quorum.MaxNodes, len(nodes))
-	}
 	for i, node := range nodes {
 		if j := slices.IndexFunc(nodes[:i], func(other redis.UniversalClient) bool { return goredis.SameServer(node, other) }); j >= 0 {
 			return nil, invalid("nodes %d and %d of the quorum are the same server", j+1, i+1)
 		}
 	}
-	return newClient(nodes, true, opts)
+	return onGoRedis(nodes, true, opts)
 }
 
-func newClient(nodes []redis.UniversalClient, isQuorum bool, opts []ClientOption) (*Client, error) {
+func onGoRedis(nodes []redis.UniversalClient, isQuorum bool, opts []ClientOption) (*Client, error) {
+	drivers := make([]driver.Driver, len(nodes))
+	for i, rdb := range nodes {
+		var err error
+		if drivers[i], err = goredis.New(rdb); err != nil {
+			return nil, invalid("%v", err)
+		}
+	}
+	return newClient(drivers, isQuorum, opts)
+}
+
+func newClient(drivers []driver.Driver, isQuorum bool, opts []ClientOption) (*Client, error) {
+	if len(drivers) == 0 || len(drivers) > quorum.MaxNodes {
+		return nil, invalid("a quorum needs 1 to %d nodes, not %d", quorum.MaxNodes, len(drivers))
+	}
 	cfg, err := newConfig(opts, isQuorum)
 	if err != nil {
 		return nil, err
@@ -82,12 +94,7 @@ func newClient(nodes []redis.UniversalClient, isQuorum bool, opts []ClientOption
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.waits, c.stopWaits = context.WithCancel(c.life)
 	var voters []quorum.Node
-	for i, rdb := range nodes {
-		d, err := goredis.New(rdb)
-		if err != nil {
-			c.stop()
-			return nil, invalid("%v", err)
-		}
+	for i, d := range drivers {
 		router := route.New(d, c.clock, cfg.servers)
 		settings := redisstore.Config{Index: i, RestartGuard: cfg.restartGuard}
 		if !cfg.pollOnly {
@@ -125,6 +132,7 @@ func (c *Client) Close() error {
 	for start := time.Now(); !c.settled() && time.Since(start) < closeTimeout; {
 		time.Sleep(time.Millisecond)
 	}
+	c.clock.Close()
 	return nil
 }
 

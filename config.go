@@ -23,6 +23,7 @@ type config struct {
 	pid             int
 	operator        string
 	observer        Observer
+	tracer          Tracer // the observer, if it is one
 	servers         primary.Config
 	err             error
 }
@@ -119,6 +120,7 @@ func newConfig(opts []ClientOption, quorum bool) (config, error) {
 		}
 		opt(&c)
 	}
+	c.tracer, _ = c.observer.(Tracer)
 	if c.servers.Logger == nil {
 		c.servers.Logger = slog.New(slog.DiscardHandler)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/redlatch/redlatch/internal/driver"
 )
 
 type holdKey struct{}
@@ -102,4 +104,16 @@ func outlast(ctx context.Context, reads []*holdState) (context.Context, context.
 	}
 	follow(ctx)
 	return inner, cancel
+}
+
+// beginSpan has the Tracer begin h's span. Its caller does not have h yet.
+func (h *Hold) beginSpan() {
+	s := h.state
+	if begun := s.client.begin(s.base.Context, s.client.tracer.BeginHold, s.name(), s.core.Mode()); begun != nil {
+		h.ctx.Context = driver.Overlay(h.ctx.Context, begun.ctx)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.rarely().span = begun
+		s.lends.Store(true)
+	}
 }

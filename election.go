@@ -47,10 +47,13 @@ func (e *Election) Campaign(ctx context.Context, value string) (*Term, error) {
 	if err := checkValue(r.name, value); err != nil {
 		return nil, err
 	}
-	h, err := r.campaign(ctx, value)
-	for r.goesOn(err) {
-		h, err = r.campaign(ctx, value)
-	}
+	h, err := r.traced(ctx, func(ctx context.Context) (*Hold, error) {
+		for {
+			if h, err := r.campaign(ctx, value); !r.goesOn(err) {
+				return h, err
+			}
+		}
+	})
 	if h, err = r.conclude(ctx, h, err); err != nil {
 		return nil, err
 	}

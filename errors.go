@@ -8,6 +8,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/errs"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -78,14 +79,14 @@ func (c *cause) Unwrap() []error { return []error{c.kind, c.detail} }
 
 // Is matches the errors of all the holds that one loss has ended.
 func (c *cause) Is(target error) bool {
-	other, ok := errors.AsType[*cause](target)
+	other, ok := errs.As[*cause](target)
 	return ok && c.loss != nil && c.loss == other.loss
 }
 
 // is reports whether err is of a kind. Unlike errors.Is, it does not look at the cause with
 // which a context has ended, which may be another lock's error.
 func is(err, kind error) bool {
-	if c, ok := errors.AsType[*cause](err); ok {
+	if c, ok := errs.As[*cause](err); ok {
 		err = c.kind
 	}
 	return errors.Is(err, kind)
@@ -109,7 +110,7 @@ func closed(name string) error { return failure(name, ErrClosed, "the client is 
 
 // completed returns a copy of err, which is an *Error, that says that the work was done.
 func completed(err error) error {
-	e, _ := errors.AsType[*Error](err)
+	e, _ := errs.As[*Error](err)
 	copied := *e
 	copied.Completed = true
 	return &copied
@@ -118,7 +119,7 @@ func completed(err error) error {
 // interrupted is the error of a call that ctx has ended. It tells of last, the
 // latest obstacle if there was one, but matches only the context's error.
 func interrupted(ctx context.Context, name string, last error) error {
-	obstacle, ok := errors.AsType[*Error](last)
+	obstacle, ok := errs.As[*Error](last)
 	if !ok {
 		return failure(name, ctx.Err(), "gave up: %w", context.Cause(ctx))
 	}

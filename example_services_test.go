@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/errs"
 )
 
 // A busy lock is skipped, and an error from the work never is.
@@ -19,7 +20,7 @@ func ExampleTryDo() {
 	ran, err := redlatch.TryDo(ctx, locks.Mutex("order:42"), func(ctx context.Context) error {
 		return locks.Mutex("stock").Do(ctx, func(context.Context) error { return nil }, redlatch.Wait(0))
 	})
-	if e, ok := errors.AsType[*redlatch.Error](err); ok {
+	if e, ok := errs.As[*redlatch.Error](err); ok {
 		fmt.Println("ran:", ran, "and failed at:", e.Name)
 	}
 	check(stock.Unlock())
@@ -35,7 +36,7 @@ func ExampleError() {
 		<-ctx.Done() // The commit succeeds, but takes longer than the lease.
 		return nil
 	}, redlatch.Lease(time.Second))
-	if e, ok := errors.AsType[*redlatch.Error](err); ok && e.Name == "order:42" && e.Completed {
+	if e, ok := errs.As[*redlatch.Error](err); ok && e.Name == "order:42" && e.Completed {
 		fmt.Println("committed, perhaps beside another holder")
 	}
 	// Output: committed, perhaps beside another holder

@@ -13,6 +13,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/engine"
+	"github.com/redlatch/redlatch/internal/errs"
 )
 
 // A holdState is the part of a Hold that the engine refers to, and is its engine.Holder.
@@ -24,6 +25,9 @@ type holdState struct {
 	// members are those of a hold from All.
 	members  *[]*holdState
 	deadline atomic.Int64 // a core.Instant
+	// lends is true while the Redis client may be given base's values: until Lock returns, or until
+	// Do does, since an application may reuse a context after that. A Tracer's span lasts as long as the hold.
+	lends atomic.Bool
 
 	mu     sync.Mutex
 	cancel context.CancelCauseFunc
@@ -46,6 +50,8 @@ type rareState struct {
 	gate    *holdState // the mutex that keeps other upgradeable reads out
 	revoked error
 	label   string // for the history, since a leader's owner has none
+	// span is that of the call until the hold is announced, with no end, and then the hold's own.
+	span *span
 }
 
 func (s *holdState) rarely() *rareState {
@@ -109,6 +115,31 @@ func (s *holdState) sharesGrant(other *holdState) bool {
 		return slices.ContainsFunc(*s.members, other.sharesGrant)
 	}
 	return s.core.SharesGrant(&other.core)
+}
+
+// Values implements batch.Caller.
+func (s *holdState) Values() context.Context {
+	if !s.lends.Load() {
+		return nil
+	}
+	return s.context()
+}
+
+// context is the one that the hold was acquired with, and its span if it has one.
+func (s *holdState) context() context.Context {
+	if span := s.span(); span != nil {
+		return span.ctx
+	}
+	return s.base.Context
+}
+
+func (s *holdState) span() *span {
+	if s.client.tracer == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.peek().span
 }
 
 // Extended implements engine.Holder.
@@ -186,7 +217,7 @@ func (s *holdState) Renewed(took time.Duration, f core.Failure) {
 	}
 	if c := s.client; c.observer != nil {
 		// This has a goroutine of its own, so that a slow observer cannot delay a renewal.
-		go c.observe(s.base.Context, Event{Type: EventRenew, Name: s.name(), Kind: Kind(s.core.Mode().String()), Duration: took, Err: errorOf(s.name(), f)})
+		go c.observe(s.context(), Event{Type: EventRenew, Name: s.name(), Kind: Kind(s.core.Mode().String()), Duration: took, Err: errorOf(s.name(), f)})
 	}
 }
 
@@ -290,6 +321,9 @@ func (s *holdState) check() error {
 // await gives the hold's lock an event, and returns the error of its call.
 func (s *holdState) await(ctx context.Context, call *engine.Call, event core.Event) error {
 	c := s.client
+	if ctx != context.Background() {
+		call.Origin = ctx
+	}
 	c.engine.Step(s.key(), event)
 	interrupted := c.engine.Await(ctx, s.key(), call)
 	err := errorOf(s.name(), call.Failure)
@@ -331,8 +365,11 @@ func (s *holdState) reportEnd(err error) {
 		c.log().Warn("redlatch: lock lost", "lock", s.name(), "cause", err)
 	}
 	if c.observer != nil {
+		if span := s.span(); span != nil && span.end != nil {
+			span.end(err)
+		}
 		held := c.engine.Now().Sub(s.core.Began())
-		c.observe(s.base.Context, Event{Type: kind, Name: s.name(), Kind: Kind(s.core.Mode().String()), Duration: held, Err: err})
+		c.observe(s.context(), Event{Type: kind, Name: s.name(), Kind: Kind(s.core.Mode().String()), Duration: held, Err: err})
 	}
 }
 
@@ -354,7 +391,7 @@ func (s *holdState) recordEnd(kind RecordType, at time.Time, cause error) {
 	s.mu.Unlock()
 	if recorded {
 		r := s.newRecord(kind, at)
-		if e, ok := errors.AsType[*Error](cause); ok {
+		if e, ok := errs.As[*Error](cause); ok {
 			r.Reason = e.Err.Error()
 		}
 		s.client.record(r)

@@ -46,7 +46,7 @@ func (l *lock) take(ctx context.Context, try bool, opts []Option) (*Hold, error)
 	if err != nil {
 		return nil, err
 	}
-	h, err := r.acquire(ctx)
+	h, err := r.traced(ctx, r.acquire)
 	return r.conclude(ctx, h, err)
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"reflect"
+
+	"github.com/redlatch/redlatch/internal/errs"
 )
 
 // A Locker is anything that can be held: a [Mutex], either side of an [RWMutex],
@@ -57,6 +59,7 @@ func do(ctx context.Context, l Locker, fn func(context.Context) error, opts []Op
 
 func (h *Hold) run(fn func(context.Context) error) (err error) {
 	defer func() { err = withLoss(err, h.Unlock()) }()
+	h.lendContext()
 	return fn(h.Context())
 }
 
@@ -69,10 +72,10 @@ func withLoss(err, unlocked error) error {
 	}
 	// A nested Do may have reported this loss already, but that its work was completed says
 	// nothing of this one's.
-	if inner, ok := errors.AsType[*Error](err); ok && !inner.Completed && errors.Is(err, unlocked) {
+	if inner, ok := errs.As[*Error](err); ok && !inner.Completed && errors.Is(err, unlocked) {
 		return err
 	}
-	lost, _ := errors.AsType[*Error](unlocked)
+	lost, _ := errs.As[*Error](unlocked)
 	return &Error{Name: lost.Name, Err: abortedAndLost{errors.Join(err, unlocked)}}
 }
 

@@ -30,7 +30,7 @@ type member struct {
 // try makes one attempt.
 func (m *member) try(ctx context.Context) {
 	m.once, m.limit = true, m.deadline
-	m.hold, m.err = m.acquire(ctx)
+	m.hold, m.err = m.traced(ctx, m.acquire)
 }
 
 // wait waits until the call's limit, or for timeout if that is above zero and ends sooner.
@@ -39,7 +39,7 @@ func (m *member) wait(ctx context.Context, timeout time.Duration) {
 	if limit := m.client.engine.Now().Add(timeout); timeout > 0 && (m.limit == 0 || limit < m.limit) {
 		m.limit = limit
 	}
-	m.hold, m.err = m.acquire(ctx)
+	m.hold, m.err = m.traced(ctx, m.acquire)
 }
 
 // worthWaiting reports whether the call goes on after m's attempt has failed.

@@ -3,6 +3,9 @@ package redlatch
 import (
 	"context"
 	"time"
+
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/store"
 )
 
 // An Observer hears what happens to a Client's locks. It is called from many
@@ -10,6 +13,18 @@ import (
 // The context is the one given to Lock. A panic in it is logged and goes no further.
 type Observer interface {
 	Observe(ctx context.Context, e Event)
+}
+
+// A Tracer is an [Observer] that is also told when something begins, and gives it context values
+// such as a span. Each method returns a context that is derived from ctx, and a function that is called once
+// at the end, with the error if there is one. Events then come with that context.
+type Tracer interface {
+	Observer
+	// BeginAcquire is for a call to lock, or under [All] and [Any] for one attempt on a member. The
+	// Redis client's hooks see the values.
+	BeginAcquire(ctx context.Context, name string, kind Kind) (context.Context, func(error))
+	// BeginHold is for a hold. Its context has the values, and so do the hooks when it is renewed or released.
+	BeginHold(ctx context.Context, name string, kind Kind) (context.Context, func(error))
 }
 
 // ObserverFunc makes a function an [Observer].
@@ -45,10 +60,29 @@ type Event struct {
 // observe contains an observer's panic, which would otherwise strand a place in
 // the queue, or a hold that is renewed for ever.
 func (c *Client) observe(ctx context.Context, e Event) {
-	defer func() {
-		if p := recover(); p != nil {
-			c.log().Error("redlatch: the observer panicked", "lock", e.Name, "panic", p)
-		}
-	}()
+	defer c.containPanic(e.Name)
 	c.observer.Observe(ctx, e)
+}
+
+func (c *Client) containPanic(name string) {
+	if p := recover(); p != nil {
+		c.log().Error("redlatch: the observer panicked", "lock", name, "panic", p)
+	}
+}
+
+// A span is what a Tracer has begun.
+type span struct {
+	// ctx has the Tracer's values, and ends as the context that it was given does.
+	ctx context.Context
+	end func(error)
+}
+
+// begin calls one of a Tracer's methods. It returns nil if that has panicked.
+func (c *Client) begin(ctx context.Context, method func(context.Context, string, Kind) (context.Context, func(error)), name string, mode store.Mode) *span {
+	defer c.containPanic(name)
+	values, end := method(ctx, name, Kind(mode.String()))
+	return &span{driver.Overlay(ctx, values), func(err error) {
+		defer c.containPanic(name)
+		end(err)
+	}}
 }

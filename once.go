@@ -76,7 +76,7 @@ func (o *Once) run(ctx context.Context, fn func(context.Context) ([]byte, error)
 	if err != nil {
 		return nil, false, err
 	}
-	h, err := r.acquire(ctx)
+	h, err := r.traced(ctx, r.acquire)
 	if h, err = r.conclude(ctx, h, err); r.finished {
 		return []byte(r.value), false, nil
 	} else if err != nil {
@@ -84,6 +84,7 @@ func (o *Once) run(ctx context.Context, fn func(context.Context) ([]byte, error)
 	}
 
 	defer h.Unlock() //nolint:errcheck // This is for a panic. Otherwise it is unlocked by then.
+	h.lendContext()
 	switch value, err = fn(h.Context()); {
 	case err != nil:
 		return nil, true, withLoss(err, h.Unlock())

@@ -26,6 +26,8 @@ type request struct {
 	limit  core.Instant // when a Wait runs out; zero if there is none
 	waited bool         // the observer has been told that it waits
 
+	span *span // its latest, if there is a Tracer
+
 	// obstacle is what was in its way a moment ago, so that a Wait which ends before
 	// its next ask is answered is not taken for an outage.
 	obstacle core.Failure
@@ -79,6 +81,18 @@ func (r *request) stopped(ctx context.Context, last error) error {
 	return interrupted(r.waitCtx, r.name, last)
 }
 
+// traced calls attempt, which takes the lock, in a span of its own.
+func (r *request) traced(ctx context.Context, attempt func(context.Context) (*Hold, error)) (*Hold, error) {
+	if c := r.client; c.tracer != nil {
+		r.span = c.begin(ctx, c.tracer.BeginAcquire, r.name, r.target.Mode)
+	}
+	h, err := attempt(ctx)
+	if r.span != nil {
+		r.span.end(err)
+	}
+	return h, err
+}
+
 // contend asks for the lock as a new contender.
 func (r *request) contend(ctx context.Context) (*Hold, error) {
 	if r.client.detectDeadlocks && !r.once && !r.alternative {
@@ -107,8 +121,12 @@ func (r *request) contend(ctx context.Context) (*Hold, error) {
 func (r *request) newCall(ctx context.Context) (*Hold, *engine.Call) {
 	h, call := newHold(ctx, r.client), r.client.engine.NewCall()
 	call.Request = core.Request{Want: r.want(), Once: r.once, Limit: r.limit, Hold: &h.state.core, Turn: r.turn}
-	call.Failure = r.obstacle
+	call.Failure, call.Origin = r.obstacle, h.state
+	h.state.lends.Store(true)
 	h.state.internal, h.state.upgradeable = r.internal, r.terms.Upgradeable
+	if r.span != nil {
+		h.state.rarely().span = &span{ctx: r.span.ctx}
+	}
 	if r.waitCtx != nil {
 		call.Interrupt = r.waitCtx.Done()
 	}
@@ -134,6 +152,7 @@ func (r *request) await(ctx context.Context, h *Hold, call *engine.Call, event c
 	case err == nil && !r.once:
 		r.obstacle = core.Taken() // A campaign, and All, go on after a grant.
 	}
+	h.state.lends.Store(false)
 	r.finished, r.value = call.Failure.Outcome == store.Finished, call.Value
 	c.engine.Recycle(call) // This is not deferred, since an observer may end the goroutine while it waits.
 	if err == nil && (ctx.Err() != nil || r.waitCtx != nil && r.waitCtx.Err() != nil) {
@@ -159,6 +178,9 @@ func (r *request) conclude(ctx context.Context, h *Hold, err error) (*Hold, erro
 
 // announce reports a grant, and then its end if that has come already.
 func (r *request) announce(h *Hold) {
+	if r.client.tracer != nil {
+		h.beginSpan()
+	}
 	if r.client.history {
 		h.state.recordGrant(r.terms.Label)
 	}
@@ -170,6 +192,9 @@ func (r *request) announce(h *Hold) {
 
 func (r *request) report(ctx context.Context, e Event) {
 	if c := r.client; c.observer != nil {
+		if r.span != nil {
+			ctx = r.span.ctx
+		}
 		e.Name, e.Kind, e.Duration = r.name, Kind(r.target.Mode.String()), c.engine.Now().Sub(r.began)
 		c.observe(ctx, e)
 	}

@@ -4,10 +4,18 @@ import (
 	"context"
 
 	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/driver"
 	"github.com/redlatch/redlatch/internal/seam"
 )
 
 func init() {
+	seam.NewClient = func(drivers []driver.Driver, quorum bool, opts any) (any, error) {
+		return newClient(drivers, quorum, opts.([]ClientOption))
+	}
+	seam.Forfeit = func(client any, name string) {
+		c := client.(*Client)
+		c.engine.Step(c.prefix+name, core.Forfeit{})
+	}
 	seam.AsProcess = func(host string, pid int) any {
 		return ClientOption(func(c *config) { c.host, c.pid = host, pid })
 	}

@@ -84,7 +84,9 @@ func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Ho
 	if err := r.stopped(ctx, nil); err != nil {
 		return r.conclude(ctx, nil, err)
 	}
-	h, err := r.resume(ctx, &core.Ticket{Owner: from, Was: string(tk.Was), Token: tk.Token}, "")
+	h, err := r.traced(ctx, func(ctx context.Context) (*Hold, error) {
+		return r.resume(ctx, &core.Ticket{Owner: from, Was: string(tk.Was), Token: tk.Token}, "")
+	})
 	return r.conclude(ctx, h, err)
 }
 

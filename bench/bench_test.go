@@ -164,8 +164,8 @@ func TestARunPrintsTablesAndDrawsTheChart(t *testing.T) {
 	var svg struct {
 		Bars []struct{} `xml:"rect"`
 	}
-	if err := xml.Unmarshal(data, &svg); err != nil || len(svg.Bars) != 4 {
-		t.Errorf("the chart has %d bars for 4 libraries: %v", len(svg.Bars), err)
+	if err := xml.Unmarshal(data, &svg); err != nil || len(svg.Bars) != 5 {
+		t.Errorf("the chart has %d bars for 5 libraries: %v", len(svg.Bars), err)
 	}
 }
 

@@ -50,7 +50,7 @@ func chart(heats []heat) []byte {
 		for i, library := range libraries {
 			rate, top := h.best(library).median().rate, y+titleHeight-8+i*rowHeight
 			colour, label, style := peerColour, count(rate), ""
-			if peer := h.bestPeer(); library == ours && peer != nil {
+			if peer := h.bestPeer(); isOurs(library) && peer != nil {
 				colour, style = ourColour, bold+` fill="`+ourColour+`"`
 				label += fmt.Sprintf(" (%.2f×)", rate/peer.median().rate)
 			}

@@ -15,15 +15,20 @@ import (
 	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
 	"github.com/redis/rueidis"
 	"github.com/redis/rueidis/rueidislock"
+	"github.com/valkey-io/valkey-go"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/redlatchvalkey"
 )
 
 const (
-	ours     = "redlatch"
-	defaults = "defaults"
-	tuned    = "tuned"
+	ours           = "redlatch"
+	oursOnValkeyGo = "redlatch-valkey"
+	defaults       = "defaults"
+	tuned          = "tuned"
 )
+
+func isOurs(library string) bool { return library == ours || library == oursOnValkeyGo }
 
 // A contender is a library with one setting.
 type contender struct {
@@ -62,6 +67,7 @@ func goContenders(retry time.Duration) []contender {
 	pause := func(j job) jitter { return jitter(retry * time.Duration(j.workers()*len(j.site.servers))) }
 	return []contender{
 		{library: ours, setting: defaults, kinds: everyKind, hasQuorum: true, run: inGo(openRedlatch)},
+		{library: oursOnValkeyGo, setting: defaults, kinds: everyKind, hasQuorum: true, run: inGo(openRedlatchOnValkeyGo)},
 		{library: "redsync", setting: defaults, hasQuorum: true, run: inGo(func(j job) (client, error) {
 			return openRedsync(j.site.connect(0)), nil
 		})},
@@ -107,6 +113,46 @@ func openRedlatch(j job) (client, error) {
 		nodes.close()
 		return client{}, err
 	}
+	return clientOf(j, locks, nodes.close), nil
+}
+
+func openRedlatchOnValkeyGo(j job) (client, error) {
+	seeds := [][]string{j.site.addrs()}
+	if j.site.topology != cluster {
+		seeds = slices.Collect(slices.Chunk(j.site.addrs(), 1))
+	}
+	var nodes []valkey.Client
+	closeAll := func() {
+		for _, node := range nodes {
+			node.Close()
+		}
+	}
+	for _, addrs := range seeds {
+		node, err := valkey.NewClient(valkey.ClientOption{
+			InitAddress: addrs,
+			DialCtxFn: func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
+				return j.site.dial(ctx, "tcp", addr)
+			},
+		})
+		if err != nil {
+			closeAll()
+			return client{}, err
+		}
+		nodes = append(nodes, node)
+	}
+	open := func() (*redlatch.Client, error) { return redlatchvalkey.New(nodes[0]) }
+	if len(nodes) > 1 {
+		open = func() (*redlatch.Client, error) { return redlatchvalkey.NewQuorum(nodes) }
+	}
+	locks, err := open()
+	if err != nil {
+		closeAll()
+		return client{}, err
+	}
+	return clientOf(j, locks, closeAll), nil
+}
+
+func clientOf(j job, locks *redlatch.Client, closeRedis func()) client {
 	opts := map[kind][]redlatch.Option{
 		fenced: {redlatch.Fenced()}, fair: {redlatch.Fair()}, leased: {redlatch.Lease(30 * time.Second)}, capped: {redlatch.MaxHold(time.Minute)},
 	}[j.kind]
@@ -129,9 +175,9 @@ func openRedlatch(j job) (client, error) {
 		shares: true,
 		close: func() {
 			_ = locks.Close()
-			nodes.close()
+			closeRedis()
 		},
-	}, nil
+	}
 }
 
 func (n nodes) pools() (pools []redsyncredis.Pool) {

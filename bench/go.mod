@@ -8,6 +8,8 @@ require (
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/redis/rueidis v1.0.80
 	github.com/redlatch/redlatch v0.0.0
+	github.com/redlatch/redlatch/redlatchvalkey v0.0.0
+	github.com/valkey-io/valkey-go v1.0.79
 	golang.org/x/sync v0.24.0
 )
 
@@ -18,3 +20,5 @@ require (
 )
 
 replace github.com/redlatch/redlatch => ../
+
+replace github.com/redlatch/redlatch/redlatchvalkey => ../redlatchvalkey

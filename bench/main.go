@@ -126,7 +126,7 @@ func faults(heats []heat) error {
 			if e.overlaps > 0 {
 				errs = append(errs, fmt.Errorf("%s let two holders in %d times", where, e.overlaps))
 			}
-			if e.library == ours && len(e.failures) > 0 {
+			if isOurs(e.library) && len(e.failures) > 0 {
 				errs = append(errs, fmt.Errorf("%s: %w", where, e.failures[0]))
 			}
 		}

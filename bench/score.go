@@ -95,5 +95,5 @@ func (h heat) best(library string) *entry {
 }
 
 func (h heat) bestPeer() *entry {
-	return h.fastest(func(l string) bool { return l != ours })
+	return h.fastest(func(l string) bool { return !isOurs(l) })
 }

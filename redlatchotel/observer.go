@@ -3,9 +3,9 @@
 //	observer, err := redlatchotel.New()
 //	locks, err := redlatch.New(rdb, redlatch.WithObserver(observer))
 //
-// A call to lock is a span named redlatch.acquire, and the time under the lock
-// one named redlatch.hold. Both are children of the span in Lock's context, and
-// are recorded when they end.
+// A call to lock is a span named redlatch.acquire, and the time under the lock one named
+// redlatch.hold. Both are children of the span in Lock's context. The work under the lock
+// is a child of the second, and redisotel's spans fall under whichever they are for.
 //
 // Spans carry the lock's name. Metrics do not, since names are often unbounded,
 // unless [WithNameLabel] maps them to a few.
@@ -14,11 +14,9 @@ package redlatchotel
 import (
 	"context"
 	"errors"
-	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
@@ -28,9 +26,10 @@ import (
 const scope = "github.com/redlatch/redlatch/redlatchotel"
 
 const (
-	nameKey    = attribute.Key("redlatch.name")
-	kindKey    = attribute.Key("redlatch.kind")
-	outcomeKey = attribute.Key("redlatch.outcome")
+	nameKey      = attribute.Key("redlatch.name")
+	kindKey      = attribute.Key("redlatch.kind")
+	outcomeKey   = attribute.Key("redlatch.outcome")
+	errorTypeKey = attribute.Key("error.type")
 )
 
 // An Option configures [New].
@@ -65,7 +64,8 @@ type observer struct {
 	held                 metric.Int64UpDownCounter
 }
 
-// New returns an Observer for [redlatch.WithObserver].
+// New returns an Observer for [redlatch.WithObserver]. It is a [redlatch.Tracer]. Behind a wrapper
+// that is not, its spans are recorded when they end, and have no children.
 func New(opts ...Option) (redlatch.Observer, error) {
 	cfg := config{tracers: otel.GetTracerProvider(), meters: otel.GetMeterProvider()}
 	for _, opt := range opts {
@@ -81,8 +81,8 @@ func New(opts ...Option) (redlatch.Observer, error) {
 	o.acquire, errs[0] = seconds("redlatch.acquire.duration", "How long calls to lock took.")
 	o.hold, errs[1] = seconds("redlatch.hold.duration", "How long locks were held.")
 	o.renew, errs[2] = seconds("redlatch.renew.duration", "How long renewals took.")
-	o.waits, errs[3] = meter.Int64Counter("redlatch.waits", metric.WithDescription("Calls to lock that had to wait."))
-	o.held, errs[4] = meter.Int64UpDownCounter("redlatch.held", metric.WithDescription("Holds that are live."))
+	o.waits, errs[3] = meter.Int64Counter("redlatch.waits", metric.WithDescription("Calls to lock that had to wait."), metric.WithUnit("{call}"))
+	o.held, errs[4] = meter.Int64UpDownCounter("redlatch.held", metric.WithDescription("Holds that are live."), metric.WithUnit("{hold}"))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (o *observer) Observe(ctx context.Context, e redlatch.Event) {
 		labels = append(labels, nameKey.String(o.label(e.Name)))
 	}
 	plain := metric.WithAttributes(labels...)
-	withOutcome := metric.WithAttributes(append(labels, outcomeKey.String(outcome(e.Err)))...)
+	withOutcome := metric.WithAttributes(append(labels, describe(e.Err)...)...)
 
 	switch e.Type {
 	case redlatch.EventWait:
@@ -105,44 +105,12 @@ func (o *observer) Observe(ctx context.Context, e redlatch.Event) {
 			o.held.Add(ctx, 1, plain)
 		}
 		o.acquire.Record(ctx, e.Duration.Seconds(), withOutcome)
-		o.span(ctx, "redlatch.acquire", e)
+		o.recordUntraced(ctx, acquireSpan, e)
 	case redlatch.EventRenew:
 		o.renew.Record(ctx, e.Duration.Seconds(), withOutcome)
 	case redlatch.EventRelease, redlatch.EventLoss:
 		o.held.Add(ctx, -1, plain)
 		o.hold.Record(ctx, e.Duration.Seconds(), withOutcome)
-		o.span(ctx, "redlatch.hold", e)
+		o.recordUntraced(ctx, holdSpan, e)
 	}
-}
-
-func (o *observer) span(ctx context.Context, name string, e redlatch.Event) {
-	_, span := o.tracer.Start(ctx, name, trace.WithTimestamp(time.Now().Add(-e.Duration)),
-		trace.WithAttributes(nameKey.String(e.Name), kindKey.String(string(e.Kind)), outcomeKey.String(outcome(e.Err))))
-	// A busy lock is an answer, and no fault.
-	if e.Err != nil && !errors.Is(e.Err, redlatch.ErrBusy) {
-		span.SetStatus(codes.Error, e.Err.Error())
-	}
-	span.End()
-}
-
-var outcomes = []struct {
-	err  error
-	name string
-}{
-	{nil, "ok"},
-	{redlatch.ErrLost, "lost"},
-	{redlatch.ErrBusy, "busy"},
-	{redlatch.ErrUnavailable, "unavailable"},
-	{redlatch.ErrNotReplicated, "not_replicated"},
-	{context.Canceled, "canceled"},
-	{context.DeadlineExceeded, "canceled"},
-}
-
-func outcome(err error) string {
-	for _, o := range outcomes {
-		if errors.Is(err, o.err) {
-			return o.name
-		}
-	}
-	return "error"
 }

@@ -14,8 +14,8 @@ type Server struct {
 }
 
 // StartServer starts a Server on the given port of 127.0.0.1, or on a free one
-// if port is 0. Use it where there is no test to give to [New], or where
-// several clients or processes are to share locks.
+// if port is 0. Use it where there is no test to give to [Embed], or where
+// several processes are to share locks.
 func StartServer(port int) (*Server, error) {
 	mini := miniredis.NewMiniRedis()
 	mini.ClockTTL(true)

@@ -3,11 +3,15 @@
 package batch
 
 import (
+	"context"
 	"crypto/sha1"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/redlatch/redlatch/internal/driver"
 )
 
 var (
@@ -25,8 +29,20 @@ type Script struct {
 	Source, SHA any // strings, boxed once
 }
 
+// keyCheck comes before every script. The first argument may be followed by a space and the first key as
+// it was sent, and then nothing is done unless the key has arrived so.
+const keyCheck = `if #ARGV[1] > #'cluster' then
+  local mode, sent = string.match(ARGV[1], '^(%a+) (.*)$')
+  if sent ~= KEYS[1] then
+    return redis.error_reply('KEYCHANGED on the way')
+  end
+  ARGV[1] = mode
+end
+`
+
 // NewScript prepares source for sending.
 func NewScript(source string) *Script {
+	source = keyCheck + source
 	sum := sha1.Sum([]byte(source))
 	return &Script{Source: source, SHA: hex.EncodeToString(sum[:])}
 }
@@ -68,6 +84,8 @@ type Call struct {
 	Priority Priority
 	Long     bool // it is as much work as a run of merged calls, and is not merged
 	Handler  Handler
+	// Origin may be a context.Context, or a Caller. A batch of calls with one Origin is sent with its values.
+	Origin any
 
 	// Deadline is when the call is given up, on the scheduler's clock. If it is still
 	// in a queue at LeaveBy, it is given up then.
@@ -77,6 +95,24 @@ type Call struct {
 
 	finished atomic.Bool
 	copies   atomic.Int32
+}
+
+// A Caller is an Origin whose context may change, and is nil when it must not be used.
+type Caller interface{ Values() context.Context }
+
+// withOrigin adds to ctx the values of the one caller that the calls are all for, if there is one.
+func withOrigin(ctx context.Context, calls []*Call) context.Context {
+	origin := calls[0].Origin
+	// An application's context may be of a type that cannot be compared.
+	caller, isCaller := origin.(Caller)
+	if slices.ContainsFunc(calls[1:], func(c *Call) bool { return !isCaller || c.Origin != origin }) {
+		return ctx
+	}
+	from, _ := origin.(context.Context)
+	if isCaller {
+		from = caller.Values()
+	}
+	return driver.WithValues(ctx, from)
 }
 
 // A Handler follows a call. Its methods must not block.

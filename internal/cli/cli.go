@@ -70,7 +70,6 @@ REDLATCH_PASSWORD or --password-file keeps a password out of the URL.`,
 	}
 	root.Version = version()
 	root.SetFlagErrorFunc(flagError)
-	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	server := addServerFlags(root.PersistentFlags())
 	for _, group := range []struct {
 		title    string
@@ -99,6 +98,11 @@ REDLATCH_PASSWORD or --password-file keeps a password out of the URL.`,
 			RunE: action(func(_ *cobra.Command, args []string) error { return startFailure(supervise.Gate(args)) }),
 		},
 	)
+	for _, cmd := range root.Commands() {
+		if cmd.ValidArgsFunction == nil {
+			cmd.ValidArgsFunction = cobra.NoFileCompletions
+		}
+	}
 	return root, server
 }
 

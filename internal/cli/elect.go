@@ -13,6 +13,7 @@ import (
 	"github.com/redlatch/redlatch/internal/cli/supervise"
 	"github.com/redlatch/redlatch/internal/cli/text"
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/errs"
 )
 
 // rest is how long a leader that has been stopped leaves the field to the others.
@@ -54,7 +55,7 @@ func (r *runner) lead(value string) error {
 			err = r.execute(held)
 		}
 		// The command's own status 75 comes with no cause.
-		exit, _ := errors.AsType[*exitError](err)
+		exit, _ := errs.As[*exitError](err)
 		stopped := exit != nil && exit.status == exitLost && exit.cause != nil && !r.result.Asked
 		passing := exit == nil && r.answered && statusOf(err) == exitUnavailable && !driver.Permanent(err)
 		switch {

@@ -52,7 +52,7 @@ func (s step) newAsk(a *acquisition, state acquisitionState) *Ask {
 	s.alarms.Clear(&a.alarm)
 
 	r := &a.ask.Request
-	*r = store.Acquire{Owner: a.owner, Lease: s.lease(a), Seq: a.seq, Waits: !first.Once, SkipQueue: a.skipQueue, Over: a.want.Over}
+	*r = store.Acquire{Origin: first.Origin, Owner: a.owner, Lease: s.lease(a), Seq: a.seq, Waits: !first.Once, SkipQueue: a.skipQueue, Over: a.want.Over}
 	if a.want.doneOnce() {
 		r.Once, r.Waited = true, s.now.Sub(first.arrived)
 	}
@@ -126,7 +126,11 @@ func (s step) releaseOwner(a *acquisition, noNotify bool) *Release {
 	}
 	// An alarm may have had it ask earlier in this step, and releases are sent first.
 	s.out.Asks = slices.DeleteFunc(s.out.Asks, func(ask *Ask) bool { return ask.Request.Owner == owner })
-	return s.send(store.Release{Owner: owner, RetryFor: s.lease(a), NoNotify: noNotify, Recorded: a.ticket != nil})
+	r := s.send(store.Release{Owner: owner, RetryFor: s.lease(a), NoNotify: noNotify, Recorded: a.ticket != nil})
+	if a.ask != nil {
+		r.Request.Origin = a.ask.Request.Origin
+	}
+	return r
 }
 
 func (s step) send(request store.Release) *Release {

@@ -73,6 +73,8 @@ type (
 		Waiter *Waiter
 		Hold   *Hold
 	}
+	// Forfeit is for applications' tests too. It loses every hold.
+	Forfeit struct{ event }
 	// Show changes the value that a leader's hold shows.
 	Show struct {
 		event

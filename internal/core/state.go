@@ -53,6 +53,8 @@ const (
 type Waiter struct {
 	// Caller is not used by the core.
 	Caller any
+	// Origin is given to the requests that are sent for it alone.
+	Origin store.Origin
 	// Request is set for Acquire, Nest and Resume.
 	Request
 
@@ -169,6 +171,8 @@ type grant struct {
 	lease, maxHold time.Duration
 
 	owner *store.Owner
+	// origin is that of its latest outermost hold.
+	origin store.Origin
 	// Token is the latest hold's. Those after it, up to LastToken, are for its successors.
 	store.Tokens
 	holds list[Hold]

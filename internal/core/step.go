@@ -43,6 +43,8 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 		s.onTransfer(e.Waiter, e.Hold, e.Local)
 	case Expel:
 		s.onExpel(e.Waiter, e.Hold)
+	case Forfeit:
+		s.loseAll(Gone)
 	case Show:
 		s.onShow(e.Waiter, e.Hold, e.Value)
 	case Drain:
@@ -151,7 +153,11 @@ func (s step) onDrain() {
 func (s step) onClose() {
 	s.closed = true
 	s.onDrain()
+	s.loseAll(Closed)
+}
+
+func (s step) loseAll(cause Cause) {
 	for !s.grants.empty() {
-		s.lose(s.grants.first(), &Loss{Cause: Closed})
+		s.lose(s.grants.first(), &Loss{Cause: cause})
 	}
 }

@@ -57,11 +57,15 @@ func (s step) renew(g *grant, why purpose, w *Waiter, lease, keep time.Duration)
 	if w != nil && !w.lent { // One that is lent may have been woken, and its caller be reading this.
 		w.lent = true
 	}
+	origin := g.origin
+	if w != nil && w.Origin != nil {
+		origin = w.Origin
+	}
 	g.recorded = true
 	s.out.Renewals = append(s.out.Renewals, &Renewal{
 		grant: g, purpose: why, waiter: w, sentAt: s.now, lease: lease,
 		Request: store.Renew{
-			Owner: g.owner, Lease: max(lease, keep), Count: int(count), Reads: int(reads),
+			Origin: origin, Owner: g.owner, Lease: max(lease, keep), Count: int(count), Reads: int(reads),
 			Heir: g.peek().heir, Transfer: why == forTransfer, Shown: g.peek().shown, Age: s.now.Sub(g.grantedAt),
 		},
 	})

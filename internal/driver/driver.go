@@ -4,6 +4,7 @@ package driver
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -94,3 +95,16 @@ const (
 	Unsubscribed
 	Pong
 )
+
+// Words returns the command's arguments as Redis gets them.
+func (c *Command) Words() []string {
+	words := make([]string, len(c.Args))
+	for i, arg := range c.Args {
+		if text, ok := arg.(string); ok {
+			words[i] = text
+		} else {
+			words[i] = fmt.Sprint(arg)
+		}
+	}
+	return words
+}

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/redlatch/redlatch/internal/errs"
 )
 
 // A ServerError is a reply that is an error, as opposed to a failure to get a reply.
@@ -45,13 +47,13 @@ func Rule(err error, permanent bool) error { return ruling{err, permanent} }
 
 // Ruled reports whether err comes from Rule or Lasting.
 func Ruled(err error) bool {
-	_, ok := errors.AsType[ruling](err)
+	_, ok := errs.As[ruling](err)
 	return ok
 }
 
 // Permanent reports whether err will recur until a person changes a setting.
 func Permanent(err error) bool {
-	if r, ok := errors.AsType[ruling](err); ok {
+	if r, ok := errs.As[ruling](err); ok {
 		return r.permanent
 	}
 	// A cluster client follows MOVED, so only a plain client is left with it.
@@ -62,16 +64,16 @@ func Permanent(err error) bool {
 // Refused reports whether the server does not offer a command or a key to this
 // user, as opposed to being unable to run it just now.
 func Refused(err error) bool {
-	return deniedByACL(err) || !Passing(err) && has(err,
+	return DeniedByACL(err) || !Passing(err) && has(err,
 		"unknown command", "unknown redis command", "unknown subcommand", "not supported", "unsupported", "not allowed", "disabled")
 }
 
 // Forbidden reports whether an ACL keeps the user from a key.
-func Forbidden(err error) bool { return deniedByACL(err) && deniesKey.MatchString(gist(err)) }
+func Forbidden(err error) bool { return DeniedByACL(err) && deniesKey.MatchString(gist(err)) }
 
 // ForbiddenChannel reports whether an ACL keeps the user from a channel.
 func ForbiddenChannel(err error) bool {
-	return deniedByACL(err) && deniesChannel.MatchString(gist(err))
+	return DeniedByACL(err) && deniesChannel.MatchString(gist(err))
 }
 
 // Passing reports whether the server turned a command away for a state that it
@@ -96,6 +98,9 @@ func Rerouted(err error) bool { return begins(err, "moved ", "ask ", "tryagain "
 // NoScript reports whether the server does not have a script.
 func NoScript(err error) bool { return begins(err, "noscript") }
 
+// KeyChanged reports whether a script has found that its key is not the one that was sent.
+func KeyChanged(err error) bool { return begins(err, "keychanged ") }
+
 // ReadOnly reports whether a replica has refused a write.
 func ReadOnly(err error) bool { return begins(err, "readonly ") }
 
@@ -104,11 +109,12 @@ func WrongType(err error) bool { return begins(err, "wrongtype ") }
 
 // FromServer reports whether err is a reply, and not a failure to get one.
 func FromServer(err error) bool {
-	_, ok := errors.AsType[ServerError](err)
+	_, ok := errs.As[ServerError](err)
 	return ok
 }
 
-func deniedByACL(err error) bool {
+// DeniedByACL reports whether an ACL keeps the user from a command, a key or a channel.
+func DeniedByACL(err error) bool {
 	return begins(err, "noperm", "acl failure", "the user executing the script")
 }
 
@@ -120,15 +126,15 @@ func RefusesInfo(err error) bool {
 
 // DeniesLogin reports whether either side has refused the other's credentials.
 func DeniesLogin(err error) bool {
-	_, certificate := errors.AsType[*tls.CertificateVerificationError](err)
+	_, certificate := errs.As[*tls.CertificateVerificationError](err)
 	return certificate || begins(err, "noauth ", "wrongpass ") || has(err, "unauthenticated")
 }
 
 // HungUp reports whether the other side accepted a connection and then closed it.
 func HungUp(err error) bool {
 	// While it sets up a connection, go-redis strips an error's outermost layer.
-	call, bare := errors.AsType[*os.SyscallError](err)
-	op, ok := errors.AsType[*net.OpError](err)
+	call, bare := errs.As[*os.SyscallError](err)
+	op, ok := errs.As[*net.OpError](err)
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		ok && carriesData(op.Op) && !op.Timeout() || bare && carriesData(call.Syscall) && !call.Timeout()
 }
@@ -137,7 +143,7 @@ func carriesData(operation string) bool { return operation == "read" || operatio
 
 // ReadTimedOut reports whether the client gave up waiting for a reply.
 func ReadTimedOut(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
+	op, ok := errs.As[*net.OpError](err)
 	return ok && op.Op == "read" && op.Timeout()
 }
 
@@ -152,7 +158,7 @@ var (
 // gist returns the server's own words in lower case, starting at the error's code.
 // It is empty for any other error: a wrapper's text may hold a lock's name.
 func gist(err error) string {
-	reply, ok := errors.AsType[ServerError](err)
+	reply, ok := errs.As[ServerError](err)
 	if !ok {
 		return ""
 	}

@@ -19,6 +19,7 @@ type style struct {
 	sharded bool // pub/sub
 	merge   bool // many calls in one script run
 	source  bool // EVAL, since the server does not have the script
+	checked bool // the script does nothing if its first key has been changed on the way
 }
 
 func (st style) commands(calls []*batch.Call) []*command {
@@ -51,11 +52,14 @@ func (st style) command(calls []*batch.Call) *command {
 	for _, c := range calls {
 		args = append(args, c.Keys[2:]...)
 	}
+	var mode any = "single"
 	if st.sharded {
-		args = append(args, "cluster")
-	} else {
-		args = append(args, "single")
+		mode = "cluster"
 	}
+	if st.checked {
+		mode = mode.(string) + " " + calls[0].Key
+	}
+	args = append(args, mode)
 	for _, c := range calls {
 		args = append(args, c.Args...)
 	}

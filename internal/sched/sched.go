@@ -4,6 +4,7 @@
 package sched
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -34,11 +35,14 @@ type Real struct {
 	epoch time.Time
 	zero  atomic.Pointer[time.Time] // the epoch, by the wall clock as it is now
 	idle  chan func()
+
+	closed  chan struct{}
+	closing sync.Once
 }
 
 // New returns a Real whose clock starts now.
 func New() *Real {
-	r := &Real{epoch: time.Now(), idle: make(chan func())}
+	r := &Real{epoch: time.Now(), idle: make(chan func()), closed: make(chan struct{})}
 	r.zero.Store(&r.epoch)
 	return r
 }
@@ -75,6 +79,9 @@ func (r *Real) Go(f func()) {
 	}
 }
 
+// Close ends the goroutines that wait for work. All methods still work.
+func (r *Real) Close() { r.closing.Do(func() { close(r.closed) }) }
+
 func (r *Real) work(f func()) {
 	timer := time.NewTimer(linger)
 	for {
@@ -83,6 +90,8 @@ func (r *Real) work(f func()) {
 		select {
 		case f = <-r.idle:
 		case <-timer.C:
+			return
+		case <-r.closed:
 			return
 		}
 	}

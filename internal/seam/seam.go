@@ -1,10 +1,20 @@
-// Package seam lets redlatchtest and the sample traffic do what the public API has no use for.
+// Package seam lets this project's other packages do what the public API has no use for. The
+// root package sets each function. A client is a *redlatch.Client, and a hold a *redlatch.Hold.
 package seam
 
-// Expel makes a *redlatch.Hold get lost if it is a reader that shares its owner with others,
-// and reports whether it has. If not, nobody will come to share it. The root package sets it.
-var Expel func(hold any) bool
+import "github.com/redlatch/redlatch/internal/driver"
 
-// AsProcess returns a redlatch.ClientOption with which a client's owners name another host and
-// process. The root package sets it.
-var AsProcess func(host string, pid int) any
+var (
+	// NewClient returns a client on drivers. opts is a []redlatch.ClientOption.
+	NewClient func(drivers []driver.Driver, quorum bool, opts any) (client any, err error)
+
+	// AsProcess returns a redlatch.ClientOption with which a client's owners name another host and process.
+	AsProcess func(host string, pid int) any
+
+	// Expel makes a hold get lost if it is a reader that shares its owner with others, and
+	// reports whether it has. If not, nobody will come to share it.
+	Expel func(hold any) bool
+
+	// Forfeit makes all of a client's holds on a lock get lost, and tells Redis nothing.
+	Forfeit func(client any, name string)
+)

@@ -16,10 +16,10 @@ type Store interface {
 	Renew(Renew, func(RenewResult))
 	Release(Release, func(ReleaseResult))
 	// Break removes a holder on somebody else's behalf.
-	Break(key, holder string, done func(Result))
+	Break(from Origin, key, holder string, done func(Result))
 	// Revoke asks a holder to stop, and leaves it the lock.
-	Revoke(key string, holder Holder, reason string, done func(Result))
-	Inspect(key string, done func(InspectResult))
+	Revoke(from Origin, key string, holder Holder, reason string, done func(Result))
+	Inspect(from Origin, key string, done func(InspectResult))
 
 	// Subscribe calls notify for each notice, as the other methods call their
 	// functions. Notices can be lost, and some may still arrive after stop.
@@ -29,10 +29,15 @@ type Store interface {
 	Silence(owner *Owner) error
 }
 
+// An Origin is the caller that a request is sent for, or nil. Stores and the core only pass it
+// on, to where its context's values are given to the Redis client.
+type Origin any
+
 // Acquire asks for a lock. Running it twice does what running it once does.
 type Acquire struct {
-	Owner *Owner
-	Lease time.Duration
+	Origin Origin
+	Owner  *Owner
+	Lease  time.Duration
 	// Seq is the ask's number, which a grant message echoes.
 	Seq int64
 	// From, if set, is a holder whose place Owner is to take. There is no other way
@@ -72,8 +77,9 @@ type Heartbeat struct {
 // Renew sets a holder's counts, and makes its lease at least Lease. It never brings
 // back a holder that has gone.
 type Renew struct {
-	Owner *Owner
-	Lease time.Duration
+	Origin Origin
+	Owner  *Owner
+	Lease  time.Duration
 	// Count is the number of holds, and Reads that of reads inside a write. A write
 	// with a Count of zero becomes a read.
 	Count, Reads int
@@ -90,8 +96,9 @@ type Renew struct {
 // Release takes an owner out of a lock, whether it holds or waits. The owner must
 // not ask again. Where none of its asks has left, nothing is sent.
 type Release struct {
-	Owner *Owner
-	Heir  string // as in Renew
+	Origin Origin
+	Owner  *Owner
+	Heir   string // as in Renew
 	// Keep is how long the lock stays taken all the same, and Age is as in Renew.
 	Keep, Age time.Duration
 	// Success, if set, is left for those who wait, provided that the owner still holds.

@@ -18,7 +18,7 @@ const root = "../.."
 // buildWorker builds the worker on the library as it is, but for the patches.
 func buildWorker(t *testing.T, patches ...mutate.Patch) string {
 	t.Helper()
-	return build(t, root, "chaos", mutate.Overlay(t, root, patches...))
+	return build(t, "..", "./chaos/worker", "chaos", mutate.Overlay(t, root, patches...))
 }
 
 // buildReleasedWorker builds today's worker on the library as it was at a commit.
@@ -32,14 +32,14 @@ func buildReleasedWorker(t *testing.T, commit string) string {
 	must(t, os.RemoveAll(suite))
 	must(t, os.CopyFS(suite, os.DirFS(".")))
 	// Without -trimpath the build cache would not know the tree again in a new directory.
-	return build(t, tree, "chaos,released", "-trimpath")
+	return build(t, tree, "./test/chaos/worker", "chaos,released", "-trimpath")
 }
 
-func build(t *testing.T, tree, tags string, flags ...string) string {
+func build(t *testing.T, dir, worker, tags string, flags ...string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "worker")
 	args := []string{"build", "-tags", tags, "-buildvcs=false", "-race=" + strconv.FormatBool(*raceWorkers), "-o", binary}
-	run(t, tree, "go", slices.Concat(args, flags, []string{"./test/chaos/worker"})...)
+	run(t, dir, "go", slices.Concat(args, flags, []string{worker})...)
 	return binary
 }
 

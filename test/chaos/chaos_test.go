@@ -27,28 +27,35 @@ var (
 func TestPromisesHoldUnderFaults(t *testing.T) {
 	binary := buildWorker(t) // before any worker competes with the compiler
 	t.Parallel()
-	endureFaults(t, binary, binary)
+	endureFaults(t, func(_ int, w *worker) { w.binary = binary })
 }
 
-// It runs alone, since twice the workers would starve each other.
+// This and the next run alone, since twice the workers would starve each other.
+func TestPromisesHoldOnValkeyGo(t *testing.T) {
+	binary := buildWorker(t)
+	endureFaults(t, func(_ int, w *worker) { w.binary, w.plan.ValkeyGo = binary, true })
+}
+
+// Every second worker is of the released version. Those are the ones that set WithReplicas, without
+// which a released client trusts an old primary. Of the others, one is on each Redis client.
 func TestPromisesHoldBesideTheReleasedVersion(t *testing.T) {
 	if *released == "" {
 		t.Skip("it needs -released")
 	}
-	endureFaults(t, buildWorker(t), buildReleasedWorker(t, *released))
+	binaries := [2]string{buildWorker(t), buildReleasedWorker(t, *released)}
+	endureFaults(t, func(i int, w *worker) { w.binary, w.plan.ValkeyGo = binaries[i%2], i == 0 })
 }
 
-// endureFaults runs every deployment, with every second worker from the other binary. Those
-// are the ones that set WithReplicas, without which a released client trusts an old primary.
-func endureFaults(t *testing.T, binary, other string) {
+// endureFaults runs every deployment, with workers that equip has given a binary.
+func endureFaults(t *testing.T, equip func(i int, w *worker)) {
 	var total tally
 	t.Cleanup(func() { t.Log("in all: ", &total) })
 	for _, topology := range []plan.Topology{plan.Standalone, plan.Address, plan.Sentinel, plan.Cluster, plan.Quorum} {
 		t.Run(string(topology), func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, topology, binary, &total)
-			for i := 1; i < len(s.workers); i += 2 {
-				s.workers[i].binary = other
+			s := newSite(t, topology, "", &total)
+			for i, w := range s.workers {
+				equip(i, w)
 			}
 			s.start()
 			for round := 0; round == 0 || !total.reached(*minFaults, *acquisitions); round++ {
@@ -70,7 +77,7 @@ func TestCheckerCatchesAFailoverWithoutAcknowledgement(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, plan.Sentinel, binary, new(tally))
 	for _, w := range s.workers {
-		w.plan.Replicas = new(0)
+		w.plan.Replicas = new(int)
 	}
 	s.mustBreak("failover to a replica that is behind", history.Exclusion)
 }

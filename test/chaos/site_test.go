@@ -68,7 +68,8 @@ func newSite(t *testing.T, topology plan.Topology, binary string, total *tally) 
 	for i := range workerCount {
 		p.Replicas = nil
 		if i%2 == 1 && s.replicated() {
-			p.Replicas = new(1)
+			one := 1
+			p.Replicas = &one
 		}
 		s.workers = append(s.workers, s.newWorker(binary, p, i < proxiedCount))
 	}

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/redlatch/redlatch/internal/testbed"
 )
 
@@ -123,6 +125,9 @@ func TestARefusedCertificateIsNamed(t *testing.T) {
 
 func TestARefusedCertificateIsNotTriedOverAndOver(t *testing.T) {
 	t.Parallel()
+	if _, err := redis.ParseURL("rediss://?dialer_retries=1"); err != nil {
+		t.Skip("this version of go-redis has no such option to compare with")
+	}
 	handshakes := func(query string) int32 {
 		var n atomic.Int32
 		server := httptest.NewUnstartedServer(nil)

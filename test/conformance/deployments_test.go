@@ -9,27 +9,42 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/valkey-io/valkey-go"
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/testbed"
+	"github.com/redlatch/redlatch/redlatchvalkey"
+	"github.com/redlatch/redlatch/test/valkeybed"
 )
 
-// A deployment is running servers and go-redis clients, which all the behaviours share.
+// A deployment is running servers and Redis clients, which all the behaviours share.
 type deployment struct {
 	primaries []*testbed.Server
 	nodes     []redis.UniversalClient
-	options   []redlatch.ClientOption // what every Client needs
-	polls     bool                    // it has no messages to wake a waiter with
+	// forValkeyGo says how valkey-go reaches each of the nodes, and valkeyGo has its clients if they are to be used.
+	forValkeyGo []valkey.ClientOption
+	valkeyGo    []valkey.Client
+	options     []redlatch.ClientOption // what every Client needs
+	polls       bool                    // it has no messages to wake a waiter with
 }
 
 func (d deployment) isQuorum() bool { return len(d.nodes) > 1 }
 
-func (d deployment) connect(t *testing.T, opts ...redlatch.ClientOption) *redlatch.Client {
+func (d deployment) connect(t *testing.T, onValkeyGo bool, opts ...redlatch.ClientOption) *redlatch.Client {
 	if opts = append(opts, d.options...); d.polls {
 		opts = append(opts, redlatch.WithPollOnly())
 	}
-	if d.isQuorum() {
+	if onValkeyGo {
+		open := func() (*redlatch.Client, error) { return redlatchvalkey.New(d.valkeyGo[0], opts...) }
+		if d.isQuorum() {
+			open = func() (*redlatch.Client, error) { return redlatchvalkey.NewQuorum(d.valkeyGo, opts...) }
+		}
+		c, err := open()
+		locktest.Must(t, err)
+		t.Cleanup(func() { c.Close() })
+		return c
+	} else if d.isQuorum() {
 		return locktest.NewQuorum(t, d.nodes, opts...)
 	}
 	return locktest.New(t, d.nodes[0], opts...)
@@ -41,7 +56,8 @@ const poolSize = 128
 func direct(servers ...*testbed.Server) deployment {
 	d := deployment{primaries: servers}
 	for _, s := range servers {
-		d.nodes = append(d.nodes, s.Client())
+		rdb := s.Client()
+		d.nodes, d.forValkeyGo = append(d.nodes, rdb), append(d.forValkeyGo, valkeybed.Like(rdb))
 	}
 	return d
 }
@@ -57,13 +73,16 @@ func quorum(t *testing.T) deployment {
 func sentinel(t *testing.T) deployment {
 	s := testbed.StartSentinel(t)
 	rdb := s.Client(func(o *redis.FailoverOptions) { o.PoolSize = poolSize })
-	return deployment{primaries: []*testbed.Server{s.Primary}, nodes: []redis.UniversalClient{rdb}}
+	return deployment{
+		primaries: []*testbed.Server{s.Primary}, nodes: []redis.UniversalClient{rdb},
+		forValkeyGo: []valkey.ClientOption{{InitAddress: s.Addrs, Sentinel: valkey.SentinelOption{MasterSet: s.Name}}},
+	}
 }
 
 func cluster(t *testing.T) deployment {
 	c := testbed.StartCluster(t, 1)
 	rdb := c.Client(func(o *redis.ClusterOptions) { o.PoolSize = poolSize })
-	return deployment{primaries: c.Primaries(), nodes: []redis.UniversalClient{rdb}}
+	return deployment{primaries: c.Primaries(), nodes: []redis.UniversalClient{rdb}, forValkeyGo: []valkey.ClientOption{{InitAddress: c.Addrs}}}
 }
 
 var aclBlock = regexp.MustCompile("(?s)## ACL users.*?```text\n(.*?)```")
@@ -78,7 +97,7 @@ func startWithTheManualsACL(t *testing.T) *testbed.Server {
 		refusals, err := s.Admin().ACLLog(context.Background(), 128).Result()
 		locktest.Must(t, err)
 		for _, r := range refusals {
-			// go-redis introduces itself with CLIENT, and does without.
+			// Both clients introduce themselves with CLIENT, and do without.
 			if !strings.HasPrefix(r.Object, "client") {
 				t.Errorf("the user was refused the %s %s", r.Reason, r.Object)
 			}

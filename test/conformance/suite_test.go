@@ -4,15 +4,20 @@ package conformance
 
 import (
 	"crypto/rand"
+	"flag"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/testbed"
+	"github.com/redlatch/redlatch/test/valkeybed"
 )
+
+var clients = flag.String("clients", "go-redis", "the Redis clients to run on: go-redis, valkey-go, or mixed for each in turn")
 
 // lease is short enough to wait out, and long enough to renew on a loaded machine.
 const lease = 3 * time.Second
@@ -48,6 +53,12 @@ func TestQuorum(t *testing.T)     { conform(t, quorum) }
 func conform(t *testing.T, start func(*testing.T) deployment) {
 	t.Parallel()
 	d := start(t)
+	if !slices.Contains([]string{"go-redis", "valkey-go", "mixed"}, *clients) {
+		t.Fatalf("-clients %s is unknown", *clients)
+	}
+	for i := 0; i < len(d.nodes) && *clients != "go-redis"; i++ {
+		d.valkeyGo = append(d.valkeyGo, valkeybed.New(t, d.forValkeyGo[i]))
+	}
 	for name, behaviour := range behaviours {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -97,10 +108,13 @@ type world struct {
 	deployment deployment
 	kind       kind
 	prefix     string
+	made       atomic.Uint32 // Clients
 }
 
 func (w *world) client(opts ...redlatch.ClientOption) *redlatch.Client {
-	return w.deployment.connect(w.T, append(opts, redlatch.WithPrefix(w.prefix))...)
+	// Which client comes first in a mix goes by the test's name.
+	turn := w.made.Add(1) + uint32(len(w.Name()))
+	return w.deployment.connect(w.T, *clients == "valkey-go" || *clients == "mixed" && turn%2 == 0, append(opts, redlatch.WithPrefix(w.prefix))...)
 }
 
 // pair returns the Locker under test and, on another Client, one that conflicts with it.

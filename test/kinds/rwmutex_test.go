@@ -33,6 +33,7 @@ func TestDeadReaderIsNotKeptAliveByALiveOne(t *testing.T) {
 	b := connect(t, s, shortLease)
 	dead := locktest.Lock(t, t.Context(), a.RWMutex("x").Reader())
 	live := locktest.Lock(t, t.Context(), b.RWMutex("x").Reader())
+	locktest.Must(t, dead.Extend(t.Context(), lease))
 	sever()
 
 	write := locktest.Go(t.Context(), connect(t, s).RWMutex("x").Writer())
@@ -42,6 +43,8 @@ func TestDeadReaderIsNotKeptAliveByALiveOne(t *testing.T) {
 	locktest.Must(t, live.Extend(t.Context(), time.Minute))
 	unlock(t, live)
 	unlock(t, locktest.Granted(t, write))
+	// The dead one was renewed before the cut, and its record lasts as long as the longest lease did.
+	locktest.Must(t, s.Admin().HDel(t.Context(), "x{x}:redlatch:records", dead.Owner()).Err())
 	locktest.Empty(t, s)
 }
 

@@ -22,7 +22,7 @@ const module = "github.com/redlatch/redlatch/"
 var layers = []string{
 	".", "internal/engine", "internal/core", "internal/history", "internal/store/quorum", "internal/store/redis", "internal/store",
 	"internal/pubsub", "internal/route", "internal/primary", "internal/batch",
-	"internal/driver/goredis", "internal/driver", "internal/sched", "internal/alarm", "internal/seam",
+	"internal/driver/goredis", "internal/seam", "internal/driver", "internal/sched", "internal/alarm", "internal/errs",
 }
 
 // A source is a package without its tests. Only its own names are resolved.

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/redlatch/redlatch/internal/mutate"
-	"github.com/redlatch/redlatch/internal/sim"
-	"github.com/redlatch/redlatch/internal/sim/model"
+	"github.com/redlatch/redlatch/test/sim"
+	"github.com/redlatch/redlatch/test/sim/model"
 )
 
 var mutating = flag.Bool("mutate", false, "build each mutant, and run the simulator on it")
@@ -91,7 +91,7 @@ func TestSimulatorCatchesEachMutant(t *testing.T) {
 				return
 			}
 			// The run ends at the first violation, so most need few of these seeds.
-			out, _ := exec.Command("go", "test", overlay, "-vet=off", "../../internal/sim", "-run", "FixedSeeds", "-varied", "-seeds", "4000").CombinedOutput()
+			out, _ := exec.Command("go", "test", overlay, "-vet=off", "../sim", "-run", "FixedSeeds", "-varied", "-seeds", "4000").CombinedOutput()
 			caught := violation.FindStringSubmatch(string(out))
 			if caught == nil {
 				t.Fatalf("it was not caught:\n%.2000s", out)

@@ -148,7 +148,7 @@ func TestRedisClientsThatCannotKeepALockAreRefused(t *testing.T) {
 		cause string
 	}{
 		{nil, "nil"}, {(*redis.Client)(nil), "nil"}, {(*redis.ClusterClient)(nil), "nil"},
-		{ring, "two holders"}, {new(redis.MultiDBClient), "two holders"}, {new(redis.AutoPipeliner), "replicas"},
+		{ring, "two holders"},
 	} {
 		_, err := redlatch.New(c.rdb)
 		locktest.Is(t, err, redlatch.ErrInvalid)

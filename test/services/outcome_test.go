@@ -2,7 +2,6 @@ package services
 
 import (
 	"context"
-	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -11,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/errs"
 	"github.com/redlatch/redlatch/internal/locktest"
 )
 
@@ -37,7 +37,7 @@ func TestEveryErrorIsAnError(t *testing.T) {
 	equal(t, "Name", w.details(h.Err(), redlatch.ErrNotHeld).Name, "x")
 	equal(t, "the text", w.details(h.Unlock(), redlatch.ErrNotHeld).Error(), `redlatch: lock "x": already unlocked`)
 	_ = w.details(h.Extend(w.ctx, time.Second), redlatch.ErrNotHeld)
-	if e, ok := errors.AsType[*redlatch.Error](context.Cause(h.Context())); !ok || e.Name != "x" {
+	if e, ok := errs.As[*redlatch.Error](context.Cause(h.Context())); !ok || e.Name != "x" {
 		t.Errorf("the context's cause gives %v", e)
 	}
 	_ = w.details((*redlatch.Hold)(nil).Unlock(), redlatch.ErrNotHeld)

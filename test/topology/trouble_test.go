@@ -170,23 +170,13 @@ func block(t *testing.T, s *testbed.Server, rdb *redis.Client, n int) {
 	awaitBlocked(t, s, n)
 }
 
-func TestHoldOutlivesAPoolThatBlockingCommandsHaveUsedUp(t *testing.T) {
-	t.Parallel()
-	s := testbed.Start(t)
-	rdb := s.Client(func(o *redis.Options) { o.PoolSize = 3 })
-	h := locktest.Lock(t, t.Context(), locktest.New(t, rdb, shortLease).Mutex("x"))
-	block(t, s, rdb, 3)
-	outlast(t, h)
-	unlock(t, h)
-}
-
 func TestPoolThatHasNoConnectionLeftIsNamed(t *testing.T) {
 	t.Parallel()
 	for _, timeout := range []time.Duration{50 * time.Millisecond, time.Minute} {
 		t.Run(timeout.String(), func(t *testing.T) {
 			t.Parallel()
 			s := testbed.Start(t)
-			rdb := s.Client(func(o *redis.Options) { o.PoolSize, o.PipelinePoolSize, o.PoolTimeout = 3, -1, timeout })
+			rdb := s.Client(func(o *redis.Options) { o.PoolSize, o.PoolTimeout = 3, timeout }, withOnePool)
 			h := locktest.Lock(t, t.Context(), locktest.New(t, rdb, shortLease).Mutex("x"))
 			block(t, s, rdb, 3)
 			locktest.Receive(t, h.Done())

@@ -2,12 +2,12 @@
 package connect
 
 import (
-	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -101,7 +101,8 @@ func (c *Conn) Close() {
 }
 
 // setUpTLS loads the configured files into config, which is nil for a URL without TLS.
-func (c Config) setUpTLS(config *tls.Config, dials *int) error {
+// options points to the go-redis options that it is a part of.
+func (c Config) setUpTLS(config *tls.Config, options any) error {
 	if config == nil {
 		if c.CAFile != "" || c.CertFile != "" || c.KeyFile != "" {
 			return errors.New("certificates are given, but the URL does not ask for TLS: begin it with rediss")
@@ -110,7 +111,10 @@ func (c Config) setUpTLS(config *tls.Config, dials *int) error {
 	}
 	// go-redis dials five times for each try of a command, even after a refused
 	// certificate. A call's time could be up before the cause came back.
-	*dials = cmp.Or(*dials, 1)
+	// Its older versions have the setting only for a single server.
+	if dials := reflect.ValueOf(options).Elem().FieldByName("DialerRetries"); dials.IsValid() && dials.IsZero() {
+		dials.SetInt(1)
+	}
 	if c.CAFile != "" {
 		pem, err := os.ReadFile(c.CAFile)
 		if err != nil {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/cli/text"
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/errs"
 )
 
 const (
@@ -127,7 +128,7 @@ func speaksTLS(ctx context.Context, addr string) bool {
 	// It trusts nobody, so a server that speaks TLS always ends at its certificate.
 	dialer := tls.Dialer{Config: &tls.Config{RootCAs: x509.NewCertPool()}}
 	_, err := dialer.DialContext(ctx, "tcp", addr)
-	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	_, ok := errs.As[*tls.CertificateVerificationError](err)
 	return ok
 }
 

@@ -73,7 +73,7 @@ func (c Config) standalone(url string) (Target, error) {
 	if err != nil {
 		return Target{}, err
 	}
-	if err := c.setUpTLS(o.TLSConfig, &o.DialerRetries); err != nil {
+	if err := c.setUpTLS(o.TLSConfig, o); err != nil {
 		return Target{}, err
 	}
 	o.Username, o.Password = cmp.Or(o.Username, c.User), cmp.Or(o.Password, c.Password)
@@ -95,7 +95,7 @@ func (c Config) sentinel(url string) (Target, error) {
 	case o.ReplicaOnly || o.RouteByLatency || o.RouteRandomly:
 		return Target{}, errReplicas
 	}
-	if err := c.setUpTLS(o.TLSConfig, &o.DialerRetries); err != nil {
+	if err := c.setUpTLS(o.TLSConfig, o); err != nil {
 		return Target{}, err
 	}
 	o.Username, o.Password = cmp.Or(o.Username, c.User), cmp.Or(o.Password, c.Password)
@@ -111,7 +111,7 @@ func (c Config) cluster(url string) (Target, error) {
 	case o.ReadOnly || o.RouteByLatency || o.RouteRandomly:
 		return Target{}, errReplicas
 	}
-	if err := c.setUpTLS(o.TLSConfig, &o.DialerRetries); err != nil {
+	if err := c.setUpTLS(o.TLSConfig, o); err != nil {
 		return Target{}, err
 	}
 	o.Username, o.Password = cmp.Or(o.Username, c.User), cmp.Or(o.Password, c.Password)

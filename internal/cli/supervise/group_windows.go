@@ -82,11 +82,13 @@ func (g *group) adopt(process *os.Process) error {
 	if err := g.limit(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE); err != nil {
 		return err
 	}
-	var assignErr error
-	err := process.WithHandle(func(handle uintptr) {
-		assignErr = windows.AssignProcessToJobObject(g.job, windows.Handle(handle))
-	})
-	return cmp.Or(err, assignErr)
+	// The process cannot be replaced by another with its id, since process has a handle on it.
+	handle, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE, false, uint32(process.Pid))
+	if err != nil {
+		return err
+	}
+	defer windows.CloseHandle(handle)
+	return windows.AssignProcessToJobObject(g.job, handle)
 }
 
 func (g *group) limit(flags uint32) error {
@@ -106,13 +108,14 @@ func (g *group) signal(sig syscall.Signal) {
 }
 
 func (g *group) empty() bool {
-	var info struct { // JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
+	const basicAccounting = 1 // JobObjectBasicAccountingInformation
+	var info struct {         // JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
 		_      [4]int64
 		_      [2]uint32
 		active uint32
 		_      uint32
 	}
-	err := windows.QueryInformationJobObject(g.job, windows.JobObjectBasicAccountingInformation,
+	err := windows.QueryInformationJobObject(g.job, basicAccounting,
 		uintptr(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)), nil)
 	return err == nil && info.active == 0
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -18,8 +19,22 @@ const (
 
 var (
 	universalClient = reflect.TypeFor[redis.UniversalClient]()
-	multiDB         = reflect.TypeFor[*redis.MultiDBClient]()
+	goRedis         = universalClient.PkgPath()
 )
+
+// These clients go by their names, since older versions of go-redis do not have them.
+const (
+	multiDB       = "MultiDBClient"
+	autoPipeliner = "AutoPipeliner"
+)
+
+// kindOf returns the name of the go-redis type that t points to, if it does.
+func kindOf(t reflect.Type) string {
+	if t.Kind() == reflect.Pointer && t.Elem().PkgPath() == goRedis {
+		return t.Elem().Name()
+	}
+	return ""
+}
 
 // A client is the application's go-redis client. Commands go through the client as
 // it was given, so that its wrappers and hooks see them.
@@ -46,14 +61,14 @@ func newClient(rdb redis.UniversalClient) (client, error) {
 		return c, errors.New("the Redis client is nil")
 	}
 	// An embedded field may be unexported, and then gives out only its address.
-	switch inner.Type() {
-	case reflect.TypeFor[*redis.Ring](), multiDB:
-		return c, movesKeys(inner.Type())
-	case reflect.TypeFor[*redis.AutoPipeliner]():
+	switch kind := kindOf(inner.Type()); {
+	case kind == "Ring" || kind == multiDB:
+		return c, movesKeys(kind)
+	case kind == autoPipeliner:
 		return c, errors.New("an AutoPipeliner cannot wait for replicas: pass the client that it wraps")
-	case reflect.TypeFor[*redis.ClusterClient]():
+	case inner.Type() == reflect.TypeFor[*redis.ClusterClient]():
 		c.cluster = (*redis.ClusterClient)(inner.UnsafePointer())
-	case reflect.TypeFor[*redis.Client]():
+	case inner.Type() == reflect.TypeFor[*redis.Client]():
 		c.plain = (*redis.Client)(inner.UnsafePointer())
 	default:
 		// It passes the trial below, since it uses one server at a time.
@@ -68,28 +83,30 @@ func newClient(rdb redis.UniversalClient) (client, error) {
 		return c, nil
 	}
 	// A wrapper may hide any client. Only one for a single server can start a
-	// transaction without a key, and an empty one sends nothing.
-	if err := rdb.Watch(context.Background(), func(*redis.Tx) error { return nil }); err != nil {
+	// transaction without a key, and under a context that has ended it sends nothing.
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	if err := rdb.Watch(ended, func(*redis.Tx) error { return nil }); err != nil && !errors.Is(err, context.Canceled) {
 		return c, fmt.Errorf("a %T does not send all keys to one server, which could give a lock two holders: "+
 			"pass the client that it wraps (%w)", rdb, err)
 	}
 	return c, nil
 }
 
-func movesKeys(client reflect.Type) error {
-	return fmt.Errorf("a %v moves keys when a server fails, which would give a lock two holders: "+
+func movesKeys(client string) error {
+	return fmt.Errorf("a *redis.%s moves keys when a server fails, which would give a lock two holders: "+
 		"pass a client for one server, a Sentinel group or a cluster", client)
 }
 
-// contains reports whether v leads to a value of a type, through depth structs at most.
-func contains(v reflect.Value, wanted reflect.Type, depth int) bool {
+// contains reports whether v leads to a go-redis client of a kind, through depth structs at most.
+func contains(v reflect.Value, wanted string, depth int) bool {
 	if v.Kind() == reflect.Interface {
 		v = v.Elem()
 	}
-	if v.IsValid() && v.Type() == wanted {
+	if v.IsValid() && kindOf(v.Type()) == wanted {
 		return !v.IsNil()
 	}
-	if v = reflect.Indirect(v); v.Kind() != reflect.Struct || depth == 0 || v.Type().PkgPath() == wanted.Elem().PkgPath() {
+	if v = reflect.Indirect(v); v.Kind() != reflect.Struct || depth == 0 || v.Type().PkgPath() == goRedis {
 		return false
 	}
 	for i := range v.NumField() {
@@ -143,7 +160,7 @@ func (c client) name() string {
 }
 
 // pipeline writes commands on one connection, and leaves each its own result. Even a
-// lone one goes as a pipeline: go-redis keeps a pool apart for those, which the
+// lone one goes as a pipeline: go-redis 9.24 keeps a pool apart for those, which the
 // application's blocking commands do not use up, and a hook that treats pipelines
 // and single commands differently then treats all of ours alike.
 func (c client) pipeline(ctx context.Context, commands ...redis.Cmder) {
@@ -151,5 +168,10 @@ func (c client) pipeline(ctx context.Context, commands ...redis.Cmder) {
 	for _, cmd := range commands {
 		_ = pipe.Process(ctx, cmd)
 	}
-	_, _ = pipe.Exec(ctx)
+	// If it gets no connection, go-redis 9.17 may leave the commands with neither a reply nor an error.
+	if _, err := pipe.Exec(ctx); err != nil && !slices.ContainsFunc(commands, func(cmd redis.Cmder) bool { return cmd.Err() != nil }) {
+		for _, cmd := range commands {
+			cmd.SetErr(err)
+		}
+	}
 }

@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -36,21 +34,21 @@ func (m *latchModel) apply(o op) int64 {
 
 func TestLatchFollowsTheModel(t *testing.T) {
 	s := startServer(t)
-	rapid.Check(t, func(t *rapid.T) {
+	forEachSeed(t, func(t *chance) {
 		s.reset(t)
 		calls := make([]op, 10)
 		for i := range calls {
 			calls[i] = op{
-				verb:   draw(t, "verb", verbDown, verbSet, verbDown, verbCount),
+				verb:   draw(t, verbDown, verbSet, verbDown, verbCount),
 				owner:  &store.Owner{Lock: store.Lock{Key: key}, Name: strconv.Itoa(i)},
-				number: draw[int64](t, "count", 1, 2, 3),
+				number: draw[int64](t, 1, 2, 3),
 			}
 		}
 		m := latchModel{answers: map[*store.Owner]int64{}}
 		for range 10 {
 			var ops []op
-			for _, i := range rapid.SliceOfN(rapid.IntRange(0, len(calls)-1), 1, 3).Draw(t, "batch") {
-				ops = append(ops, calls[i])
+			for range 1 + t.small(3) {
+				ops = append(ops, draw(t, calls...))
 			}
 			replies, immortal := s.run(t, latchScript, ops...)
 			for i, o := range ops {

@@ -93,6 +93,7 @@ type op struct {
 	verb         verb
 	lone         bool // it tries the small script for an uncontended mutex first
 	flags        flags
+	origin       store.Origin
 	owner        *store.Owner
 	lease        time.Duration
 	count, reads int
@@ -128,7 +129,7 @@ func (o *op) proof() batch.Proof {
 // encode fills in what c is to send. It uses args for the arguments.
 func (o *op) encode(c *batch.Call, args *[5]any) {
 	key, name := o.owner.Key, o.owner.Name
-	c.Key, c.Proof = key, o.proof()
+	c.Key, c.Proof, c.Origin = key, o.proof(), o.origin
 	if o.verb == verbPost || o.verb == verbCollect {
 		c.Script, c.Keys, c.Source = mailScript, []any{key, stem(key)}, true
 		c.Args = append(args[:0], words[o.verb], key, o.text)
@@ -189,7 +190,7 @@ func touchOf(behind string, asks ...op) op {
 		_, text = ask.appendDetail(text)
 		text = append(text, ',')
 	}
-	return op{verb: verbTouch, owner: outsider(asks[0].owner.Key, behind), text: string(text)}
+	return op{verb: verbTouch, origin: asks[0].origin, owner: outsider(asks[0].owner.Key, behind), text: string(text)}
 }
 
 // outsider is the owner of a call by somebody who does not hold the lock.

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/store"
 )
@@ -75,7 +73,7 @@ func TestTransferAndResumeFollowTheModel(t *testing.T) {
 func (sc scenario) check(t *testing.T) {
 	s := startServer(t)
 	succeeded := map[string]bool{}
-	rapid.Check(t, func(t *rapid.T) {
+	forEachSeed(t, func(t *chance) {
 		s.reset(t)
 		tr := &trial{scenario: sc, t: t, server: s, model: model{holders: map[string]*holding{}}, succeeded: succeeded}
 		tr.model.beats = map[string][]op{}
@@ -104,7 +102,7 @@ func (sc scenario) allVerbs() []verb {
 // A trial is one run of calls on one lock, against the server and the model.
 type trial struct {
 	scenario
-	t         *rapid.T
+	t         *chance
 	server    *server
 	model     model
 	succeeded map[string]bool // verbs, and scripts
@@ -120,17 +118,13 @@ type trial struct {
 	permanent bool
 }
 
-func draw[T any](t *rapid.T, label string, from ...T) T {
-	return rapid.SampledFrom(from).Draw(t, label)
-}
-
 func (tr *trial) play() {
 	t := tr.t
 	owner := func(n int) string { return fmt.Sprintf("00000000-0000-4000-8000-000000000000:%d:1@host", n) }
 	for i := range tr.claims {
-		l := store.Lock{Key: key, Mode: draw(t, "mode", tr.modes...)}
+		l := store.Lock{Key: key, Mode: draw(t, tr.modes...)}
 		if l.Mode == store.Semaphore {
-			l.Permits, l.Limit = draw[int32](t, "permits", 1, 1, 2, 3), draw[int32](t, "limit", 3, 3, 3, 3, 4)
+			l.Permits, l.Limit = draw[int32](t, 1, 1, 2, 3), draw[int32](t, 3, 3, 3, 3, 4)
 		}
 		tr.contenders = append(tr.contenders, &store.Owner{Lock: l, Name: owner(i)})
 		if slices.Contains(tr.verbs, verbResume) {
@@ -140,7 +134,7 @@ func (tr *trial) play() {
 
 	began := time.Now()
 	for range 30 {
-		switch rapid.IntRange(0, 9).Draw(t, "event") {
+		switch t.IntN(10) {
 		case 8:
 			tr.server.age(t, stride*time.Second)
 			tr.model.age(stride)
@@ -151,7 +145,7 @@ func (tr *trial) play() {
 			}
 		}
 		var ops []op
-		for range rapid.IntRange(1, 3).Draw(t, "batch") {
+		for range 1 + t.small(3) {
 			ops = append(ops, tr.next())
 		}
 		script, floor := tr.scriptFor(ops), tr.floor
@@ -183,7 +177,7 @@ func (tr *trial) scriptFor(ops []op) *batch.Script {
 			return o.verb == v && o.owner.Mode == store.Mutex && o.flags&(fenced|noNotify) == 0 && (v == verbAcquire || o.lease == 0)
 		})
 	}
-	if (plain(verbAcquire) || plain(verbRelease)) && draw(tr.t, "lone", true, false) {
+	if (plain(verbAcquire) || plain(verbRelease)) && draw(tr.t, true, false) {
 		for i := range ops {
 			ops[i].lone = true
 		}
@@ -195,7 +189,7 @@ func (tr *trial) scriptFor(ops []op) *batch.Script {
 			ops[i].flags &^= brief
 		}
 	}
-	script, choice := lockScript, draw(tr.t, "script", "lock", "lock", "general", "released")
+	script, choice := lockScript, draw(tr.t, "lock", "lock", "general", "released")
 	switch {
 	case choice == "general":
 		script = generalScript
@@ -212,29 +206,29 @@ func (tr *trial) scriptFor(ops []op) *batch.Script {
 // claim's calls in a sensible order.
 func (tr *trial) next() op {
 	t := tr.t
-	if len(tr.sent) > 0 && draw(t, "again", false, false, true) {
-		return tr.sent[len(tr.sent)-1-rapid.IntRange(0, len(tr.sent)-1).Draw(t, "back")]
+	if len(tr.sent) > 0 && draw(t, false, false, true) {
+		return tr.sent[len(tr.sent)-1-t.small(len(tr.sent))]
 	}
 	anyone := slices.Concat(tr.contenders, tr.heirs)
-	claim := func(from []*store.Owner) *store.Owner { return from[rapid.IntRange(0, len(from)-1).Draw(t, "claim")] }
-	o := op{verb: draw(t, "verb", tr.allVerbs()...), owner: claim(anyone), count: 1}
+	claim := func(from []*store.Owner) *store.Owner { return from[t.small(len(from))] }
+	o := op{verb: draw(t, tr.allVerbs()...), owner: claim(anyone), count: 1}
 	switch o.verb {
 	case verbAcquire:
 		o.owner, o.number = claim(tr.contenders), int64(len(tr.sent))
-		o.lease, o.flags = draw(t, "lease", leases...), draw(t, "flags", tr.asks...)
+		o.lease, o.flags = draw(t, leases...), draw(t, tr.asks...)
 	case verbRenew:
-		o.lease, o.count = draw(t, "lease", append(leases, 0)...), draw(t, "count", 1, 2, 3)
+		o.lease, o.count = draw(t, append(leases, 0)...), draw(t, 1, 2, 3)
 		if o.owner.Mode == store.Write {
-			if o.reads = draw(t, "reads", 0, 1, 2); o.reads > 0 {
+			if o.reads = draw(t, 0, 1, 2); o.reads > 0 {
 				o.count-- // at zero it is a downgrade
 			}
 		}
-		if i := slices.Index(tr.contenders, o.owner); i >= 0 && len(tr.heirs) > 0 && draw(t, "transfer", false, true) {
+		if i := slices.Index(tr.contenders, o.owner); i >= 0 && len(tr.heirs) > 0 && draw(t, false, true) {
 			o.flags, o.text, o.count, o.reads = transfers, tr.heirs[2*i].Name, 1, 0
 		}
 	case verbRelease:
-		o.lease, o.flags = draw(t, "keep", 0, 0, 0, 0, leases[0]), draw(t, "flags", 0, 0, brief, noNotify)
-		o.flags |= fenced.when(slices.Contains(tr.verbs, verbFence) && draw(t, "mints", true, false))
+		o.lease, o.flags = draw(t, 0, 0, 0, 0, leases[0]), draw(t, 0, 0, brief, noNotify)
+		o.flags |= fenced.when(slices.Contains(tr.verbs, verbFence) && draw(t, true, false))
 	case verbTouch:
 		var asks []op
 		for _, sent := range slices.Backward(tr.sent) {
@@ -251,10 +245,10 @@ func (tr *trial) next() op {
 		}
 		tr.model.beats[o.text] = asks
 	case verbResume:
-		o.owner, o.lease = claim(tr.heirs), draw(t, "lease", leases...)
+		o.owner, o.lease = claim(tr.heirs), draw(t, leases...)
 		o.text = claim(slices.DeleteFunc(anyone, func(c *store.Owner) bool { return c == o.owner || c.Lock != o.owner.Lock })).Name
 	case verbFence: // another node's token, which may be far ahead of this one's clock
-		o.number = draw[int64](t, "token", 1, 1<<52, 1<<52+1000)
+		o.number = draw[int64](t, 1, 1<<52, 1<<52+1000)
 	}
 	tr.sent = append(tr.sent, o)
 	return o

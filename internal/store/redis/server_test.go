@@ -5,7 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
-	"log"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"testing"
@@ -13,21 +13,32 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"pgregory.net/rapid"
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/testbed"
 )
 
-// TestMain makes runs repeatable. For others: -rapid.seed 7 -rapid.checks 5000.
-func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			log.Fatal(err)
-		}
-	}
-	m.Run()
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed of each property test")
+	seedCount = flag.Uint64("seeds", 40, "how many seeds each property test tries")
+)
+
+// A chance is one seed's run of a property test.
+type chance struct {
+	*testing.T
+	*rand.Rand
 }
+
+func forEachSeed(t *testing.T, property func(*chance)) {
+	for seed := *firstSeed; seed < *firstSeed+*seedCount && !t.Failed(); seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { property(&chance{t, rand.New(rand.NewPCG(seed, 0))}) })
+	}
+}
+
+func draw[T any](t *chance, from ...T) T { return from[t.IntN(len(from))] }
+
+// small returns a number below n, and more often a low one.
+func (t *chance) small(n int) int { return t.IntN(1 + t.IntN(n)) }
 
 // releasedScript is the lock script of the release that stores format 1.
 var releasedScript = batch.NewScript(assemble(os.DirFS("testdata/format1"), "main.lua"))
@@ -97,13 +108,13 @@ func startServer(t *testing.T) *server {
 	return s
 }
 
-func (s *server) reset(t *rapid.T) {
+func (s *server) reset(t *chance) {
 	must(t, s.FlushAll(s.ctx).Err())
 	s.messages(t)
 }
 
 // run sends ops as one script run. It also returns the keys that have no TTL afterwards.
-func (s *server) run(t *rapid.T, script *batch.Script, ops ...op) (replies []reply, immortal []string) {
+func (s *server) run(t *chance, script *batch.Script, ops ...op) (replies []reply, immortal []string) {
 	var keys, sideKeys []string
 	args := []any{"single"}
 	for _, o := range ops {
@@ -133,12 +144,12 @@ func (s *server) run(t *rapid.T, script *batch.Script, ops ...op) (replies []rep
 	return replies, immortal
 }
 
-func (s *server) age(t *rapid.T, by time.Duration) {
+func (s *server) age(t *chance, by time.Duration) {
 	must(t, ageScript.Run(s.ctx, s, nil, by.Milliseconds()).Err())
 }
 
 // messages returns the grant messages since it was last called.
-func (s *server) messages(t *rapid.T) (payloads []string) {
+func (s *server) messages(t *chance) (payloads []string) {
 	must(t, s.grants.Ping(s.ctx))
 	for {
 		received, err := s.grants.Receive(s.ctx)
@@ -157,7 +168,7 @@ func describe(o op) string {
 	return strings.TrimSpace(fmt.Sprintln(call.Args...))
 }
 
-func must(t rapid.TB, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -77,7 +77,7 @@ func (s *Store) Acquire(r store.Acquire, done func(store.AcquireResult)) {
 }
 
 func (s *Store) askFor(r *store.Acquire) op {
-	o := op{verb: verbAcquire, owner: r.Owner, lease: r.Lease, count: 1, number: r.Seq}
+	o := op{verb: verbAcquire, origin: r.Origin, owner: r.Owner, lease: r.Lease, count: 1, number: r.Seq}
 	if r.From != "" {
 		o.verb, o.text = verbResume, r.From
 		return o
@@ -111,19 +111,19 @@ func (s *Store) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
 
 // Renew implements store.Store.
 func (s *Store) Renew(r store.Renew, done func(store.RenewResult)) {
-	o := op{verb: verbRenew, owner: r.Owner, lease: r.Lease, count: r.Count, reads: r.Reads, number: r.Age.Milliseconds()}
+	o := op{verb: verbRenew, origin: r.Origin, owner: r.Owner, lease: r.Lease, count: r.Count, reads: r.Reads, number: r.Age.Milliseconds()}
 	o.flags, o.text = transfers.when(r.Transfer)|renames.when(r.Heir == "" && r.Shown != ""), cmp.Or(r.Heir, r.Shown)
 	s.newCall(o, batch.Renewal, func(r reply) { done(store.RenewResult{Result: r.Result, Revocation: r.revocation()}) }).send(0)
 }
 
 // Restore puts back the hold that r would renew, if it fits.
 func (s *Store) Restore(r store.Renew) {
-	s.newCall(op{verb: verbAcquire, owner: r.Owner, flags: skipQueue, lease: r.Lease, count: r.Count, reads: r.Reads}, batch.Ask, nil).send(0)
+	s.newCall(op{verb: verbAcquire, origin: r.Origin, owner: r.Owner, flags: skipQueue, lease: r.Lease, count: r.Count, reads: r.Reads}, batch.Ask, nil).send(0)
 }
 
 // Fence raises the token counter to token, if the ask r holds the lock.
 func (s *Store) Fence(r store.Acquire, token int64, done func(store.Result)) {
-	o := op{verb: verbFence, owner: r.Owner, flags: permanent.when(r.Permanent), number: token}
+	o := op{verb: verbFence, origin: r.Origin, owner: r.Owner, flags: permanent.when(r.Permanent), number: token}
 	s.newCall(o, batch.Release, func(r reply) { done(r.Result) }).send(0)
 }
 
@@ -142,7 +142,7 @@ func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
 	if r.Held {
 		priority = batch.Release
 	}
-	o := op{verb: verbRelease, owner: r.Owner, lease: r.Keep, text: r.Heir}
+	o := op{verb: verbRelease, origin: r.Origin, owner: r.Owner, lease: r.Keep, text: r.Heir}
 	o.flags = noNotify.when(r.NoNotify) | fenced.when(r.Fenced) | brief.when(r.Brief) | recorded.when(r.Recorded || r.Owner.Upgrade) |
 		fair.when(r.Fair && r.Owner.Mode == store.Mutex && !s.noFairQueue.Load())
 	if w := r.Success; w != nil {

@@ -61,6 +61,7 @@ type Plan struct {
 	Proxies  map[string]string // what to dial in place of a server
 	Replicas *int              // for WithReplicas; nil for the default
 	PollOnly bool
+	ValkeyGo bool          // it uses that client, and not go-redis
 	Busy     float64       // the share of each Beat in which the quick locks are used
 	Phase    time.Duration // of the Beat, the same for all workers of a deployment
 	Journal  string

@@ -44,6 +44,9 @@ type worker struct {
 // options are those that the released version lacks.
 var options = func(plan.Topology) []redlatch.ClientOption { return nil }
 
+// onValkeyGo connects through a client that the released version cannot use.
+var onValkeyGo func(plan.Plan, []redlatch.ClientOption) (*redlatch.Client, error)
+
 func main() {
 	logging.Disable()
 	var w worker
@@ -85,6 +88,9 @@ func (w *worker) connect() (*redlatch.Client, error) {
 	if w.PollOnly {
 		opts = append(opts, redlatch.WithPollOnly())
 	}
+	if w.ValkeyGo {
+		return onValkeyGo(w.Plan, opts)
+	}
 	switch w.Topology {
 	case plan.Sentinel:
 		return redlatch.New(redis.NewFailoverClient(&redis.FailoverOptions{MasterName: w.Primary, SentinelAddrs: w.Addrs, Dialer: dial}), opts...)
@@ -107,7 +113,8 @@ func drain(actors *sync.WaitGroup) {
 	actors.Wait()
 	alarm.Stop()
 	busy := func(stacks []byte) bool {
-		return bytes.Contains(stacks, []byte("redlatch/redlatch.")) || bytes.Contains(stacks, []byte("redlatch/redlatch/internal/"))
+		return bytes.Contains(stacks, []byte("redlatch/redlatch.")) || bytes.Contains(stacks, []byte("redlatch/redlatch/internal/")) ||
+			bytes.Contains(stacks, []byte("redlatch/redlatch/redlatchvalkey"))
 	}
 	for start := time.Now(); busy(stacks()); time.Sleep(50 * time.Millisecond) {
 		if time.Since(start) > plan.Patience {

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/redlatch/redlatch/internal/sim/model"
+	"github.com/redlatch/redlatch/test/sim/model"
 )
 
 var (

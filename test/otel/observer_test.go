@@ -1,4 +1,4 @@
-package redlatchotel_test
+package otel_test
 
 import (
 	"fmt"
@@ -39,7 +39,9 @@ func TestLocksBecomeSpansAndMetricsWithoutTheirNames(t *testing.T) {
 	})
 	locktest.Must(t, first.Unlock())
 	locktest.Must(t, redlatchtest.Lose(locks, locktest.Granted(t, waiter)))
-	testbed.Eventually(t, locktest.Promptly, "five spans", func() bool { return len(spans.Ended()) == 5 })
+	testbed.Eventually(t, locktest.Promptly, "five spans", func() bool {
+		return len(spans.Ended()) == 5 && collect(t, reader)["redlatch.hold.duration error.type=lost,redlatch.kind=mutex,redlatch.outcome=lost"] > 0
+	})
 
 	var got []string
 	for _, s := range spans.Ended() {
@@ -65,14 +67,14 @@ func TestLocksBecomeSpansAndMetricsWithoutTheirNames(t *testing.T) {
 	counts := collect(t, reader)
 	// A grant from the queue is renewed early, if the hold lasts that long.
 	delete(counts, "redlatch.renew.duration redlatch.kind=mutex,redlatch.outcome=ok")
-	delete(counts, "redlatch.renew.duration redlatch.kind=mutex,redlatch.outcome=error")
+	delete(counts, "redlatch.renew.duration error.type=not_held,redlatch.kind=mutex,redlatch.outcome=error")
 	if want := map[string]int64{
-		"redlatch.acquire.duration redlatch.kind=mutex,redlatch.outcome=busy": 1,
-		"redlatch.acquire.duration redlatch.kind=mutex,redlatch.outcome=ok":   2,
-		"redlatch.hold.duration redlatch.kind=mutex,redlatch.outcome=lost":    1,
-		"redlatch.hold.duration redlatch.kind=mutex,redlatch.outcome=ok":      1,
-		"redlatch.held redlatch.kind=mutex":                                   0,
-		"redlatch.waits redlatch.kind=mutex":                                  1,
+		"redlatch.acquire.duration redlatch.kind=mutex,redlatch.outcome=busy":              1,
+		"redlatch.acquire.duration redlatch.kind=mutex,redlatch.outcome=ok":                2,
+		"redlatch.hold.duration error.type=lost,redlatch.kind=mutex,redlatch.outcome=lost": 1,
+		"redlatch.hold.duration redlatch.kind=mutex,redlatch.outcome=ok":                   1,
+		"redlatch.held redlatch.kind=mutex":                                                0,
+		"redlatch.waits redlatch.kind=mutex":                                               1,
 	}; !maps.Equal(counts, want) {
 		t.Errorf("metrics: got %v, want %v", counts, want)
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/driver"
-	"github.com/redlatch/redlatch/internal/sim/model"
+	"github.com/redlatch/redlatch/test/sim/model"
 )
 
 // epochMicros is what servers' clocks show when a simulation begins.

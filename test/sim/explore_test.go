@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/redlatch/redlatch/internal/core"
-	"github.com/redlatch/redlatch/internal/sim/model"
 	"github.com/redlatch/redlatch/internal/store"
+	"github.com/redlatch/redlatch/test/sim/model"
 )
 
 var deep = flag.Bool("deep", false, "also explore the cases that take minutes")

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
-	"github.com/redlatch/redlatch/internal/sim/model"
+	"github.com/redlatch/redlatch/test/sim/model"
 )
 
 // A Case is a small world: one server, and clients whose callers each lock and unlock once.

@@ -3,7 +3,7 @@ package sim
 import (
 	"hash/maphash"
 
-	"github.com/redlatch/redlatch/internal/sim/model"
+	"github.com/redlatch/redlatch/test/sim/model"
 )
 
 // A memo is an evaluator that remembers what scripts have done, since a search runs the same

@@ -1,4 +1,4 @@
-package redlatchotel_test
+package prometheus_test
 
 import (
 	"bufio"
@@ -28,7 +28,7 @@ func must[T any](v T, err error) T {
 }
 
 // Serve lock metrics for Prometheus to scrape.
-func Example_prometheus() {
+func Example() {
 	server := must(redlatchtest.StartServer(0))
 	defer server.Close()
 	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})

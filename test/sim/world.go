@@ -20,9 +20,9 @@ import (
 	"github.com/redlatch/redlatch/internal/engine"
 	"github.com/redlatch/redlatch/internal/primary"
 	"github.com/redlatch/redlatch/internal/route"
-	"github.com/redlatch/redlatch/internal/sim/model"
 	"github.com/redlatch/redlatch/internal/store/quorum"
 	"github.com/redlatch/redlatch/internal/store/redis"
+	"github.com/redlatch/redlatch/test/sim/model"
 )
 
 const (

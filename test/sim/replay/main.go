@@ -8,8 +8,8 @@ import (
 	"log"
 	"os"
 
-	"github.com/redlatch/redlatch/internal/sim"
-	"github.com/redlatch/redlatch/internal/sim/model"
+	"github.com/redlatch/redlatch/test/sim"
+	"github.com/redlatch/redlatch/test/sim/model"
 )
 
 func main() {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
-	"github.com/redlatch/redlatch/internal/sim/model"
 	"github.com/redlatch/redlatch/internal/store"
+	"github.com/redlatch/redlatch/test/sim/model"
 )
 
 const semaphoreLimit = 3
