@@ -23,3 +23,9 @@ archives:
 
 checksum:
   name_template: checksums.txt
+
+# The library, for a replace line.
+source:
+  enabled: true
+  name_template: "{{ .ProjectName }}_{{ .Version }}_source"
+  prefix_template: "{{ .ProjectName }}/"

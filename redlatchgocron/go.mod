@@ -4,7 +4,7 @@ go 1.25
 
 require (
 	github.com/go-co-op/gocron/v2 v2.16.1
-	github.com/redlatch/redlatch v0.0.0
+	github.com/redlatch/redlatch v0.0.0-00010101000000-000000000000
 )
 
 require (

@@ -3,7 +3,7 @@ module github.com/redlatch/redlatch/redlatchvalkey
 go 1.25
 
 require (
-	github.com/redlatch/redlatch v0.0.0
+	github.com/redlatch/redlatch v0.0.0-00010101000000-000000000000
 	github.com/valkey-io/valkey-go v1.0.60
 )
 
