@@ -23,6 +23,7 @@ func init() {
 		return []redlatch.ClientOption{redlatch.WithDeadlockDetection()}
 	}
 	sometimes("mutex", (*actor).anyOf, (*actor).once, (*actor).revoked)
+	sometimes("fenced", (*actor).tryDo)
 	sometimes("read", (*actor).upgrade)
 	sometimes("semaphore", (*actor).resizable)
 	sometimes("election", (*actor).newValue)
@@ -61,6 +62,26 @@ func (a *actor) once() {
 		return nil
 	})
 	a.expect(err, mishaps...)
+}
+
+// tryDo gives up waiting by a context that has no bearing on the work.
+func (a *actor) tryDo() {
+	l, record := a.locker(a.kind)
+	waiting, giveUp := context.WithCancel(context.Background())
+	defer time.AfterFunc(a.upTo(plan.Lease), giveUp).Stop()
+	called := false
+	ran, err := redlatch.TryDo(context.Background(), l, func(ctx context.Context) error {
+		h, _ := redlatch.HoldFrom(ctx)
+		record.Token, called = h.Token(), true
+		if token, _ := redlatch.TokenOf(ctx, l); token == 0 || token != record.Token {
+			log.Fatalf("TokenOf is %d under a hold with token %d", token, record.Token)
+		}
+		a.occupy(h, record)
+		return nil
+	}, redlatch.Wait(a.upTo(plan.Lease)), redlatch.WaitContext(waiting))
+	if a.expect(err, mishaps...); ran != called {
+		log.Fatalf("TryDo reports %t for work that ran: %t", ran, called)
+	}
 }
 
 // revoked works on after its revocation, under a lock that must still be its own.
