@@ -114,6 +114,6 @@ func (h *Hold) beginSpan() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.rarely().span = begun
-		s.lends.Store(true)
+		s.lends = true
 	}
 }

@@ -85,9 +85,9 @@ func (h *Hold) outwards() iter.Seq[*Hold] {
 
 // lendContext is for a caller that unlocks h before it returns, so that its context lasts as long as h.
 func (h *Hold) lendContext() {
-	h.state.lends.Store(true)
+	h.state.setLends(true)
 	for _, m := range h.Members() {
-		m.state.lends.Store(true)
+		m.state.setLends(true)
 	}
 }
 
@@ -242,7 +242,7 @@ func (h *Hold) unlock(event core.Unlock) error {
 		return cmp.Or(ended, each(h.union.members, func(m *Hold) error { return exported(m.unlock(event)) }))
 	}
 
-	defer s.lends.Store(false)
+	defer s.setLends(false)
 	if gate := s.takeGate(); gate != nil {
 		defer gate.discard()
 	}

@@ -25,9 +25,6 @@ type holdState struct {
 	// members are those of a hold from All.
 	members  *[]*holdState
 	deadline atomic.Int64 // a core.Instant
-	// lends is true while the Redis client may be given base's values: until Lock returns, or until
-	// Do does, since an application may reuse a context after that. A Tracer's span lasts as long as the hold.
-	lends atomic.Bool
 
 	mu     sync.Mutex
 	cancel context.CancelCauseFunc
@@ -42,6 +39,9 @@ type holdState struct {
 	unlocked    bool
 	announced   bool
 	recorded    bool // its grant is in the history, and its end is not yet
+	// lends is true while the Redis client may be given base's values: until Lock returns, or until
+	// Do does, since an application may reuse a context after that. A Tracer's span lasts as long as the hold.
+	lends bool
 }
 
 // rareState is what most holds never need. It is guarded by the hold's mutex.
@@ -119,10 +119,19 @@ func (s *holdState) sharesGrant(other *holdState) bool {
 
 // Values implements batch.Caller.
 func (s *holdState) Values() context.Context {
-	if !s.lends.Load() {
+	s.mu.Lock()
+	lends := s.lends
+	s.mu.Unlock()
+	if !lends {
 		return nil
 	}
 	return s.context()
+}
+
+func (s *holdState) setLends(lends bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lends = lends
 }
 
 // context is the one that the hold was acquired with, and its span if it has one.
@@ -321,7 +330,7 @@ func (s *holdState) check() error {
 // await gives the hold's lock an event, and returns the error of its call.
 func (s *holdState) await(ctx context.Context, call *engine.Call, event core.Event) error {
 	c := s.client
-	if ctx != context.Background() {
+	if call.Origin = s; ctx != context.Background() {
 		call.Origin = ctx
 	}
 	c.engine.Step(s.key(), event)

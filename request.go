@@ -122,7 +122,7 @@ func (r *request) newCall(ctx context.Context) (*Hold, *engine.Call) {
 	h, call := newHold(ctx, r.client), r.client.engine.NewCall()
 	call.Request = core.Request{Want: r.want(), Once: r.once, Limit: r.limit, Hold: &h.state.core, Turn: r.turn}
 	call.Failure, call.Origin = r.obstacle, h.state
-	h.state.lends.Store(true)
+	h.state.setLends(true)
 	h.state.internal, h.state.upgradeable = r.internal, r.terms.Upgradeable
 	if r.span != nil {
 		h.state.rarely().span = &span{ctx: r.span.ctx}
@@ -152,7 +152,7 @@ func (r *request) await(ctx context.Context, h *Hold, call *engine.Call, event c
 	case err == nil && !r.once:
 		r.obstacle = core.Taken() // A campaign, and All, go on after a grant.
 	}
-	h.state.lends.Store(false)
+	h.state.setLends(false)
 	r.finished, r.value = call.Failure.Outcome == store.Finished, call.Value
 	c.engine.Recycle(call) // This is not deferred, since an observer may end the goroutine while it waits.
 	if err == nil && (ctx.Err() != nil || r.waitCtx != nil && r.waitCtx.Err() != nil) {

@@ -146,10 +146,10 @@ func (s step) revoke(g *grant, r store.Revocation) {
 }
 
 // release gives a grant that has no holds back to Redis.
-func (s step) release(g *grant) *Release {
+func (s step) release(g *grant, origin store.Origin) *Release {
 	s.endGrant(g, grantReleasing, Failure{Reason: HoldEnded})
 	r := s.send(store.Release{
-		Origin: g.origin, Owner: g.owner, Heir: g.peek().heir, Held: true, Patience: patience,
+		Origin: origin, Owner: g.owner, Heir: g.peek().heir, Held: true, Patience: patience,
 		Fenced: g.Token != 0, Brief: s.brief(g), Recorded: g.recorded, Fair: g.fair, Age: s.now.Sub(g.grantedAt),
 		Keep: max(g.peek().keepUntil.Sub(s.now), 0),
 		// A renewal may have got through without its answer.

@@ -65,7 +65,6 @@ func (g *grant) inTheWay() Failure {
 // startTree gives w, which is in no list, an outermost hold on g.
 func (s step) startTree(w *Waiter, g *grant) {
 	g.trees++
-	g.origin = w.Origin
 	s.startHold(w, g, live)
 	s.wake(w, Failure{})
 	if w.Mode != g.owner.Mode && g.peek().recountAt == 0 {

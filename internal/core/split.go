@@ -38,7 +38,7 @@ func (s step) continueSplit(a *acquisition) {
 		w.Ticket = &Ticket{Owner: &store.Owner{Lock: owner.Lock, Name: owner.Name}, Was: a.ticket.Owner.Name}
 		s.endHold(h, holdTransferred, nil)
 		if s.removeHold(h); g.holds.empty() {
-			s.release(g)
+			s.release(g, nil)
 		}
 	}
 	s.leave(w, Failure{Reason: reason}, false)

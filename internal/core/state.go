@@ -171,8 +171,6 @@ type grant struct {
 	lease, maxHold time.Duration
 
 	owner *store.Owner
-	// origin is that of its latest outermost hold.
-	origin store.Origin
 	// Token is the latest hold's. Those after it, up to LastToken, are for its successors.
 	store.Tokens
 	holds list[Hold]

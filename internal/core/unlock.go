@@ -27,12 +27,12 @@ func (s step) onUnlock(w *Waiter, h *Hold, unused bool, result *string) {
 	case g.holds.empty() && s.handOver(g, h.mode):
 		s.wake(w, Failure{})
 	case g.holds.empty() && loss != nil && loss.Cause != Closed:
-		s.release(g)
+		s.release(g, w.Origin)
 		s.wake(w, Failure{})
 	case g.holds.empty() && unused:
-		s.wakeAfter(s.release(g), w, Failure{})
+		s.wakeAfter(s.release(g, w.Origin), w, Failure{})
 	case g.holds.empty():
-		s.release(g).waiter, w.state = w, releasing
+		s.release(g, w.Origin).waiter, w.state = w, releasing
 	case loss != nil:
 		s.wake(w, Failure{Reason: WasLost, Loss: loss})
 	case g.trees < trees: // It leaves a cohort, whose size Redis does not know.
@@ -54,7 +54,7 @@ func (s step) endUpgrade(g *grant) {
 	}
 	read := turn.grant
 	if s.removeHold(turn); read.holds.empty() {
-		s.release(read)
+		s.release(read, nil)
 	} else if read.live() {
 		s.renew(read, forUnlock, nil, 0, 0)
 	}
@@ -66,7 +66,7 @@ func (s step) abandonNested(w *Waiter, f Failure) {
 	g.rare.calls.remove(&w.link)
 	s.wake(w, f)
 	if s.removeHold(w.Hold); g.holds.empty() {
-		s.release(g)
+		s.release(g, w.Origin)
 	} else {
 		s.renew(g, forUnlock, nil, 0, 0)
 	}

@@ -57,9 +57,11 @@ func (s step) renew(g *grant, why purpose, w *Waiter, lease, keep time.Duration)
 	if w != nil && !w.lent { // One that is lent may have been woken, and its caller be reading this.
 		w.lent = true
 	}
-	origin := g.origin
-	if w != nil && w.Origin != nil {
+	var origin store.Origin
+	if w != nil {
 		origin = w.Origin
+	} else if !g.holds.empty() {
+		origin = g.holds.first().Caller
 	}
 	g.recorded = true
 	s.out.Renewals = append(s.out.Renewals, &Renewal{
