@@ -189,13 +189,9 @@ func TestScriptsDeclareEveryKeyButThoseOfReaders(t *testing.T) {
 	_, err = latch.CountDown(ctx)
 	locktest.Must(t, err)
 
-	// Redis 6.2 shows a script after the commands that it ran, and later ones before.
-	all := lines()
-	if s.Major < 7 {
-		slices.Reverse(all)
-	}
+	// MONITOR shows a script before the commands that it runs.
 	run, checked := "", 0
-	for _, line := range all {
+	for _, line := range lines() {
 		if scriptRun.MatchString(line) {
 			run = line
 		}
