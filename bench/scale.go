@@ -27,7 +27,8 @@ type scaleTest struct {
 const millionLease = 10
 
 var holdingColumns = []string{
-	"Lease", "Lost", "Goroutines added", "Heap each", "Redis CPU each, a lease", "Longest script", "Time to lock", "Time to unlock",
+	"Lease", "Lost", "Goroutines added", "Heap each", "As renewals end", "Redis CPU each, a lease",
+	"Longest script", "Time to lock", "Time to unlock",
 }
 
 var waitingColumns = []string{"Round trips/s", "Commands/s", "Redis CPU/s", "Subscriber connections", "Until all have had the lock"}
@@ -84,6 +85,9 @@ func (s scale) holds(n int) []string {
 	locking := time.Since(start)
 
 	used := s.watch(3 * s.lease)
+	// Renewals come in waves, as the locks were taken, and three leases end with the tail of one.
+	renewing := liveHeap() - heap
+	s.watch(s.lease / 20)
 	heap, goroutines = liveHeap()-heap, runtime.NumGoroutine()-goroutines
 
 	// Unlock fails both if the hold has ended and if Redis no longer has it.
@@ -105,7 +109,7 @@ func (s scale) holds(n int) []string {
 			longest = max(longest, call.Duration)
 		}
 	}
-	return []string{span(s.lease), fmt.Sprint(len(lost)), fmt.Sprint(goroutines), count(heap/float64(n)) + " B",
+	return []string{span(s.lease), fmt.Sprint(len(lost)), fmt.Sprint(goroutines), count(heap/float64(n)) + " B", count(renewing/float64(n)) + " B",
 		span(used.cpu / time.Duration(3*n)), "≤ " + span(longest), span(locking), span(unlocking)}
 }
 
