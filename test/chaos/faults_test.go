@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"io"
 	"math"
 	"slices"
 	"syscall"
@@ -26,6 +27,11 @@ var (
 	script = testbed.Command("evalsha", "eval")
 )
 
+// upheaval reports whether f is a restart or a failover, which may undo a write that no replica had to acknowledge.
+func (f fault) upheaval() bool {
+	return slices.ContainsFunc(slices.Concat(restarts, failovers), func(other fault) bool { return other.name == f.name })
+}
+
 // At any moment a worker holds some locks and waits for others.
 var workerFaults = []fault{
 	{name: "kill -9", inject: func(s *site) func() {
@@ -43,6 +49,15 @@ var workerFaults = []fault{
 		replace()
 		time.Sleep(plan.Lease)
 		return replace
+	}},
+	{name: "Shutdown", inject: func(s *site) func() {
+		w := s.workers[2*s.IntN(workerCount/2)]       // The odd ones may be of the released version.
+		_, _ = io.WriteString(w.stdin, plan.ShutDown) // await reports a worker that has gone
+		return func() {
+			s.await("to shut down", func(other *worker) bool { return other != w || w.drained.Load() })
+			s.kill(w)
+			s.spawn(w)
+		}
 	}},
 	{name: "SIGSTOP", inject: func(s *site) func() {
 		p := pick(s, s.workers).cmd.Process

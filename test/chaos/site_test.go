@@ -32,6 +32,7 @@ type site struct {
 	workers  []*worker
 
 	amnesties []history.Amnesty
+	upheavals int // as in the store
 	tally     tally
 	total     *tally // of all sites
 	counted   map[*worker]int
@@ -65,6 +66,7 @@ func newSite(t *testing.T, topology plan.Topology, binary string, total *tally) 
 	if s.sentinel != nil {
 		p.Addrs, p.Primary = s.sentinel.Addrs, s.sentinel.Name
 	}
+	s.noteUpheaval(false)
 	for i := range workerCount {
 		p.Replicas = nil
 		if i%2 == 1 && s.replicated() {
@@ -106,6 +108,7 @@ func (s *site) endure(f fault) {
 }
 
 func (s *site) strike(faults ...fault) {
+	s.noteUpheaval(slices.ContainsFunc(faults, fault.upheaval))
 	var heals []func()
 	for _, f := range faults {
 		s.t.Logf("%v %s", history.Now(), f.name)
@@ -137,7 +140,16 @@ func (s *site) recover() {
 		before[w] = w.journal.Len()
 	}
 	s.await("to get locks again", func(w *worker) bool { return w.journal.Len() > before[w]+50 })
+	s.noteUpheaval(false)
 	s.count()
+}
+
+// noteUpheaval tells the workers whether one is under way.
+func (s *site) noteUpheaval(underWay bool) {
+	if underWay != (s.upheavals%2 == 1) {
+		s.upheavals++
+	}
+	must(s.t, s.store.Admin().Set(s.t.Context(), plan.Upheavals, s.upheavals, 0).Err())
 }
 
 // count adds the new acquisitions to the tallies.

@@ -32,6 +32,9 @@ func (s *site) judge() {
 	}
 	s.checkExpiries()
 	s.checkStore()
+	if s.topology != plan.Quorum {
+		s.checkLatches()
+	}
 
 	holds := s.holds()
 	verdict := history.Check(holds, s.amnesties)
@@ -53,6 +56,7 @@ func (s *site) judge() {
 }
 
 // leftovers lists the keys and channels of locks. Token counters and the history are meant to stay.
+// So are a latch's keys, though not its channel.
 func (s *site) leftovers() (names []string) {
 	ctx := s.t.Context()
 	for _, server := range s.servers {
@@ -68,23 +72,40 @@ func (s *site) leftovers() (names []string) {
 		}
 	}
 	return slices.DeleteFunc(names, func(name string) bool {
-		return strings.HasPrefix(name, "redisson_lock_token:") || strings.HasPrefix(name, "redlatch:history:") || name == "__sentinel__:hello"
+		return strings.HasPrefix(name, "redisson_lock_token:") || strings.HasPrefix(name, "redlatch:history:") ||
+			strings.HasPrefix(name, plan.LatchPrefix) || name == "__sentinel__:hello"
 	})
 }
 
-// checkExpiries looks for a key without a TTL, which may not exist at any time.
+// checkExpiries looks for a key without a TTL, which only a latch's count may be at any time.
 func (s *site) checkExpiries() {
+	ctx := s.t.Context()
 	for _, server := range s.servers {
-		info, err := server.Admin().Info(s.t.Context(), "keyspace").Result()
+		together := server.Admin().TxPipeline()
+		info, counts := together.Info(ctx, "keyspace"), together.Keys(ctx, plan.LatchName("*"))
+		_, err := together.Exec(ctx)
 		must(s.t, err)
-		if _, db, found := strings.Cut(info, "db0:"); found {
+		if _, db, found := strings.Cut(info.Val(), "db0:"); found {
 			var keys, expires int
 			_, err = fmt.Sscanf(db, "keys=%d,expires=%d", &keys, &expires)
-			if must(s.t, err); keys != expires {
-				s.t.Errorf("%d keys on %s have no TTL", keys-expires, server.Addr)
+			must(s.t, err)
+			if lasting := keys - expires - len(counts.Val()); lasting != 0 {
+				s.t.Errorf("%d keys on %s have no TTL", lasting, server.Addr)
 			}
 		}
 	}
+}
+
+// checkLatches makes sure that the workers had both endings of a latch to judge.
+func (s *site) checkLatches() {
+	waits, err := s.store.Admin().HGetAll(s.t.Context(), plan.LatchWaits).Result()
+	must(s.t, err)
+	for _, wanted := range []string{plan.LatchWait(plan.LatchCounted, false), plan.LatchWait(plan.LatchDeleted, true)} {
+		if waits[wanted] == "" {
+			s.t.Errorf("no wait for a latch ended as %q", wanted)
+		}
+	}
+	s.t.Log("waits for latches: ", waits)
 }
 
 // checkStore compares each fenced counter with the writes that it accepted.

@@ -4,6 +4,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"time"
 )
@@ -52,6 +53,30 @@ func Name(kind string, slow bool) string {
 	return kind
 }
 
+// LatchName is the key of a latch's count. With an id of "*" it matches those, and none of their side keys.
+func LatchName(id string) string { return LatchPrefix + id + ".count" }
+
+const (
+	// LatchPrefix begins every key of a latch.
+	LatchPrefix = "latch."
+	// Upheavals is a number in the store. It grows by one before a restart or a failover, and again
+	// after the recovery, so it is odd while a latch's count may be lost.
+	Upheavals = "upheavals"
+	// LatchWaits is a hash in the store, which counts the waits that were judged by LatchWait.
+	LatchWaits = "latch-waits"
+	// ShutDown is the line on stdin that has a worker stop by Client.Shutdown.
+	ShutDown = "shut down\n"
+)
+
+// The ways in which a latch ends.
+const (
+	LatchCounted = "counted down"
+	LatchDeleted = "deleted"
+)
+
+// LatchWait describes a wait by how its latch ended, and whether it reported a loss.
+func LatchWait(ending string, lost bool) string { return fmt.Sprintf("%s, lost %t", ending, lost) }
+
 // A Plan tells one worker what to do. It is the worker's argument, as JSON.
 type Plan struct {
 	Seed     uint64
@@ -65,5 +90,5 @@ type Plan struct {
 	Busy     float64       // the share of each Beat in which the quick locks are used
 	Phase    time.Duration // of the Beat, the same for all workers of a deployment
 	Journal  string
-	Store    string // a server that no fault touches, for fenced writes and tickets
+	Store    string // a server that no fault touches, for fenced writes, tickets and invitations to latches
 }

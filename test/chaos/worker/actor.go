@@ -50,11 +50,17 @@ func (w *worker) cast() []*actor {
 			actors = append(actors, &actor{worker: w, kind: kind, name: plan.Name(kind, i == 0), slow: i == 0})
 		}
 	}
+	if w.Topology != plan.Quorum {
+		actors = append(actors, &actor{worker: w, kind: "guest"})
+		if deleteLatch != nil {
+			actors = append(actors, &actor{worker: w, kind: "keeper"})
+		}
+	}
 	return actors
 }
 
 func (a *actor) run() {
-	for a.running.Err() == nil {
+	for a.running.Err() == nil && !a.shuttingDown.Load() {
 		a.asked = history.Now()
 		if a.kind == "scattered" && a.scattered.Load()*scatterShare > int64(a.journal.Len()) {
 			time.Sleep(5 * time.Millisecond)
@@ -109,6 +115,9 @@ var (
 // expect ends the process unless err is nil or allowed. A script that breaks
 // shows as ErrUnavailable, and is never allowed.
 func (a *actor) expect(err error, allowed ...error) {
+	if a.shuttingDown.Load() && errors.Is(err, redlatch.ErrClosed) {
+		return
+	}
 	matches := func(target error) bool { return errors.Is(err, target) }
 	if err != nil && (!slices.ContainsFunc(allowed, matches) || brokenScript(err)) {
 		log.Fatalf("%s: unexpected error: %v", a.kind, err)
@@ -180,6 +189,9 @@ func (a *actor) work(s stay) {
 		case <-s.hold.Done():
 			if s.hold.Context().Err() == nil {
 				log.Fatalf("%s: the hold has ended and its context has not", a.kind)
+			}
+			if errors.Is(s.hold.Err(), redlatch.ErrClosed) {
+				log.Fatalf("%s: Shutdown did not wait for running work", a.kind)
 			}
 			s.records[0].Lost = true
 			return

@@ -38,11 +38,17 @@ type worker struct {
 	store   *redis.Client
 	running context.Context
 
+	// shuttingDown is true from just before Shutdown. Unlike the end of running, it cuts no work short.
+	shuttingDown atomic.Bool
+
 	scattered atomic.Int64 // calls for names that are mostly free, counted as the journal is
 }
 
 // options are those that the released version lacks.
 var options = func(plan.Topology) []redlatch.ClientOption { return nil }
+
+// shutdown is nil in the released version.
+var shutdown func(*redlatch.Client, context.Context) error
 
 // onValkeyGo connects through a client that the released version cannot use.
 var onValkeyGo func(plan.Plan, []redlatch.ClientOption) (*redlatch.Client, error)
@@ -70,7 +76,12 @@ func main() {
 		actors.Go(a.run)
 	}
 	stdin := bufio.NewReader(os.Stdin)
-	_, _ = stdin.ReadString('\n')
+	if line, _ := stdin.ReadString('\n'); line == plan.ShutDown {
+		w.shuttingDown.Store(true)
+		grace, cancel := context.WithTimeout(context.Background(), plan.Patience)
+		must(shutdown(w.locks, grace))
+		cancel()
+	}
 	stop()
 	drain(&actors)
 	fmt.Println("drained")
@@ -106,8 +117,7 @@ func (w *worker) connect() (*redlatch.Client, error) {
 	return redlatch.New(redis.NewClient(&redis.Options{Addr: w.Addrs[0], Dialer: dial}), opts...)
 }
 
-// drain waits, with the Client still open, for the actors and then for the
-// library's goroutines.
+// drain waits for the actors and then for the library's goroutines. It does not close the Client.
 func drain(actors *sync.WaitGroup) {
 	alarm := time.AfterFunc(plan.Patience, func() { log.Fatalf("a waiter never got through:\n%s", stacks()) })
 	actors.Wait()

@@ -22,6 +22,7 @@ func init() {
 		}
 		return []redlatch.ClientOption{redlatch.WithDeadlockDetection()}
 	}
+	shutdown, deleteLatch = (*redlatch.Client).Shutdown, (*redlatch.Latch).Delete
 	sometimes("mutex", (*actor).anyOf, (*actor).once, (*actor).revoked)
 	sometimes("fenced", (*actor).tryDo)
 	sometimes("read", (*actor).upgrade)

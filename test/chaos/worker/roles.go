@@ -28,6 +28,8 @@ var roles = map[string]func(*actor){
 	"all":       (*actor).all,
 	"election":  (*actor).election,
 	"transfer":  (*actor).transfer,
+	"keeper":    (*actor).keepLatch,
+	"guest":     (*actor).awaitLatch,
 }
 
 // locker returns a kind's lock, and how a hold of it is recorded.
