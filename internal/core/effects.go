@@ -17,8 +17,9 @@ type Effects struct {
 	Extended []*Hold
 	Renewed  []Renewed
 
-	Blocked []Blocked
-	Woken   []*Waiter
+	Blocked     []Blocked
+	Successions []Succession
+	Woken       []*Waiter
 
 	Renewals    []*Renewal
 	Releases    []*Release
@@ -55,6 +56,10 @@ type Blocked struct {
 	Waiter *Waiter
 	Holder string
 }
+
+// A Succession says who is likely to get the lock after a waiter that it has just been handed to.
+// It is only a hint, and gives Next nothing.
+type Succession struct{ Served, Next *Waiter }
 
 // An Ask is to be sent, and its result given back in AskAnswered.
 type Ask struct {
@@ -106,6 +111,7 @@ func (e *Effects) Reset() {
 	reset(&e.Extended)
 	reset(&e.Renewed)
 	reset(&e.Blocked)
+	reset(&e.Successions)
 	reset(&e.Woken)
 	reset(&e.Renewals)
 	reset(&e.Releases)

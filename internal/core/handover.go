@@ -18,8 +18,11 @@ func (s step) handOver(g *grant, last store.Mode) bool {
 		if want.Fenced {
 			g.Token++
 		}
+		served := a.waiters.first()
 		if s.serve(a, g); a.waiters.empty() {
 			s.keepListening(a)
+		} else if want.Mode.Exclusive() {
+			s.out.Successions = append(s.out.Successions, Succession{Served: served, Next: a.waiters.first()})
 		}
 		s.advance(a)
 		return true

@@ -223,6 +223,9 @@ func (p *player) step(e Event) {
 	for _, h := range out.Extended {
 		p.say("%s holds until %v", h.Caller, time.Duration(h.Deadline()).Round(time.Millisecond))
 	}
+	for _, s := range out.Successions {
+		p.say("%s is next after %s", s.Next.Caller, s.Served.Caller)
+	}
 	for _, w := range out.Woken {
 		switch {
 		case w.Failure.Reason == Answered:

@@ -23,6 +23,8 @@ const shardCount = 32
 type Caller interface {
 	// Blocked says that the call has to wait, and for whom if that is known.
 	Blocked(holder string)
+	// Precedes says, just before Wake, who is likely to be handed the lock next.
+	Precedes(next Caller)
 	// Wake says that the Waiter has its result.
 	Wake()
 }
@@ -168,6 +170,9 @@ func (e *Engine) tell(out *core.Effects) {
 	}
 	for _, b := range out.Blocked {
 		b.Waiter.Caller.(Caller).Blocked(b.Holder)
+	}
+	for _, s := range out.Successions {
+		s.Served.Caller.(Caller).Precedes(s.Next.Caller.(Caller))
 	}
 	for _, w := range out.Woken {
 		if f := &w.Failure; f.Reason == core.NoAnswer {

@@ -64,6 +64,8 @@ type call struct {
 
 func (c *call) Blocked(string) { c.waited = true }
 
+func (*call) Precedes(engine.Caller) {}
+
 func (c *call) Wake() {
 	if c.woken {
 		c.client.checker.fail("a waiter is woken once", "a call of %s was woken again", c.client.name)
