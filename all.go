@@ -111,8 +111,8 @@ func newGroup(ctx context.Context, members []*member) *Hold {
 		m.hold.state.join(h.state)
 		m.announce(m.hold)
 	}
-	if first := members[0]; first.client.tracer != nil {
-		h.ctx.Context = driver.Overlay(h.ctx.Context, first.hold.state.Values())
+	if first := members[0].hold.state.span(); first != nil {
+		h.ctx.Context = driver.Overlay(h.ctx.Context, first.ctx)
 	}
 	return h
 }

@@ -144,6 +144,26 @@ func TestTracerCannotKeepAHolderFromHearing(t *testing.T) {
 	locktest.Is(t, context.Cause(hold.Context()), redlatch.ErrLost)
 }
 
+// A spanless Tracer returns no context for a hold.
+type spanless struct{ careless }
+
+func (spanless) BeginHold(context.Context, string, redlatch.Kind) (context.Context, func(error)) {
+	return nil, nil
+}
+
+func TestTracerThatBeginsNoSpanFailsNoLock(t *testing.T) {
+	locks := redlatchtest.New(t, redlatch.WithObserver(spanless{careless{func(context.Context, redlatch.Event) {}}}))
+	a, b := locks.Mutex("a"), locks.Mutex("b")
+	ran := 0
+	count := func(context.Context) error { ran++; return nil }
+	locktest.Must(t, a.Do(t.Context(), count))
+	locktest.Must(t, redlatch.All(a, b).Do(t.Context(), count))
+	locktest.Must(t, redlatch.Any(a, b).Do(t.Context(), count))
+	if ran != 3 {
+		t.Errorf("%d of 3 functions ran", ran)
+	}
+}
+
 type tenantKey struct{}
 
 // A tenantHook notes the tenant of each script, and with prefixes puts it before the keys.
