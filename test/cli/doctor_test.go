@@ -206,6 +206,9 @@ func TestDoctorTriesEveryKindAndItsCureFitsTheCause(t *testing.T) {
 	u.diagnose(1, `danger locking: .*a reader.* Allow the keys ~\{app:\*`)
 
 	must(t, server.Admin().ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
-	u.diagnose(1, "danger locking: .*lower min-replicas-to-write")
+	// Redis 6.2 does not hold scripts to this setting, so its locks go on working.
+	if server.Admin().Eval(t.Context(), "return redis.call('set', KEYS[1], 1)", []string{"probe"}).Err() != nil {
+		u.diagnose(1, "danger locking: .*lower min-replicas-to-write")
+	}
 	newUser(t, testbed.StartReplicated(t).Replica.URL()).diagnose(1, "danger locking: .*Connect to the primary")
 }

@@ -104,7 +104,7 @@ func TestCancelledWaiterNeverGetsTheLock(t *testing.T) {
 
 func TestWaiterHasLeftTheQueueWhenItsCallReturns(t *testing.T) {
 	const grace = 100 * time.Millisecond
-	w := newWorld(t)
+	w := newQuietWorld(t)
 	w.proxy.SetLatency(10 * time.Millisecond)
 	for range 10 {
 		h := locktest.Lock(t, t.Context(), w.b.Mutex(name))
@@ -229,7 +229,7 @@ func (c logLines) Write(line []byte) (int, error) {
 
 func TestHoldThatIsDroppedIsLoggedOnce(t *testing.T) {
 	lines := make(logLines, 100)
-	w := newWorld(t, redlatch.WithWatchdogLease(3*time.Second), redlatch.WithLogger(slog.New(slog.NewTextHandler(lines, nil))))
+	w := newQuietWorld(t, redlatch.WithWatchdogLease(3*time.Second), redlatch.WithLogger(slog.New(slog.NewTextHandler(lines, nil))))
 	kept := locktest.Lock(t, t.Context(), w.a.Mutex("kept")).Context()
 	locktest.Lock(t, t.Context(), w.a.Mutex("alone"))
 	locktest.Lock(t, t.Context(), redlatch.All(w.a.Mutex("member")))

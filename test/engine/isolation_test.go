@@ -77,7 +77,7 @@ func TestHoldEndsWhileTheRedisClientIsStuck(t *testing.T) {
 }
 
 func TestCampaignWithAShortWaitIsNotBusyForAFreeElection(t *testing.T) {
-	w := newWorld(t)
+	w := newQuietWorld(t)
 	w.proxy.SetLatency(15 * time.Millisecond)
 	w.until("a term", func() bool {
 		term, err := w.a.Election(name, redlatch.Wait(5*time.Millisecond)).Campaign(t.Context(), "here")

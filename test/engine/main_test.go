@@ -38,6 +38,12 @@ type world struct {
 // newWorld gives opts to a. Both clients have met the server.
 func newWorld(t *testing.T, opts ...redlatch.ClientOption) *world {
 	t.Parallel()
+	return newQuietWorld(t, opts...)
+}
+
+// newQuietWorld is for a test that the others would starve, so it runs before them and alone.
+// A starved client rightly misses its hand-over windows and loses its short leases.
+func newQuietWorld(t *testing.T, opts ...redlatch.ClientOption) *world {
 	s := testbed.Start(t)
 	w := &world{Server: s, t: t, proxy: s.Proxy(), b: locktest.New(t, s.Client())}
 	w.a = locktest.New(t, w.proxy.Client(), opts...)

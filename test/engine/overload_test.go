@@ -34,7 +34,7 @@ func TestRenewalsAndReleasesAreNotBehindAsks(t *testing.T) {
 }
 
 func TestWaitShorterThanARoundTripStillGetsAFreeLock(t *testing.T) {
-	w := newWorld(t)
+	w := newQuietWorld(t)
 	w.proxy.SetLatency(20 * time.Millisecond)
 	w.until("a grant", func() bool {
 		return w.a.Mutex(name).Do(t.Context(), nothing, redlatch.Wait(10*time.Millisecond)) == nil

@@ -39,7 +39,7 @@ func crowdOn(t *testing.T, work func(*redlatch.Hold), locks ...redlatch.Locker) 
 }
 
 func TestTokensRiseThroughHandOversAndDeletionsOfTheCounter(t *testing.T) {
-	w := newWorld(t)
+	w := newQuietWorld(t)
 	var mu sync.Mutex
 	var last int64
 	var owner string
