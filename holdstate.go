@@ -3,17 +3,13 @@ package redlatch
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/engine"
-	"github.com/redlatch/redlatch/internal/errs"
 )
 
 // A holdState is the part of a Hold that the engine refers to, and is its engine.Holder.
@@ -151,24 +147,6 @@ func (s *holdState) span() *span {
 	return s.peek().span
 }
 
-// Extended implements engine.Holder.
-func (s *holdState) Extended(deadline core.Instant) { s.deadline.Store(int64(deadline)) }
-
-// Ended implements engine.Holder.
-func (s *holdState) Ended(loss *core.Loss) {
-	if loss == nil {
-		s.end(released{s})
-	} else if err := lossError(s.name(), loss); s.end(err) {
-		go s.reportEnd(err)
-	}
-	if gate := s.takeGate(); gate != nil {
-		go gate.discard()
-	}
-}
-
-// Revoked implements engine.Holder.
-func (s *holdState) Revoked(reason string) { s.revoke(revoked(s.name(), reason)) }
-
 // revoke ends the hold's context, and leaves the hold live.
 func (s *holdState) revoke(err error) {
 	s.mu.Lock()
@@ -209,32 +187,6 @@ func (s *holdState) takeGate() (gate *holdState) {
 		gate, s.rare.gate = s.rare.gate, nil
 	}
 	return gate
-}
-
-// Renewed implements engine.Holder.
-func (s *holdState) Renewed(took time.Duration, f core.Failure) {
-	if s.internal {
-		return
-	}
-	s.mu.Lock()
-	handle := s.handle
-	s.handle = nil
-	s.mu.Unlock()
-	// Most holds end before their first renewal, and are spared the cost of this.
-	if handle != nil {
-		runtime.AddCleanup(handle, (*holdState).reportDropped, s)
-	}
-	if c := s.client; c.observer != nil {
-		// This has a goroutine of its own, so that a slow observer cannot delay a renewal.
-		go c.observe(s.context(), Event{Type: EventRenew, Name: s.name(), Kind: Kind(s.core.Mode().String()), Duration: took, Err: errorOf(s.name(), f)})
-	}
-}
-
-// reportDropped leaves the lock held, since work may be counting on it.
-func (s *holdState) reportDropped() {
-	if s.ended() == nil {
-		s.client.log().Warn("redlatch: a hold was dropped without Unlock, and is still being renewed", "lock", s.name())
-	}
 }
 
 // end reports whether it was the first to end the hold.
@@ -349,69 +301,4 @@ func (s *holdState) discard() {
 	}
 	call := s.client.engine.NewCall()
 	_ = s.await(context.Background(), call, core.Unlock{Waiter: &call.Waiter, Hold: &s.core, Unused: true}) // Nobody is left to tell.
-}
-
-// markAnnounced is called once when the hold's grant has been reported, and once when it
-// has ended. It reports whether the other call has come first.
-func (s *holdState) markAnnounced() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	second := s.announced
-	s.announced = true
-	return second
-}
-
-// reportEnd is called once for each hold. If the grant has not been reported, it leaves
-// the end to whoever does that, which may never happen.
-func (s *holdState) reportEnd(err error) {
-	if !s.markAnnounced() {
-		return
-	}
-	c, kind := s.client, EventRelease
-	if errors.Is(err, ErrLost) {
-		kind = EventLoss
-		s.recordEnd(RecordLoss, time.Now(), err)
-		c.log().Warn("redlatch: lock lost", "lock", s.name(), "cause", err)
-	}
-	if c.observer != nil {
-		if span := s.span(); span != nil && span.end != nil {
-			span.end(err)
-		}
-		held := c.engine.Now().Sub(s.core.Began())
-		c.observe(s.context(), Event{Type: kind, Name: s.name(), Kind: Kind(s.core.Mode().String()), Duration: held, Err: err})
-	}
-}
-
-// recordGrant adds an outermost hold to the history.
-func (s *holdState) recordGrant(label string) {
-	if s.core.Depth() == 1 {
-		s.mu.Lock()
-		s.rarely().label, s.recorded = label, true
-		s.mu.Unlock()
-		s.client.record(s.newRecord(RecordGrant, s.client.clock.Time(time.Duration(s.core.Began()))))
-	}
-}
-
-// recordEnd adds the end of a hold whose grant is in the history, unless that has been done.
-func (s *holdState) recordEnd(kind RecordType, at time.Time, cause error) {
-	s.mu.Lock()
-	recorded := s.recorded
-	s.recorded = false
-	s.mu.Unlock()
-	if recorded {
-		r := s.newRecord(kind, at)
-		if e, ok := errs.As[*Error](cause); ok {
-			r.Reason = e.Err.Error()
-		}
-		s.client.record(r)
-	}
-}
-
-func (s *holdState) newRecord(kind RecordType, at time.Time) Record {
-	held := at.Sub(s.client.clock.Time(time.Duration(s.core.Began())))
-	holder := newHolder(s.core.Owner().Name)
-	s.mu.Lock()
-	holder.Label = s.peek().label
-	s.mu.Unlock()
-	return Record{Time: at, Type: kind, Name: s.name(), Kind: Kind(s.core.Mode().String()), Holder: holder, Held: held}
 }
