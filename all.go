@@ -112,7 +112,7 @@ func newGroup(ctx context.Context, members []*member) *Hold {
 		m.announce(m.hold)
 	}
 	if first := members[0].hold.state.span(); first != nil {
-		h.ctx.Context = driver.Overlay(h.ctx.Context, first.ctx)
+		h.ctx.Context = driver.Overlay(h.ctx.Context, first.added)
 	}
 	return h
 }

@@ -110,10 +110,9 @@ func outlast(ctx context.Context, reads []*holdState) (context.Context, context.
 func (h *Hold) beginSpan() {
 	s := h.state
 	if begun := s.client.begin(s.base.Context, s.client.tracer.BeginHold, s.name(), s.core.Mode()); begun != nil {
-		h.ctx.Context = driver.Overlay(h.ctx.Context, begun.ctx)
+		h.ctx.Context = driver.Overlay(h.ctx.Context, begun.added)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.rarely().span = begun
-		s.lends = true
 	}
 }

@@ -83,14 +83,6 @@ func (h *Hold) outwards() iter.Seq[*Hold] {
 	}
 }
 
-// lendContext is for a caller that unlocks h before it returns, so that its context lasts as long as h.
-func (h *Hold) lendContext() {
-	h.state.setLends(true)
-	for _, m := range h.Members() {
-		m.state.setLends(true)
-	}
-}
-
 // single reports whether h is a hold on one lock.
 func (h *Hold) single() bool { return h != nil && h.union == nil }
 
@@ -242,7 +234,6 @@ func (h *Hold) unlock(event core.Unlock) error {
 		return cmp.Or(ended, each(h.union.members, func(m *Hold) error { return exported(m.unlock(event)) }))
 	}
 
-	defer s.setLends(false)
 	if gate := s.takeGate(); gate != nil {
 		defer gate.discard()
 	}

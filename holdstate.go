@@ -35,9 +35,6 @@ type holdState struct {
 	unlocked    bool
 	announced   bool
 	recorded    bool // its grant is in the history, and its end is not yet
-	// lends is true while the Redis client may be given base's values: until Lock returns, or until
-	// Do does, since an application may reuse a context after that. A Tracer's span lasts as long as the hold.
-	lends bool
 }
 
 // rareState is what most holds never need. It is guarded by the hold's mutex.
@@ -113,21 +110,12 @@ func (s *holdState) sharesGrant(other *holdState) bool {
 	return s.core.SharesGrant(&other.core)
 }
 
-// Values implements batch.Caller.
-func (s *holdState) Values() context.Context {
-	s.mu.Lock()
-	lends := s.lends
-	s.mu.Unlock()
-	if !lends {
-		return nil
+// Trace implements batch.Caller.
+func (s *holdState) Trace() context.Context {
+	if span := s.span(); span != nil {
+		return span.added
 	}
-	return s.context()
-}
-
-func (s *holdState) setLends(lends bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.lends = lends
+	return nil
 }
 
 // context is the one that the hold was acquired with, and its span if it has one.
@@ -282,9 +270,7 @@ func (s *holdState) check() error {
 // await gives the hold's lock an event, and returns the error of its call.
 func (s *holdState) await(ctx context.Context, call *engine.Call, event core.Event) error {
 	c := s.client
-	if call.Origin = s; ctx != context.Background() {
-		call.Origin = ctx
-	}
+	call.Origin = s
 	c.engine.Step(s.key(), event)
 	interrupted := c.engine.Await(ctx, s.key(), call)
 	err := errorOf(s.name(), call.Failure)

@@ -50,7 +50,7 @@ func (c *Client) inspect(ctx context.Context, name string) (Status, string, erro
 	if err != nil {
 		return Status{}, "", err
 	}
-	r, err := call(ctx, c, name, func(done func(store.InspectResult)) { c.store.Inspect(ctx, key, done) })
+	r, err := call(ctx, c, name, func(done func(store.InspectResult)) { c.store.Inspect(key, done) })
 	if err != nil {
 		return Status{}, "", err
 	}

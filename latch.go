@@ -34,7 +34,7 @@ func (l *Latch) Set(ctx context.Context, n int64) (bool, error) {
 	if n < 1 || n > maxLatchCount {
 		return false, failure(l.name, ErrInvalid, "a latch's count must be 1 to %d, not %d", int64(maxLatchCount), n)
 	}
-	set, err := l.call(ctx, func(node *redisstore.Store, id string, done latchDone) { node.SetLatch(ctx, l.key, id, n, done) })
+	set, err := l.call(ctx, func(node *redisstore.Store, id string, done latchDone) { node.SetLatch(l.key, id, n, done) })
 	return set == 1, err
 }
 
@@ -42,20 +42,20 @@ func (l *Latch) Set(ctx context.Context, n int64) (bool, error) {
 // returns what is left. At zero it does nothing. After [ErrUnavailable] it may
 // or may not have counted.
 func (l *Latch) CountDown(ctx context.Context) (left int64, err error) {
-	return l.call(ctx, func(node *redisstore.Store, id string, done latchDone) { node.CountDown(ctx, l.key, id, done) })
+	return l.call(ctx, func(node *redisstore.Store, id string, done latchDone) { node.CountDown(l.key, id, done) })
 }
 
 // Delete takes the count away, and reports whether there was one. Calls to Wait end with
 // [ErrLost]. Redisson's go on waiting, and an earlier release's take it for zero.
 func (l *Latch) Delete(ctx context.Context) (bool, error) {
-	deleted, err := l.call(ctx, func(node *redisstore.Store, id string, done latchDone) { node.DeleteLatch(ctx, l.key, id, done) })
+	deleted, err := l.call(ctx, func(node *redisstore.Store, id string, done latchDone) { node.DeleteLatch(l.key, id, done) })
 	return deleted == 1, err
 }
 
 // Count returns the count, which is zero for a latch that was never set.
 func (l *Latch) Count(ctx context.Context) (int64, error) {
 	return l.call(ctx, func(node *redisstore.Store, id string, done latchDone) {
-		node.ReadLatch(ctx, l.key, id, redisstore.NoMark, done)
+		node.ReadLatch(l.key, id, redisstore.NoMark, done)
 	})
 }
 
@@ -75,7 +75,7 @@ func (l *Latch) Wait(ctx context.Context) error {
 	var failed error
 	ended := c.watch(ctx, l.name, func() (s sighting, done bool) {
 		var r redisstore.LatchResult
-		if r, failed = call(ctx, c, l.name, func(done latchDone) { node.ReadLatch(ctx, l.key, id, mark, done) }); failed != nil {
+		if r, failed = call(ctx, c, l.name, func(done latchDone) { node.ReadLatch(l.key, id, mark, done) }); failed != nil {
 			return sighting{trouble: failed}, !outage(failed) && ctx.Err() == nil
 		}
 		if r.Marked {

@@ -92,7 +92,7 @@ func (l *listing) inspect(ctx context.Context, keys []string) ([]Status, error) 
 	for _, key := range keys {
 		name := strings.TrimPrefix(key, c.prefix)
 		if _, err := c.key(name); err == nil && !l.seen[name] {
-			replies[name] = start(func(done func(store.InspectResult)) { c.store.Inspect(ctx, key, done) })
+			replies[name] = start(func(done func(store.InspectResult)) { c.store.Inspect(key, done) })
 		}
 	}
 	var found []Status

@@ -59,7 +59,6 @@ func do(ctx context.Context, l Locker, fn func(context.Context) error, opts []Op
 
 func (h *Hold) run(fn func(context.Context) error) (err error) {
 	defer func() { err = withLoss(err, h.Unlock()) }()
-	h.lendContext()
 	return fn(h.Context())
 }
 

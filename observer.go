@@ -2,6 +2,7 @@ package redlatch
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/driver"
@@ -17,7 +18,10 @@ type Observer interface {
 
 // A Tracer is an [Observer] that is also told when something begins, and gives it context values
 // such as a span. Each method returns a context that is derived from ctx, and a function that is called once
-// at the end, with the error if there is one. Events then come with that context.
+// at the end, with the error if there is one. Events then come with the values of both contexts.
+//
+// The Redis client's hooks see what a Tracer adds, and none of the caller's own values. To keep those
+// from them, ctx has its values only until the method returns.
 type Tracer interface {
 	Observer
 	// BeginAcquire is for a call to lock, or under [All] and [Any] for one attempt on a member. The
@@ -72,16 +76,31 @@ func (c *Client) containPanic(name string) {
 
 // A span is what a Tracer has begun.
 type span struct {
-	// ctx has the Tracer's values, and ends as the context that it was given does.
-	ctx context.Context
-	end func(error)
+	// ctx is the context that the Tracer was given, with its values added. added has only those.
+	ctx, added context.Context
+	end        func(error)
+}
+
+// A sealable is a context whose values can be taken away from the contexts derived from it.
+type sealable struct {
+	context.Context
+	sealed atomic.Bool
+}
+
+func (s *sealable) Value(key any) any {
+	if s.sealed.Load() {
+		return nil
+	}
+	return s.Context.Value(key)
 }
 
 // begin calls one of a Tracer's methods. It returns nil if that has panicked.
 func (c *Client) begin(ctx context.Context, method func(context.Context, string, Kind) (context.Context, func(error)), name string, mode store.Mode) *span {
 	defer c.containPanic(name)
-	values, end := method(ctx, name, Kind(mode.String()))
-	return &span{driver.Overlay(ctx, values), func(err error) {
+	parent := &sealable{Context: ctx}
+	added, end := method(parent, name, Kind(mode.String()))
+	parent.sealed.Store(true)
+	return &span{ctx: driver.Overlay(ctx, added), added: added, end: func(err error) {
 		defer c.containPanic(name)
 		end(err)
 	}}

@@ -84,7 +84,6 @@ func (o *Once) run(ctx context.Context, fn func(context.Context) ([]byte, error)
 	}
 
 	defer h.Unlock() //nolint:errcheck // This is for a panic. Otherwise it is unlocked by then.
-	h.lendContext()
 	switch value, err = fn(h.Context()); {
 	case err != nil:
 		return nil, true, withLoss(err, h.Unlock())

@@ -34,7 +34,7 @@ func (c *Client) Revoke(ctx context.Context, name, reason string) ([]Holder, err
 	}
 	status.Holders = slices.DeleteFunc(status.Holders, func(h Holder) bool { return h.State == "" || h.State == StateKept })
 	return c.remedy(ctx, RecordRevoke, status, reason, func(h Holder, done func(store.Result)) {
-		c.store.Revoke(ctx, c.prefix+name, store.Holder{Owner: h.Owner, Age: h.age()}, reason, done)
+		c.store.Revoke(c.prefix+name, store.Holder{Owner: h.Owner, Age: h.age()}, reason, done)
 	})
 }
 
@@ -73,7 +73,7 @@ func (c *Client) BreakWithReason(ctx context.Context, s Status, reason string) (
 	if s.Kind == KindPlain {
 		return nil, failure(s.Name, ErrWrongKind, "the key is a string, which may or may not be a lock: delete it yourself if it is")
 	}
-	return c.remedy(ctx, RecordBreak, s, reason, func(h Holder, done func(store.Result)) { c.store.Break(ctx, key, h.Owner, done) })
+	return c.remedy(ctx, RecordBreak, s, reason, func(h Holder, done func(store.Result)) { c.store.Break(key, h.Owner, done) })
 }
 
 // remedy sends a request about each holder in s, all at once, and returns those that were still there.

@@ -122,10 +122,9 @@ func (r *request) newCall(ctx context.Context) (*Hold, *engine.Call) {
 	h, call := newHold(ctx, r.client), r.client.engine.NewCall()
 	call.Request = core.Request{Want: r.want(), Once: r.once, Limit: r.limit, Hold: &h.state.core, Turn: r.turn}
 	call.Failure, call.Origin = r.obstacle, h.state
-	h.state.setLends(true)
 	h.state.internal, h.state.upgradeable = r.internal, r.terms.Upgradeable
 	if r.span != nil {
-		h.state.rarely().span = &span{ctx: r.span.ctx}
+		h.state.rarely().span = &span{ctx: r.span.ctx, added: r.span.added}
 	}
 	if r.waitCtx != nil {
 		call.Interrupt = r.waitCtx.Done()
@@ -152,7 +151,6 @@ func (r *request) await(ctx context.Context, h *Hold, call *engine.Call, event c
 	case err == nil && !r.once:
 		r.obstacle = core.Taken() // A campaign, and All, go on after a grant.
 	}
-	h.state.setLends(false)
 	r.finished, r.value = call.Failure.Outcome == store.Finished, call.Value
 	c.engine.Recycle(call) // This is not deferred, since an observer may end the goroutine while it waits.
 	if err == nil && (ctx.Err() != nil || r.waitCtx != nil && r.waitCtx.Err() != nil) {

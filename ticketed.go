@@ -33,7 +33,7 @@ func (c *Client) RenewTicket(ctx context.Context, ticket string, opts ...Option)
 	case tk.Sum == "":
 		return failure(l.name, ErrInvalid, "the ticket is from an earlier release, and can only be resumed or released")
 	}
-	renewal := store.Renew{Origin: ctx, Owner: &store.Owner{Lock: l.target, Name: string(tk.Owner)}, Lease: lease, Count: 1}
+	renewal := store.Renew{Owner: &store.Owner{Lock: l.target, Name: string(tk.Owner)}, Lease: lease, Count: 1}
 	sent := time.Now()
 	r, err := call(ctx, c, l.name, func(done func(store.RenewResult)) { c.store.Renew(renewal, done) })
 	switch {
@@ -54,7 +54,7 @@ func (c *Client) ReleaseTicket(ctx context.Context, ticket string) error {
 	if err != nil {
 		return err
 	}
-	release := store.Release{Origin: ctx, Owner: &store.Owner{Lock: l.target, Name: string(tk.Owner)}, Held: true, Foreign: true, Recorded: true, Patience: time.Second}
+	release := store.Release{Owner: &store.Owner{Lock: l.target, Name: string(tk.Owner)}, Held: true, Foreign: true, Recorded: true, Patience: time.Second}
 	holder := newHolder(release.Owner.Name)
 	if tk.KeepMS > 0 || tk.Recorded || c.history {
 		if holder, err = c.holderOf(ctx, l.name, holder.Owner); err != nil {

@@ -134,7 +134,7 @@ func (n *node) classify(ctx context.Context, err error) error {
 	if n.cluster != nil {
 		whole = n.cluster.client
 	}
-	ctx, cancel := context.WithTimeout(driver.WithoutValues(ctx), time.Second)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for _, client := range whole.Nodes() {
 		if !errors.Is(client.Do(ctx, client.B().Ping().Build()).Error(), valkey.ErrClosing) {
@@ -151,7 +151,7 @@ func (n *node) Admit(ctx context.Context, key string) error {
 		return nil
 	}
 	const echo = "return KEYS[1]"
-	ctx, cancel := context.WithTimeout(driver.WithoutValues(ctx), silence)
+	ctx, cancel := context.WithTimeout(ctx, silence)
 	defer cancel()
 	direct, whole := driver.NewCommand("eval", echo, 1, key), n.cluster.client
 	if n.Exchange(ctx, direct); direct.Err != nil {
@@ -184,7 +184,7 @@ func (n *node) Redial(ctx context.Context, key string) {
 // follow lets the client meet a redirection for key, which it does not on a dedicated connection.
 // The first line marks the script as one that may write, without which a replica would run it.
 func follow(ctx context.Context, client valkey.Client, key string) {
-	ctx, cancel := context.WithTimeout(driver.WithoutValues(ctx), time.Second)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	client.Do(ctx, client.B().Arbitrary("eval", "#!lua\nreturn 1", "1").Keys(key).Build())
 }

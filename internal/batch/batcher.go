@@ -107,7 +107,7 @@ func (b *Batcher) newWorker() *worker {
 	w.run = func() {
 		for batch := b.next(w); batch != nil; batch = b.next(w) {
 			if batch = inTime(batch, b.sched.Now()); len(batch) > 0 {
-				b.send(withOrigin(w.ctx, batch), batch)
+				b.send(withTrace(w.ctx, batch), batch)
 			}
 		}
 	}

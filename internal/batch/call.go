@@ -29,20 +29,8 @@ type Script struct {
 	Source, SHA any // strings, boxed once
 }
 
-// keyCheck comes before every script. The first argument may be followed by a space and the first key as
-// it was sent, and then nothing is done unless the key has arrived so.
-const keyCheck = `if #ARGV[1] > #'cluster' then
-  local mode, sent = string.match(ARGV[1], '^(%a+) (.*)$')
-  if sent ~= KEYS[1] then
-    return redis.error_reply('KEYCHANGED on the way')
-  end
-  ARGV[1] = mode
-end
-`
-
 // NewScript prepares source for sending.
 func NewScript(source string) *Script {
-	source = keyCheck + source
 	sum := sha1.Sum([]byte(source))
 	return &Script{Source: source, SHA: hex.EncodeToString(sum[:])}
 }
@@ -84,7 +72,7 @@ type Call struct {
 	Priority Priority
 	Long     bool // it is as much work as a run of merged calls, and is not merged
 	Handler  Handler
-	// Origin may be a context.Context, or a Caller. A batch of calls with one Origin is sent with its values.
+	// Origin is a Caller, or nil. A batch of calls with one Origin is sent in that caller's trace.
 	Origin any
 
 	// Deadline is when the call is given up, on the scheduler's clock. If it is still
@@ -97,22 +85,24 @@ type Call struct {
 	copies   atomic.Int32
 }
 
-// A Caller is an Origin whose context may change, and is nil when it must not be used.
-type Caller interface{ Values() context.Context }
+// A Caller is somebody that calls are sent for.
+type Caller interface {
+	// Trace returns the context values that a tracer has added for the caller, or nil. The caller's
+	// own values must not be among them: a hook that chose a server, a database or a key by those would
+	// put a lock in one place when its call goes alone, and in another when it shares a batch.
+	Trace() context.Context
+}
 
-// withOrigin adds to ctx the values of the one caller that the calls are all for, if there is one.
-func withOrigin(ctx context.Context, calls []*Call) context.Context {
-	origin := calls[0].Origin
-	// An application's context may be of a type that cannot be compared.
-	caller, isCaller := origin.(Caller)
-	if slices.ContainsFunc(calls[1:], func(c *Call) bool { return !isCaller || c.Origin != origin }) {
+// withTrace adds to ctx the trace of the one caller that the calls are all for, if there is one.
+func withTrace(ctx context.Context, calls []*Call) context.Context {
+	caller, ok := calls[0].Origin.(Caller)
+	if !ok || slices.ContainsFunc(calls[1:], func(c *Call) bool { return c.Origin != calls[0].Origin }) {
 		return ctx
 	}
-	from, _ := origin.(context.Context)
-	if isCaller {
-		from = caller.Values()
+	if trace := caller.Trace(); trace != nil {
+		return driver.Overlay(ctx, trace)
 	}
-	return driver.WithValues(ctx, from)
+	return ctx
 }
 
 // A Handler follows a call. Its methods must not block.

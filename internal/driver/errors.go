@@ -98,9 +98,6 @@ func Rerouted(err error) bool { return begins(err, "moved ", "ask ", "tryagain "
 // NoScript reports whether the server does not have a script.
 func NoScript(err error) bool { return begins(err, "noscript") }
 
-// KeyChanged reports whether a script has found that its key is not the one that was sent.
-func KeyChanged(err error) bool { return begins(err, "keychanged ") }
-
 // ReadOnly reports whether a replica has refused a write.
 func ReadOnly(err error) bool { return begins(err, "readonly ") }
 

@@ -19,7 +19,6 @@ type style struct {
 	sharded bool // pub/sub
 	merge   bool // many calls in one script run
 	source  bool // EVAL, since the server does not have the script
-	checked bool // the script does nothing if its first key has been changed on the way
 }
 
 func (st style) commands(calls []*batch.Call) []*command {
@@ -55,9 +54,6 @@ func (st style) command(calls []*batch.Call) *command {
 	var mode any = "single"
 	if st.sharded {
 		mode = "cluster"
-	}
-	if st.checked {
-		mode = mode.(string) + " " + calls[0].Key
 	}
 	args = append(args, mode)
 	for _, c := range calls {

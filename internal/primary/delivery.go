@@ -103,12 +103,6 @@ type exchange struct {
 
 // round makes one round trip and returns the calls that must be sent again.
 func (d *delivery) round(ctx context.Context, calls []*batch.Call) (again []*batch.Call) {
-	// Only a lone call has its caller's values. A hook that changed keys according to those would give
-	// a lock one key when it is alone and another in a batch. So a call with values is checked,
-	// and a hook that changes keys at all is not shown them again.
-	if d.changesKeys.Load() {
-		ctx = driver.WithoutValues(ctx)
-	}
 	x, proof := d.plan(ctx, calls), batch.HighestProof(calls)
 	// The scripts go first, since a client may drop a connection to a replica only if
 	// that refuses the first command.
@@ -137,7 +131,7 @@ func (d *delivery) round(ctx context.Context, calls []*batch.Call) (again []*bat
 func (d *delivery) plan(ctx context.Context, calls []*batch.Call) (x exchange) {
 	o, proof := d.outlook(), batch.HighestProof(calls)
 	merge := len(calls) > 1 && !d.split && d.mayMerge(ctx, o.facts)
-	x.commands = style{sharded: o.sharded, merge: merge, source: d.source, checked: driver.HasValues(ctx)}.commands(calls)
+	x.commands = style{sharded: o.sharded, merge: merge, source: d.source}.commands(calls)
 	if len(x.commands) < len(calls) {
 		x.mergedFor = o.facts.Reign
 	}
@@ -165,9 +159,6 @@ func (d *delivery) deliver(ctx context.Context, commands []*command, v verdict) 
 			again = append(again, d.conclude(ctx, cmd.calls, replies, v)...)
 		case driver.NoScript(err):
 			d.source = true
-			again = append(again, cmd.calls...)
-		case driver.KeyChanged(err):
-			d.changesKeys.Store(true)
 			again = append(again, cmd.calls...)
 		case driver.ReadOnly(err) && v.again:
 			again = append(again, cmd.calls...)

@@ -3,7 +3,6 @@ package primary
 import (
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/batch"
@@ -21,9 +20,6 @@ var (
 // An Endpoint is one address: a server, the primary of a Sentinel group, or a node
 // of a cluster. Its connections need not all reach one server.
 type Endpoint struct {
-	// changesKeys is true once a hook has changed a key while it saw a caller's values.
-	changesKeys atomic.Bool
-
 	deployment *Deployment
 	node       driver.Node
 	failed     func(*batch.Call, error)

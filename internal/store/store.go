@@ -16,10 +16,10 @@ type Store interface {
 	Renew(Renew, func(RenewResult))
 	Release(Release, func(ReleaseResult))
 	// Break removes a holder on somebody else's behalf.
-	Break(from Origin, key, holder string, done func(Result))
+	Break(key, holder string, done func(Result))
 	// Revoke asks a holder to stop, and leaves it the lock.
-	Revoke(from Origin, key string, holder Holder, reason string, done func(Result))
-	Inspect(from Origin, key string, done func(InspectResult))
+	Revoke(key string, holder Holder, reason string, done func(Result))
+	Inspect(key string, done func(InspectResult))
 
 	// Subscribe calls notify for each notice, as the other methods call their
 	// functions. Notices can be lost, and some may still arrive after stop.
@@ -30,7 +30,7 @@ type Store interface {
 }
 
 // An Origin is the caller that a request is sent for, or nil. Stores and the core only pass it
-// on, to where its context's values are given to the Redis client.
+// on, to where its trace is given to the Redis client.
 type Origin any
 
 // Acquire asks for a lock. Running it twice does what running it once does.

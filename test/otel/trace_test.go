@@ -2,6 +2,7 @@ package otel_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,9 +74,6 @@ func TestARequestIsOneTrace(t *testing.T) {
 	locktest.Must(t, redisotel.InstrumentTracing(rdb, redisotel.WithTracerProvider(tr.provider)))
 	locks := locktest.New(t, rdb, redlatch.WithObserver(tr.observer), redlatch.WithPollOnly())
 	locktest.Must(t, tr.within(t.Context(), "request", func(ctx context.Context) error {
-		if _, err := locks.Inspect(ctx, "x"); err != nil {
-			return err
-		}
 		return locks.Mutex("x").Do(ctx, func(ctx context.Context) error {
 			hold, _ := redlatch.HoldFrom(ctx)
 			locktest.Must(t, hold.Extend(ctx, time.Minute))
@@ -83,7 +81,7 @@ func TestARequestIsOneTrace(t *testing.T) {
 		})
 	}))
 	want := []string{
-		"request", "request > redis", "request > redlatch.acquire", "request > redlatch.acquire > redis",
+		"request", "request > redlatch.acquire", "request > redlatch.acquire > redis",
 		"request > redlatch.hold", "request > redlatch.hold > redis", "request > redlatch.hold > work",
 	}
 	if got := tr.paths(); !slices.Equal(got, want) {
@@ -166,67 +164,56 @@ func TestTracerThatBeginsNoSpanFailsNoLock(t *testing.T) {
 
 type tenantKey struct{}
 
-// A tenantHook notes the tenant of each script, and with prefixes puts it before the keys.
-type tenantHook struct {
-	prefixes bool
-	mu       sync.Mutex
-	seen     []string
-}
+// A tenantHook sends a pipeline to another database if its context has a tenant.
+type tenantHook struct{ tenants *redis.Client }
 
-func (*tenantHook) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (*tenantHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+func (tenantHook) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (tenantHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
 
-func (h *tenantHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (h tenantHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		tenant, _ := ctx.Value(tenantKey{}).(string)
-		if args := cmds[0].Args(); strings.HasPrefix(cmds[0].Name(), "eval") {
-			h.mu.Lock()
-			h.seen = append(h.seen, tenant)
-			h.mu.Unlock()
-			defer copy(args, slices.Clone(args)) // It leaves no trace of a change.
-			for i := 0; h.prefixes && i < args[2].(int); i++ {
-				args[3+i] = fmt.Sprint(tenant, args[3+i])
-			}
+		if ctx.Value(tenantKey{}) == nil {
+			return next(ctx, cmds)
 		}
-		return next(ctx, cmds)
-	}
-}
-
-func TestHookSeesTheValuesOfALoneCallButNotItsEnd(t *testing.T) {
-	hook, rdb := &tenantHook{}, testbed.Start(t).Client()
-	rdb.AddHook(hook)
-	locks := locktest.New(t, rdb, redlatch.WithPollOnly())
-	ctx, cancel := context.WithCancel(context.WithValue(t.Context(), tenantKey{}, "acme:"))
-	locktest.Must(t, locks.Mutex("x").Do(ctx, func(ctx context.Context) error {
-		defer cancel()
-		_, err := locks.Latch("latch").Count(ctx)
+		_, err := h.tenants.Pipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.BatchProcess(ctx, cmds...) })
 		return err
-	}))
-	if len(hook.seen) < 3 || !slices.Equal(slices.Compact(hook.seen), []string{"acme:"}) {
-		t.Errorf("the hook has seen %q", hook.seen)
 	}
 }
 
-func TestHookDoesNotSeeAContextWhoseCallHasReturned(t *testing.T) {
-	hook, rdb := &tenantHook{}, testbed.Start(t).Client()
-	rdb.AddHook(hook)
-	of := func(tenant string) context.Context { return context.WithValue(t.Context(), tenantKey{}, tenant) }
-	hold := locktest.Lock(t, of("lock"), locktest.New(t, rdb, redlatch.WithPollOnly()).Mutex("x"))
-	locktest.Must(t, hold.Extend(of("extend"), time.Minute))
-	locktest.Must(t, hold.Unlock())
-	if seen := slices.Compact(hook.seen); !slices.Equal(seen, []string{"lock", "extend", ""}) {
-		t.Errorf("the hook has seen %q", seen)
-	}
-}
-
-func TestHookThatChangesKeysByContextGivesNoSecondHolder(t *testing.T) {
-	s := testbed.Start(t)
-	rdb := s.Client()
-	rdb.AddHook(&tenantHook{prefixes: true})
-	locktest.Lock(t, context.WithValue(t.Context(), tenantKey{}, "acme:"), locktest.New(t, rdb).Mutex("x"))
-	// In a batch the hook sees no tenant, and so locks this key.
-	locktest.Busy(t, locktest.New(t, s.Client()).Mutex("x"))
-	if keys := s.Admin().Keys(t.Context(), "acme:*").Val(); len(keys) > 0 {
-		t.Errorf("%q are left", keys)
+func TestHookThatPicksTheDatabaseByAContextValueGivesNoSecondHolder(t *testing.T) {
+	for name, observer := range map[string]redlatch.Observer{"Plain": nil, "Traced": newTraced(t).observer} {
+		t.Run(name, func(t *testing.T) {
+			s := testbed.Start(t)
+			tenants := s.Client(func(o *redis.Options) { o.DB = 3 })
+			connect := func() *redlatch.Client {
+				rdb := s.Client()
+				rdb.AddHook(tenantHook{tenants})
+				return locktest.New(t, rdb, redlatch.WithObserver(observer))
+			}
+			alone, batched := connect(), connect()
+			ctx := context.WithValue(t.Context(), tenantKey{}, "acme")
+			const names = 200
+			for i := range names {
+				hold := locktest.Lock(t, ctx, alone.Mutex(fmt.Sprint(i)))
+				locktest.Must(t, hold.Extend(hold.Context(), time.Minute))
+				if hold.Context().Value(tenantKey{}) == nil {
+					t.Fatal("the hold's context has lost its caller's value")
+				}
+			}
+			var wg sync.WaitGroup
+			for i := range names {
+				wg.Go(func() {
+					if _, err := batched.Mutex(fmt.Sprint(i)).TryLock(ctx); !errors.Is(err, redlatch.ErrBusy) {
+						t.Errorf("a second client got %v for name %d", err, i)
+					}
+				})
+			}
+			wg.Wait()
+			_, err := alone.Latch("latch").Set(ctx, 1)
+			locktest.Must(t, err)
+			if keys := tenants.Keys(t.Context(), "*").Val(); len(keys) > 0 {
+				t.Errorf("the hook has seen a tenant for %q", keys)
+			}
+		})
 	}
 }

@@ -75,7 +75,7 @@ func (r *run) revoke(h *hold) {
 	operator, owner, asked := r.someClient(), h.core.Owner().Name, false
 	r.owner(owner).revoked = true
 	operator.soon(func() {
-		operator.store.Revoke(nil, h.want.Key, store.Holder{Owner: owner}, "why", func(result store.Result) { asked = result.Outcome == store.Done })
+		operator.store.Revoke(h.want.Key, store.Holder{Owner: owner}, "why", func(result store.Result) { asked = result.Outcome == store.Done })
 	})
 	if h.client.Sleep(hearsWithin); h.revoked {
 		r.see("revocation", 1)

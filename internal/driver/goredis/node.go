@@ -73,7 +73,6 @@ func (n *node) Admit(ctx context.Context, key string) error {
 	if n.cluster == nil || n.cluster.hooksAgree.Load() {
 		return nil
 	}
-	ctx = driver.WithoutValues(ctx)
 	echo := func() *redis.Cmd { return newScript(ctx, "eval", "return KEYS[1]", 1, key) }
 	direct, single, piped := echo(), echo(), echo()
 	if n.rdb.pipeline(ctx, direct); direct.Err() != nil {

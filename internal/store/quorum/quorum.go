@@ -147,13 +147,13 @@ func (q *Quorum) Release(r store.Release, done func(store.ReleaseResult)) {
 }
 
 // Break implements store.Store.
-func (q *Quorum) Break(from store.Origin, key, holder string, done func(store.Result)) {
-	q.onAny(func(node Node, done func(store.Result)) { node.Break(from, key, holder, done) }, done)
+func (q *Quorum) Break(key, holder string, done func(store.Result)) {
+	q.onAny(func(node Node, done func(store.Result)) { node.Break(key, holder, done) }, done)
 }
 
 // Revoke implements store.Store.
-func (q *Quorum) Revoke(from store.Origin, key string, holder store.Holder, reason string, done func(store.Result)) {
-	q.onAny(func(node Node, done func(store.Result)) { node.Revoke(from, key, holder, reason, done) }, done)
+func (q *Quorum) Revoke(key string, holder store.Holder, reason string, done func(store.Result)) {
+	q.onAny(func(node Node, done func(store.Result)) { node.Revoke(key, holder, reason, done) }, done)
 }
 
 // onAny sends a request about a holder to every node. It is Done if any of them has that holder.
@@ -170,12 +170,12 @@ func (q *Quorum) onAny(send func(Node, func(store.Result)), done func(store.Resu
 }
 
 // Inspect implements store.Store.
-func (q *Quorum) Inspect(from store.Origin, key string, done func(store.InspectResult)) {
+func (q *Quorum) Inspect(key string, done func(store.InspectResult)) {
 	v := q.newVote(toSurvey, surveyPatience, func(result store.Result, ballots []ballot) {
 		done(store.InspectResult{Result: result, Status: mergeStatuses(ballots)})
 	})
 	for i, node := range q.nodes {
-		node.Inspect(from, key, func(result store.InspectResult) {
+		node.Inspect(key, func(result store.InspectResult) {
 			b := ballotOf(result.Result)
 			if result.Outcome == store.Done {
 				b.status = &result.Status

@@ -15,20 +15,20 @@ import (
 const shortGrant = 3 * time.Second
 
 // Break implements store.Store.
-func (s *Store) Break(from store.Origin, key, holder string, done func(store.Result)) {
-	s.onHolder(op{verb: verbForce, origin: from, flags: recorded, owner: outsider(key, holder)}, done)
+func (s *Store) Break(key, holder string, done func(store.Result)) {
+	s.onHolder(op{verb: verbForce, flags: recorded, owner: outsider(key, holder)}, done)
 }
 
 // Revoke implements store.Store.
-func (s *Store) Revoke(from store.Origin, key string, holder store.Holder, reason string, done func(store.Result)) {
-	s.onHolder(op{verb: verbRevoke, origin: from, owner: outsider(key, holder.Owner), number: max(holder.Age.Milliseconds(), 0), text: reason}, done)
+func (s *Store) Revoke(key string, holder store.Holder, reason string, done func(store.Result)) {
+	s.onHolder(op{verb: verbRevoke, owner: outsider(key, holder.Owner), number: max(holder.Age.Milliseconds(), 0), text: reason}, done)
 }
 
 // onHolder sends a call that its owner's client is to be told of.
 func (s *Store) onHolder(o op, done func(store.Result)) {
 	s.newCall(o, batch.Ask, func(r reply) {
 		if r.MayHaveApplied() {
-			s.poke(o.origin, o.owner.Key, o.owner.Name, func() { done(r.Result) })
+			s.poke(o.owner.Key, o.owner.Name, func() { done(r.Result) })
 		} else {
 			done(r.Result)
 		}
@@ -37,12 +37,12 @@ func (s *Store) onHolder(o op, done func(store.Result)) {
 
 // Inspect implements store.Store. A lock with many holders or waiters is read a page
 // at a time, so that no script takes long.
-func (s *Store) Inspect(from store.Origin, key string, done func(store.InspectResult)) {
+func (s *Store) Inspect(key string, done func(store.InspectResult)) {
 	var whole store.Status
 	seen := make(map[string]bool)
 	var read func(cursor string)
 	read = func(cursor string) {
-		s.newCall(op{verb: verbInspect, origin: from, owner: outsider(key, ""), text: cursor}, batch.Ask, func(r reply) {
+		s.newCall(op{verb: verbInspect, owner: outsider(key, ""), text: cursor}, batch.Ask, func(r reply) {
 			page, next := r.status()
 			if cursor == "" {
 				whole = page

@@ -30,23 +30,23 @@ type LatchResult struct {
 }
 
 // SetLatch starts a count. id, which is new for each call, makes a second copy harmless.
-func (s *Store) SetLatch(from store.Origin, key, id string, count int64, done func(LatchResult)) {
-	s.onLatch(op{verb: verbSet, origin: from, owner: outsider(key, id), number: count}, done)
+func (s *Store) SetLatch(key, id string, count int64, done func(LatchResult)) {
+	s.onLatch(op{verb: verbSet, owner: outsider(key, id), number: count}, done)
 }
 
 // CountDown takes one off a count, with an id as for SetLatch.
-func (s *Store) CountDown(from store.Origin, key, id string, done func(LatchResult)) {
-	s.onLatch(op{verb: verbDown, origin: from, owner: outsider(key, id)}, done)
+func (s *Store) CountDown(key, id string, done func(LatchResult)) {
+	s.onLatch(op{verb: verbDown, owner: outsider(key, id)}, done)
 }
 
 // DeleteLatch takes a count away, with an id as for SetLatch.
-func (s *Store) DeleteLatch(from store.Origin, key, id string, done func(LatchResult)) {
-	s.onLatch(op{verb: verbDelete, origin: from, owner: outsider(key, id)}, done)
+func (s *Store) DeleteLatch(key, id string, done func(LatchResult)) {
+	s.onLatch(op{verb: verbDelete, owner: outsider(key, id)}, done)
 }
 
 // ReadLatch reads a count on behalf of the waiter with the given id.
-func (s *Store) ReadLatch(from store.Origin, key, id string, mark Mark, done func(LatchResult)) {
-	s.onLatch(op{verb: verbCount, origin: from, owner: outsider(key, id), text: string(mark)}, done)
+func (s *Store) ReadLatch(key, id string, mark Mark, done func(LatchResult)) {
+	s.onLatch(op{verb: verbCount, owner: outsider(key, id), text: string(mark)}, done)
 }
 
 // LeaveLatch takes away a waiter's mark.

@@ -10,14 +10,14 @@ import (
 
 // poke tells a holder's client to look at its hold, and then calls done. That client's prefix
 // need not be this one's. If this fails, the holder hears at its next renewal.
-func (s *Store) poke(from store.Origin, key, holder string, done func()) {
+func (s *Store) poke(key, holder string, done func()) {
 	info := ParseOwner(holder)
 	if !info.Current || info.Kept || info.prefixLen >= len(key) {
 		done()
 		return
 	}
 	shortName, _, _ := strings.Cut(holder, "|")
-	o := op{verb: verbPost, origin: from, owner: outsider(mailboxOf(key[:info.prefixLen], holder), ""), text: shortName + " " + key}
+	o := op{verb: verbPost, owner: outsider(mailboxOf(key[:info.prefixLen], holder), ""), text: shortName + " " + key}
 	s.newCall(o, batch.Ask, func(reply) { done() }).send(0)
 }
 
