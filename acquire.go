@@ -102,7 +102,8 @@ func (r *request) readUpgradeably(ctx context.Context) (*Hold, error) {
 	atGate.internal, atGate.terms = true, core.Terms{Fair: r.terms.Fair, Label: r.terms.Label}
 	atGate.target = store.Lock{Key: redisstore.GateOf(r.target.Key), Mode: store.Mutex}
 	gate, err := atGate.contend(ctx)
-	if r.waited, r.obstacle = atGate.waited, atGate.obstacle; err != nil {
+	r.waited, r.obstacle, r.limit, r.excused = atGate.waited, atGate.obstacle, atGate.limit, atGate.excused
+	if err != nil {
 		return nil, err
 	}
 	h, err := r.contend(ctx)

@@ -3,10 +3,11 @@ package redlatch
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/redlatch/redlatch/internal/core"
 )
 
 const (
@@ -14,8 +15,6 @@ const (
 	// firstAnswer is how long a member's server may be silent before the next member is tried.
 	firstAnswer = 250 * time.Millisecond
 )
-
-var errNoFirstAnswer = errors.New("no answer yet")
 
 // Any returns a Locker that takes exactly one of locks: one that the caller holds already, or
 // else the first in the list that is free, or else the first to come free. [Hold.Name] says which.
@@ -102,9 +101,12 @@ func (r *request) wouldReenter(ctx context.Context) bool {
 // would turn away others for whom one was left.
 func choose(ctx context.Context, members []*member) *member {
 	var candidates []*member
-	for _, m := range members {
+	for i, m := range members {
+		if i > 0 {
+			m.excused = members[i-1].excused
+		}
 		// Neither a Wait nor the limit on a silent server is to count once for each member.
-		late := len(candidates) > 0 && m.deadline != 0 && m.client.engine.Now() >= m.deadline
+		late := len(candidates) > 0 && m.deadline != 0 && m.client.engine.Now() >= m.callLimit()
 		if i := slices.IndexFunc(candidates, func(c *member) bool { return outage(c.err) && c.sharesServer(ctx, m) }); i >= 0 {
 			m.err = candidates[i].err
 		} else if late {
@@ -142,14 +144,12 @@ func (m *member) tryBriefly(ctx context.Context) {
 		m.try(ctx)
 		return
 	}
-	given := m.waitCtx
-	brief, cancel := context.WithTimeoutCause(cmp.Or(given, context.Background()), firstAnswer, errNoFirstAnswer)
-	defer cancel()
-	m.waitCtx = brief
-	m.try(ctx)
-	if m.waitCtx = given; errors.Is(m.err, errNoFirstAnswer) {
-		m.err = unavailable(m.name, m.client.store.Silence(nil))
+	// An attempt that is past its limit still has core.Grace for its answer.
+	m.once, m.limit = true, m.client.engine.Now().Add(firstAnswer-core.Grace)
+	if m.deadline != 0 {
+		m.limit = min(m.limit, m.callLimit())
 	}
+	m.hold, m.err = m.traced(ctx, m.acquire)
 }
 
 // race waits for all members at once, and returns the first that is granted or fails for good.

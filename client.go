@@ -90,13 +90,13 @@ func newClient(drivers []driver.Driver, isQuorum bool, opts []ClientOption) (*Cl
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{config: cfg, clock: sched.New(), quorum: isQuorum, owners: redisstore.NewOwners(cfg.pid, cfg.host, cfg.prefix)}
+	c := &Client{config: cfg, clock: sched.New(), quorum: isQuorum, owners: redisstore.NewOwners(cfg.pid, cfg.host, cfg.prefix, cfg.servers.Guard.On)}
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.waits, c.stopWaits = context.WithCancel(c.life)
 	var voters []quorum.Node
 	for i, d := range drivers {
 		router := route.New(d, c.clock, cfg.servers)
-		settings := redisstore.Config{Index: i, RestartGuard: cfg.restartGuard}
+		settings := redisstore.Config{Index: i}
 		if !cfg.pollOnly {
 			settings.Hub = pubsub.NewHub(c.life, router)
 		}
@@ -108,7 +108,7 @@ func newClient(drivers []driver.Driver, isQuorum bool, opts []ClientOption) (*Cl
 		c.store = quorum.New(voters, c.clock)
 	}
 	c.engine = engine.New(core.Config{
-		WatchdogLease: cfg.watchdogLease, Quorum: isQuorum, PermanentTokens: cfg.permanentTokens,
+		WatchdogLease: cfg.watchdogLease, Quorum: isQuorum, PermanentTokens: cfg.permanentTokens, Guarded: cfg.servers.Guard.On,
 		NewOwner: c.owners.Next, Jitter: jitter,
 	}, c.store, c.clock, c.owners.Mailbox(), func(key string, f core.Failure) { c.noteTrouble(errorOf(c.name(key), f)) })
 	return c, nil

@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/primary"
 )
 
@@ -14,7 +15,6 @@ type ClientOption func(*config)
 type config struct {
 	watchdogLease   time.Duration
 	prefix          string
-	restartGuard    time.Duration
 	permanentTokens bool
 	pollOnly        bool
 	detectDeadlocks bool
@@ -42,9 +42,9 @@ func WithPrefix(s string) ClientOption {
 
 // WithReplicas requires n replicas to acknowledge each grant and renewal within
 // timeout, which must be below the Redis client's ReadTimeout. Zero turns
-// acknowledgement off. By default one replica must acknowledge within a second,
-// on a primary that has had any. Where a server does not describe its replicas,
-// this option is the only way to have them waited for.
+// acknowledgement off. By default every replica that is keeping up must acknowledge
+// within a second, and at least one if the primary has had any. Where a server does not
+// describe its replicas, this option is the only way to have them waited for.
 func WithReplicas(n int, timeout time.Duration) ClientOption {
 	return func(c *config) {
 		if n < 0 || n > 0 && timeout < time.Millisecond {
@@ -54,11 +54,15 @@ func WithReplicas(n int, timeout time.Duration) ClientOption {
 	}
 }
 
-// WithRestartGuard keeps a quorum's node from granting locks until it has been
-// up for d. With d at least the longest lease in use, a node that restarts
-// empty cannot help a second holder to a majority. It is off by default.
+// WithRestartGuard has the Client wait for d before it counts a grant from a server that has lost
+// data: after a restart, a flush or an eviction, and on a new server. If all clients have it, leases
+// of up to d are safe even when their holders cannot reach Redis.
+//
+// Without it the Client waits for 1.5 s after a restart, or for a watchdog lease if any client knew the
+// earlier process, and for 0.75 s after a flush or an eviction. That is enough for holders that can reach
+// Redis. A d of zero turns the guard off: the Client then neither waits, nor reclaims, nor checks.
 func WithRestartGuard(d time.Duration) ClientOption {
-	return func(c *config) { c.restartGuard = d }
+	return func(c *config) { c.servers.Guard.On, c.servers.Guard.Wait = d != 0, d }
 }
 
 // WithPermanentTokens keeps fencing counters for ever, as sharing them with
@@ -96,8 +100,9 @@ func WithOperator(name string) ClientOption {
 	return func(c *config) { c.operator = name }
 }
 
-// WithLogger has the Client log lost locks, failed releases, holds that were dropped
-// without Unlock, and what a server makes it do without. By default it is silent.
+// WithLogger has the Client log lost and reclaimed locks, failed releases, holds that were dropped
+// without Unlock, waits for a server that has lost data, and what a server makes it do without.
+// By default it is silent.
 func WithLogger(l *slog.Logger) ClientOption {
 	return func(c *config) { c.servers.Logger = l }
 }
@@ -110,7 +115,7 @@ func WithObserver(o Observer) ClientOption {
 func newConfig(opts []ClientOption, quorum bool) (config, error) {
 	c := config{
 		watchdogLease: 30 * time.Second,
-		servers:       primary.Config{Replicas: primary.AutoReplicas, ReplicaTimeout: time.Second},
+		servers:       primary.Config{Replicas: primary.AutoReplicas, ReplicaTimeout: time.Second, Guard: guard.Config{On: true}},
 	}
 	c.host, _ = os.Hostname() // It is only for people to read.
 	c.pid = os.Getpid()
@@ -121,6 +126,7 @@ func newConfig(opts []ClientOption, quorum bool) (config, error) {
 		opt(&c)
 	}
 	c.tracer, _ = c.observer.(Tracer)
+	c.servers.Guard.Prefix, c.servers.Guard.Lease = c.prefix, c.watchdogLease
 	if c.servers.Logger == nil {
 		c.servers.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -132,10 +138,8 @@ func newConfig(opts []ClientOption, quorum bool) (config, error) {
 		return c, invalid("WithPrefix takes at most %d bytes, not %d", maxName, len(c.prefix))
 	case len(c.operator) > maxLabel:
 		return c, invalid("WithOperator takes at most %d bytes, not %d", maxLabel, len(c.operator))
-	case c.restartGuard < 0:
-		return c, invalid("WithRestartGuard(%v) is negative", c.restartGuard)
-	case c.restartGuard > 0 && !quorum:
-		return c, invalid("WithRestartGuard needs NewQuorum")
+	case c.servers.Guard.Wait != 0 && checkLease("", c.servers.Guard.Wait) != nil:
+		return c, invalid("WithRestartGuard(%v) must be 0, or between 10ms and 30 days", c.servers.Guard.Wait)
 	case c.detectDeadlocks && quorum:
 		return c, invalid("a quorum cannot detect deadlocks, since its nodes would disagree on who holds and who waits")
 	}

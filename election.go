@@ -7,7 +7,6 @@ import (
 	"iter"
 
 	"github.com/redlatch/redlatch/internal/core"
-	"github.com/redlatch/redlatch/internal/driver"
 	"github.com/redlatch/redlatch/internal/store"
 	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
@@ -100,9 +99,7 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 	}
 	for {
 		term, err := e.Campaign(ctx, value)
-		if is(err, ErrNotReplicated) && !driver.Permanent(err) {
-			continue
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		var lost bool

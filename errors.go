@@ -17,7 +17,7 @@ import (
 var (
 	// ErrBusy means that someone else holds the lock.
 	ErrBusy = errors.New("redlatch: lock is busy")
-	// ErrUnavailable means that Redis did not answer. It wraps the cause.
+	// ErrUnavailable means that Redis did not answer, or grants nothing yet after a restart. It wraps the cause.
 	ErrUnavailable = errors.New("redlatch: Redis is unavailable")
 	// ErrLost means that a hold ended without Unlock, so others may hold the lock.
 	ErrLost = errors.New("redlatch: lock was lost")
@@ -29,7 +29,8 @@ var (
 	// ErrDeadlock means that the caller would wait for a hold of its own, or with
 	// [WithDeadlockDetection] for one whose holder waits for the caller.
 	ErrDeadlock = errors.New("redlatch: lock would wait for itself")
-	// ErrNotReplicated means that too few replicas acknowledged in time.
+	// ErrNotReplicated means that too few replicas acknowledged in time. Lock waits through that as
+	// through any outage. A wait that its context ends meanwhile matches this and the context's error.
 	ErrNotReplicated = errors.New("redlatch: lock was not replicated")
 	// ErrWrongKind means that the key is not a lock, or is a semaphore with
 	// another limit.
@@ -117,13 +118,17 @@ func completed(err error) error {
 }
 
 // interrupted is the error of a call that ctx has ended. It tells of last, the
-// latest obstacle if there was one, but matches only the context's error.
+// latest obstacle if there was one, but of all obstacles it matches only ErrNotReplicated.
 func interrupted(ctx context.Context, name string, last error) error {
 	obstacle, ok := errs.As[*Error](last)
 	if !ok {
 		return failure(name, ctx.Err(), "gave up: %w", context.Cause(ctx))
 	}
-	e := newError(name, ctx.Err(), "gave up: %w (%v)", context.Cause(ctx), obstacle.Err)
+	reason := obstacle.Err
+	if !is(last, ErrNotReplicated) {
+		reason = errors.New(reason.Error())
+	}
+	e := newError(name, ctx.Err(), "gave up: %w (%w)", context.Cause(ctx), reason)
 	e.Holder = obstacle.Holder
 	return e
 }
@@ -133,7 +138,9 @@ func unavailable(name string, cause error) error {
 }
 
 // outage reports whether err is one that waiting may cure.
-func outage(err error) bool { return is(err, ErrUnavailable) && !driver.Permanent(err) }
+func outage(err error) bool {
+	return (is(err, ErrUnavailable) || is(err, ErrNotReplicated)) && !driver.Permanent(err)
+}
 
 // errorOf returns the error for a failure, or nil if it is none.
 func errorOf(name string, f core.Failure) error {
@@ -169,6 +176,9 @@ func refusal(name string, f core.Failure) error {
 	if errors.Is(f.Err, store.ErrInvalid) {
 		return failure(name, ErrInvalid, "%w", f.Err)
 	}
+	if f.Outcome == store.Refused && errors.Is(f.Err, store.ErrNotReplicated) {
+		return failure(name, ErrNotReplicated, "%w", f.Err)
+	}
 	switch f.Outcome {
 	case store.Busy:
 		e := newError(name, ErrBusy, "%s", describeBusy(f))
@@ -203,8 +213,16 @@ func lossError(name string, loss *core.Loss) error {
 		detail = errors.New("lost: its lease ran out while renewals failed: " + fmt.Sprint(loss.Err))
 	case core.Unconfirmed:
 		detail = errors.New("lost: its lease ran out before a renewal was confirmed: " + fmt.Sprint(loss.Err))
+	case core.NotReclaimed:
+		text := "lost: Redis has restarted without it, and it could not be reclaimed"
+		if loss.Err != nil {
+			text += ": " + loss.Err.Error()
+		} else {
+			text += " before another owner had it, or could have"
+		}
+		detail = errors.New(text)
 	default:
-		text := "lost: Redis no longer has it: it was deleted, evicted or lost in a failover"
+		text := "lost: Redis no longer has it: it was deleted, evicted, or lost in a restart or a failover"
 		if loss.Err != nil {
 			text += " (" + loss.Err.Error() + ")"
 		}

@@ -27,6 +27,13 @@ func (s *holdState) Ended(loss *core.Loss) {
 // Revoked implements engine.Holder.
 func (s *holdState) Revoked(reason string) { s.revoke(revoked(s.name(), reason)) }
 
+// Reclaimed implements engine.Holder.
+func (s *holdState) Reclaimed() {
+	if !s.internal {
+		go s.reportReclaim()
+	}
+}
+
 // Renewed implements engine.Holder.
 func (s *holdState) Renewed(took time.Duration, f core.Failure) {
 	if s.internal {

@@ -40,6 +40,16 @@ func (s *holdState) reportEnd(err error) {
 	}
 }
 
+// reportReclaim is a warning, because a client that knows no grace period may have had the lock meanwhile.
+func (s *holdState) reportReclaim() {
+	c := s.client
+	c.log().Warn("redlatch: lock reclaimed after a restart of Redis", "lock", s.name())
+	if c.observer != nil {
+		held := c.engine.Now().Sub(s.core.Began())
+		c.observe(s.context(), Event{Type: EventReclaim, Name: s.name(), Kind: Kind(s.core.Mode().String()), Duration: held})
+	}
+}
+
 // reportDropped leaves the lock held, since work may be counting on it.
 func (s *holdState) reportDropped() {
 	if s.ended() == nil {

@@ -36,6 +36,9 @@ type Status struct {
 	// as there can be beyond 256.
 	Queue     []Waiter
 	Truncated bool
+	// Grace is for how much longer the lock's server grants nothing, because it has restarted or is new.
+	// A lock that is not Locked meanwhile may have a holder who is yet to reclaim it.
+	Grace time.Duration
 }
 
 // Inspect reads the state of a lock of any kind, Redisson's too. It changes nothing.
@@ -58,7 +61,7 @@ func (c *Client) inspect(ctx context.Context, name string) (Status, string, erro
 }
 
 func newStatus(name string, s store.Status) Status {
-	status := Status{Name: name, Waiters: s.Waiters, Truncated: len(s.Queue) < s.Waiters}
+	status := Status{Name: name, Waiters: s.Waiters, Truncated: len(s.Queue) < s.Waiters, Grace: s.Grace}
 	now := time.Now().Round(0)
 	for _, w := range s.Queue {
 		who := newHolder(w.Owner)

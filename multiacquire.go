@@ -27,15 +27,23 @@ type member struct {
 	err  error
 }
 
+// callLimit is when the whole call gives up, or zero.
+func (m *member) callLimit() core.Instant {
+	if m.deadline == 0 {
+		return 0
+	}
+	return m.deadline.Add(m.excused)
+}
+
 // try makes one attempt.
 func (m *member) try(ctx context.Context) {
-	m.once, m.limit = true, m.deadline
+	m.once, m.limit = true, m.callLimit()
 	m.hold, m.err = m.traced(ctx, m.acquire)
 }
 
 // wait waits until the call's limit, or for timeout if that is above zero and ends sooner.
 func (m *member) wait(ctx context.Context, timeout time.Duration) {
-	m.once, m.limit = false, m.deadline
+	m.once, m.limit = false, m.callLimit()
 	if limit := m.client.engine.Now().Add(timeout); timeout > 0 && (m.limit == 0 || limit < m.limit) {
 		m.limit = limit
 	}
@@ -44,7 +52,7 @@ func (m *member) wait(ctx context.Context, timeout time.Duration) {
 
 // worthWaiting reports whether the call goes on after m's attempt has failed.
 func (m *member) worthWaiting() bool {
-	m.once, m.limit = m.single, m.deadline
+	m.once, m.limit = m.single, m.callLimit()
 	return m.goesOn(m.err)
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/store"
+	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
 // This file has what can be done to other callers' holds.
@@ -72,6 +73,11 @@ func (c *Client) BreakWithReason(ctx context.Context, s Status, reason string) (
 	}
 	if s.Kind == KindPlain {
 		return nil, failure(s.Name, ErrWrongKind, "the key is a string, which may or may not be a lock: delete it yourself if it is")
+	}
+	for _, h := range s.Holders {
+		if !redisstore.IsOwner(h.Owner) {
+			return nil, failure(s.Name, ErrInvalid, "%.100q is not the owner of a holder, as Inspect gives them", h.Owner)
+		}
 	}
 	return c.remedy(ctx, RecordBreak, s, reason, func(h Holder, done func(store.Result)) { c.store.Break(key, h.Owner, done) })
 }

@@ -2,6 +2,7 @@ package redlatch
 
 import (
 	"context"
+	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/engine"
@@ -21,10 +22,12 @@ type request struct {
 	value    string
 	finished bool
 
-	began  core.Instant
-	once   bool         // one attempt
-	limit  core.Instant // when a Wait runs out; zero if there is none
-	waited bool         // the observer has been told that it waits
+	began core.Instant
+	once  bool         // one attempt
+	limit core.Instant // when a Wait runs out; zero if there is none
+	// excused is how long it has waited for a server that had lost data, which puts off its limit.
+	excused time.Duration
+	waited  bool // the observer has been told that it waits
 
 	span *span // its latest, if there is a Tracer
 
@@ -130,9 +133,13 @@ func (r *request) newCall(ctx context.Context) (*Hold, *engine.Call) {
 		call.Interrupt = r.waitCtx.Done()
 	}
 	if r.client.observer != nil && !r.waited {
-		call.OnBlocked = func(holder string) {
+		call.OnBlocked = func(holder string, pause error) {
 			r.waited = true
-			r.report(ctx, Event{Type: EventWait, Holder: newHolder(holder)})
+			e := Event{Type: EventWait, Holder: newHolder(holder)}
+			if pause != nil {
+				e.Err = unavailable(r.name, pause)
+			}
+			r.report(ctx, e)
 		}
 	}
 	return h, call
@@ -150,6 +157,10 @@ func (r *request) await(ctx context.Context, h *Hold, call *engine.Call, event c
 		r.obstacle = call.Failure
 	case err == nil && !r.once:
 		r.obstacle = core.Taken() // A campaign, and All, go on after a grant.
+	}
+	r.excused += call.Excused
+	if r.limit != 0 {
+		r.limit = r.limit.Add(call.Excused)
 	}
 	r.finished, r.value = call.Failure.Outcome == store.Finished, call.Value
 	c.engine.Recycle(call) // This is not deferred, since an observer may end the goroutine while it waits.

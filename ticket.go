@@ -61,7 +61,8 @@ func parseTicket(text string) (ticket, error) {
 	switch {
 	case err != nil:
 		return tk, err
-	case store.ParseMode(tk.Mode) == 0 || redisstore.ParseOwner(string(tk.Owner)).PID == 0 || tk.Permits < 0 || tk.Limit < 0:
+	case store.ParseMode(tk.Mode) == 0 || redisstore.ParseOwner(string(tk.Owner)).PID == 0 || tk.Permits < 0 || tk.Limit < 0,
+		!redisstore.IsOwner(string(tk.Owner)) || tk.Was != nil && !redisstore.IsOwner(string(tk.Was)):
 		return tk, errors.New("it names no hold")
 	case (tk.Sum != "" || tk.Was != nil) && tk.Sum != tk.checksum():
 		return tk, errors.New("it has been damaged")

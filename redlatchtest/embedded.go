@@ -32,7 +32,9 @@ func Embed(t TB, opts ...redlatch.ClientOption) *Embedded {
 // and not here, since Busy and Lose go by Embed's options.
 func (e *Embedded) Client(opts ...redlatch.ClientOption) *redlatch.Client {
 	e.t.Helper()
-	client, err := seam.NewClient([]driver.Driver{e.node}, false, slices.Concat(e.opts, opts))
+	// This server never loses data. Without the guard no lock waits for it, and a long sleep under a hold stays cheap.
+	opts = append(slices.Concat(e.opts, opts), redlatch.WithRestartGuard(0))
+	client, err := seam.NewClient([]driver.Driver{e.node}, false, opts)
 	e.must(err)
 	locks := client.(*redlatch.Client)
 	e.t.Cleanup(func() { _ = locks.Close() })

@@ -81,6 +81,7 @@ func (*pipeNode) Name() string                                           { retur
 func (*pipeNode) Clustered() bool                                        { return false }
 func (*pipeNode) Reload()                                                {}
 func (*pipeNode) Admit(context.Context, string) error                    { return nil }
+func (*pipeNode) Database(context.Context) (int, error)                  { return 0, nil }
 func (*pipeNode) Redial(context.Context, string)                         {}
 func (*pipeNode) Explain(_ context.Context, err error) error             { return err }
 func (*pipeNode) Congestion() string                                     { return "" }

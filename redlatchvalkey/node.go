@@ -162,7 +162,7 @@ func (n *node) Admit(ctx context.Context, key string) error {
 	if err = n.classify(ctx, err); err != nil && !driver.Forbidden(err) {
 		return err
 	} else if wrapped != direct.Text() {
-		return driver.Lasting("a wrapper of the cluster client changes keys, and locks would bypass it: give the locks a client without it")
+		return driver.Lasting("%w: give the locks a client without it", driver.ErrChangesKeys)
 	}
 	n.cluster.keysAgree.Store(true)
 	return nil
@@ -172,13 +172,36 @@ func (n *node) Admit(ctx context.Context, key string) error {
 func (n *node) Redial(ctx context.Context, key string) {
 	if n.cluster != nil {
 		n.cluster.Reload()
-		return
+	} else {
+		follow(ctx, n.client(), key)
 	}
-	follow(ctx, n.client(), key)
+	n.dropConnections()
+}
+
+// dropConnections closes the dedicated connections that would be used next.
+func (n *node) dropConnections() {
 	for range stale {
 		conn, _ := n.client().Dedicate()
 		conn.Close()
 	}
+}
+
+// Database implements driver.Node. valkey-go does not show its SelectDB, and the application may have sent
+// SELECT on a shared connection or on a dedicated one. Where the two differ, a new connection decides.
+func (n *node) Database(ctx context.Context) (int, error) {
+	dedicated, err := driver.AskDatabase(ctx, n)
+	if err != nil {
+		return 0, err
+	}
+	bounded, cancel := context.WithTimeout(ctx, silence)
+	defer cancel()
+	client, info := n.client(), driver.NewClientInfo()
+	info.Value, info.Err = decode(client.Do(bounded, client.B().Arbitrary(info.Words()...).Build()))
+	if shared, err := driver.DatabaseIn(info); err == nil && shared == dedicated {
+		return dedicated, nil
+	}
+	n.dropConnections()
+	return driver.AskDatabase(ctx, n)
 }
 
 // follow lets the client meet a redirection for key, which it does not on a dedicated connection.

@@ -7,11 +7,13 @@ import (
 	"crypto/sha1"
 	"encoding/hex"
 	"errors"
+	"regexp"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/guard"
 )
 
 var (
@@ -29,8 +31,11 @@ type Script struct {
 	Source, SHA any // strings, boxed once
 }
 
-// NewScript prepares source for sending.
+var commentLine = regexp.MustCompile(`(?m)^ *--.*\n`)
+
+// NewScript prepares source for sending, without its comment lines.
 func NewScript(source string) *Script {
+	source = commentLine.ReplaceAllString(source, "")
 	sum := sha1.Sum([]byte(source))
 	return &Script{Source: source, SHA: hex.EncodeToString(sum[:])}
 }
@@ -42,7 +47,10 @@ type Proof uint8
 const (
 	// NoProof is for a call that is harmless on the wrong server.
 	NoProof Proof = iota
-	// OnPrimary requires that it ran on the only server that takes writes.
+	// InDatabase requires that it ran in the client's own database.
+	InDatabase
+	// OnPrimary requires that it ran on the only server that takes writes, and that the
+	// server's marker was read after it.
 	OnPrimary
 	// Acknowledged requires that the replicas have what it wrote, if the server
 	// has had any.
@@ -63,14 +71,15 @@ const (
 
 // A Call is one operation for a script.
 type Call struct {
-	Script   *Script
-	Source   bool // the script's text is to be sent, and not its hash
+	Script   *Script // nil for a check, which only has its Proof established
+	Source   bool    // the script's text is to be sent, and not its hash
 	Key      string
 	Keys     []any // Key, a second, and then the side keys: strings in one hash slot, never changed
 	Args     []any // the last is a string
 	Proof    Proof
 	Priority Priority
 	Long     bool // it is as much work as a run of merged calls, and is not merged
+	Asks     bool // it asks for a new grant, so it is not sent during a grace period
 	Handler  Handler
 	// Origin is a Caller, or nil. A batch of calls with one Origin is sent in that caller's trace.
 	Origin any
@@ -81,7 +90,11 @@ type Call struct {
 	// Failures counts the attempts on a cluster that a network error has ended.
 	Failures int
 
+	// Unproven is the reply to a copy that has run, but did not count.
+	Unproven any
+
 	finished atomic.Bool
+	strayed  atomic.Bool
 	copies   atomic.Int32
 }
 
@@ -127,12 +140,23 @@ type Result struct {
 	Acking bool
 	// Unacked says why, if this call needed acknowledgement and did not get it.
 	Unacked error
-	// Server names the process that ran a call which needed a proof, if it gives a name.
-	Server string
+	// Strayed is true if a copy may still be on its way.
+	Strayed bool
+	// Server names the process that ran a call which needed a proof, if it gives a name. Process
+	// numbers it among those that the client has met, and is zero if it has no run id.
+	Server  string
+	Process uint32
+	// Standing is what the server's marker meant just after the call had run.
+	Standing guard.Standing
+	// Marker is the marker's text, for a call whose proof is InDatabase.
+	Marker string
 }
 
 // AddCopies notes that the script may have run n more times for the call.
 func (c *Call) AddCopies(n int) { c.copies.Add(int32(n)) }
+
+// Stray notes that a copy of the call has been written, and not answered.
+func (c *Call) Stray() { c.strayed.Store(true) }
 
 // Finished reports whether the call has ended.
 func (c *Call) Finished() bool { return c.finished.Load() }
@@ -143,7 +167,7 @@ func (c *Call) Finish(r Result) {
 		c.Handler.Late()
 		return
 	}
-	r.Copies = int(c.copies.Load())
+	r.Copies, r.Strayed = int(c.copies.Load()), c.strayed.Load()
 	c.Handler.Finish(r)
 }
 
@@ -152,7 +176,7 @@ func (c *Call) giveUp(onItsWay bool) {
 	if c.finished.Swap(true) {
 		return
 	}
-	r := Result{Err: ErrNoAnswer, Copies: int(c.copies.Load())}
+	r := Result{Err: ErrNoAnswer, Copies: int(c.copies.Load()), Strayed: onItsWay || c.strayed.Load()}
 	if onItsWay {
 		r.Copies++
 	}

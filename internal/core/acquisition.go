@@ -68,7 +68,10 @@ func (s step) joinShared(w *Waiter) {
 		s.advance(s.newAcquisition(w, sharedWait))
 		return
 	}
-	if a.enqueue(w); !w.inCohort() || a.last.Outcome == store.Busy {
+	a.enqueue(w)
+	if s.now < a.excusedTo {
+		s.excuse(w, s.now, a)
+	} else if !w.inCohort() || a.last.Outcome == store.Busy {
 		s.block(w, a.last.Holder)
 	}
 }
@@ -110,14 +113,14 @@ func (s step) spend(t *Ticket, resumed bool) {
 // win turns a's owner into a grant for its first waiter. It reports false if the lease,
 // which counts from the last ask, is over already.
 func (s step) win(a *acquisition, lease time.Duration, r store.AcquireResult) bool {
-	// The lease may have begun as early as the moment the ask left.
 	sentAt := a.ask.sentAt
-	deadline := sentAt.Add(validFor(lease))
+	deadline := s.deadlineOf(sentAt, lease, a.want.renewUntil(s.now))
 	if s.now >= deadline {
 		return false
 	}
 	g := s.startGrant(a.owner, a.want, r.Tokens, deadline)
-	if g.unopposed = !a.refused; a.ticket != nil {
+	g.unopposed, g.process = !a.refused, a.process
+	if a.ticket != nil {
 		// Its owner may be a leader's, which shows the token and is not to be passed on.
 		g.state, g.Tokens, a.resumed = closed, store.Tokens{Token: a.ticket.Token}, true
 		g.recorded = true
@@ -136,8 +139,9 @@ func (s step) win(a *acquisition, lease time.Duration, r store.AcquireResult) bo
 	crowded, poked := a.refused && a.crowded, a.poked
 	s.reset(a)
 	a.misses, a.last = 0, g.inTheWay()
-	if s.serve(a, g); poked {
-		s.look(g)
+	s.serve(a, g)
+	if poked {
+		s.verify(g)
 	}
 
 	if a.want.Mode == store.Read {
@@ -220,10 +224,14 @@ func (s step) leave(w *Waiter, f Failure, awaitWithdrawal bool) {
 
 // giveUp ends the wait of w, whose context has ended or whose limit has passed.
 func (s step) giveUp(w *Waiter, pastLimit bool) {
+	if pastLimit && w.Excused > 0 && s.now < w.limit() {
+		s.alarms.Set(&w.alarm, w, int64(w.limit()))
+		return
+	}
 	a := w.acquisition
-	answering := !a.last.outage() && (!a.inFlight() || s.now.Sub(a.ask.sentAt) <= silence)
+	answering := (!a.last.outage() || a.last.paused()) && (!a.inFlight() || s.now.Sub(a.ask.sentAt) <= silence)
 	asksForIt := w == a.waiters.first() || w.inCohort()
-	if pastLimit && asksForIt && a.inFlight() && a.last.Reason == None && answering {
+	if pastLimit && asksForIt && a.inFlight() && (a.last.Reason == None || a.justExcused()) && answering {
 		// To withdraw the ask would take longer than to hear its answer. Under overload
 		// every short wait would otherwise end just before its grant arrives.
 		s.giveGrace(w)

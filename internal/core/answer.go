@@ -13,7 +13,7 @@ func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
 	if a.ask != ask {
 		return // Its owner has been released, and the store sees to what it may have left.
 	}
-	a.roundTrip = s.now.Sub(ask.sentAt)
+	a.roundTrip, a.process = s.now.Sub(ask.sentAt), r.Process
 	switch r.Outcome {
 	case store.Done:
 		if a.splits {
@@ -38,7 +38,8 @@ func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
 	}
 
 	m, w := s.machine(), a.waiters.first()
-	if a.waits() && w.waitsOn(a.last) || !w.overdue && m.triesAgain(s, a, r) {
+	excused := a.last.paused() && !r.Outage && s.excuseAll(a, r.Pause)
+	if excused || a.waits() && w.waitsOn(a.last) || !w.overdue && m.triesAgain(s, a, r) {
 		s.retry(a, r)
 		return
 	}
@@ -85,6 +86,10 @@ func (s step) onHeartbeatAnswered(h *Heartbeat, r store.HeartbeatResult) {
 }
 
 func (s step) retry(a *acquisition, r store.AcquireResult) {
+	if a.last.paused() {
+		s.pause(a, r.Result)
+		return
+	}
 	if r.Outcome == store.Busy && !a.refused {
 		for w := range a.waiters.all() {
 			if s.block(w, r.Holder); !w.inCohort() {
@@ -119,6 +124,11 @@ func (s step) onNotice(sub *Subscription, n store.Notice) {
 	switch n.Kind {
 	case store.SubscriptionDown:
 		sub.up = false
+		for a := range sub.members.all() {
+			if a.ask != nil {
+				a.ask.listened = false
+			}
+		}
 	case store.Granted:
 		if a := sub.byOwner[n.Owner]; a != nil {
 			a.grantNotice = n
@@ -162,8 +172,13 @@ func (s step) trusts(a *acquisition, n store.Notice) bool {
 	if a.state != queued || a.needsConfirm || a.want.Fenced && n.Token == 0 {
 		return false
 	}
+	// A new subscription may be on a new process, which a snapshot has given a's place in the
+	// queue. Only the answer to an ask shows whether that process is in its grace period.
+	if !a.ask.listened {
+		return false
+	}
 	// Its lease counts from the ask that it echoes, and only the last ask's time is known.
 	// It must also leave enough to be renewed in time.
-	left := validFor(n.Lease) - s.now.Sub(a.ask.sentAt)
+	left := s.deadlineOf(a.ask.sentAt, n.Lease, a.want.renewUntil(s.now)).Sub(s.now)
 	return n.Seq == a.seq && left > min(s.lease(a), time.Second)/2
 }

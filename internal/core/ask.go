@@ -48,7 +48,7 @@ func (s step) newOwner(a *acquisition) {
 func (s step) newAsk(a *acquisition, state acquisitionState) *Ask {
 	first := a.waiters.first()
 	a.seq++
-	a.state, a.ask = state, &Ask{acquisition: a, sentAt: s.now}
+	a.state, a.ask = state, &Ask{acquisition: a, sentAt: s.now, listened: a.listening()}
 	s.alarms.Clear(&a.alarm)
 
 	r := &a.ask.Request
@@ -66,7 +66,7 @@ func (s step) newAsk(a *acquisition, state acquisitionState) *Ask {
 	if first.Limit != 0 && a.last.Reason == None {
 		// Under overload an ask that leaves too late to be heard is work for nothing. It has half
 		// of its caller's Grace to leave in, and the other half to come back.
-		r.LeaveWithin = max(first.Limit.Sub(s.now), 0) + Grace/2
+		r.LeaveWithin = max(first.limit().Sub(s.now), 0) + Grace/2
 	}
 	return a.ask
 }

@@ -16,6 +16,8 @@ type Effects struct {
 	// Extended are the holds whose Deadline is new.
 	Extended []*Hold
 	Renewed  []Renewed
+	// Reclaimed are the outermost holds whose grant has been put back after a restart.
+	Reclaimed []*Hold
 
 	Blocked     []Blocked
 	Successions []Succession
@@ -55,6 +57,8 @@ type Renewed struct {
 type Blocked struct {
 	Waiter *Waiter
 	Holder string
+	// Pause says why, if it waits for a server that has lost data.
+	Pause error
 }
 
 // A Succession says who is likely to get the lock after a waiter that it has just been handed to.
@@ -67,6 +71,7 @@ type Ask struct {
 	acquisition *acquisition
 	sentAt      Instant
 	inHeartbeat bool
+	listened    bool // its subscription has been up ever since it was sent
 }
 
 // A Heartbeat is to be sent in place of its asks, and its result given back in HeartbeatAnswered.
@@ -84,6 +89,8 @@ const (
 	forUnlock // an inner one, which changes the counts; or a look at the grant
 	forTransfer
 	forSplit // the first step of a transfer from a shared grant
+	forVerify
+	forReclaim
 )
 
 // A Renewal is to be sent, and its result given back in RenewalAnswered.
@@ -94,6 +101,10 @@ type Renewal struct {
 	waiter  *Waiter // nil if nobody waits
 	sentAt  Instant
 	lease   time.Duration // what the deadline may count on, which leaves out MinHold
+	// These are its grant's counts when it was sent.
+	doubts   uint16
+	reclaims int
+	reclaim  *reclaim // the one that it is, if any
 }
 
 // A Release is to be sent, and its result given back in ReleaseAnswered.
@@ -110,6 +121,7 @@ func (e *Effects) Reset() {
 	reset(&e.Revoked)
 	reset(&e.Extended)
 	reset(&e.Renewed)
+	reset(&e.Reclaimed)
 	reset(&e.Blocked)
 	reset(&e.Successions)
 	reset(&e.Woken)

@@ -119,6 +119,8 @@ type (
 		event
 		Owner string
 	}
+	// Doubted says that Redis may have lost keys.
+	Doubted struct{ event }
 	// Noticed is what a Subscription has heard.
 	Noticed struct {
 		event

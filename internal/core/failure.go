@@ -52,16 +52,23 @@ func FailureOf(r store.Result) Failure {
 // passing reports whether waiting may cure the failure.
 func (f *Failure) passing() bool { return f.Outcome == store.Busy || f.outage() }
 
+// paused reports whether Redis answers, but grants nothing yet because it has lost data.
+func (f *Failure) paused() bool { return f.Outcome == store.Withheld || f.Outcome == store.Delayed }
+
 // outage reports whether Redis is not serving, for a reason that may pass.
 func (f *Failure) outage() bool {
-	return f.Outcome == store.Unavailable || f.Reason == NoAnswer || f.Reason == TooLate
+	switch f.Outcome {
+	case store.Unavailable, store.NotReplicated, store.Withheld, store.Delayed:
+		return true
+	}
+	return f.Reason == NoAnswer || f.Reason == TooLate
 }
 
 // A Loss is why a grant has ended without a release. Its holds share one.
 type Loss struct {
 	Cause Cause
 	// Err is the store's account with Gone, and the last renewal's error with
-	// RenewalsFailed. With Unconfirmed the engine fills it in.
+	// RenewalsFailed and NotReclaimed. With Unconfirmed the engine fills it in.
 	Err     error
 	MaxHold time.Duration // with MaxHoldOver
 }
@@ -77,4 +84,5 @@ const (
 	RenewalsFailed                  // its lease ran out while renewals failed
 	Unconfirmed                     // its lease ran out with no answer to a renewal
 	Closed                          // the client was closed
+	NotReclaimed                    // Redis has restarted without it, and it could not be put back
 )

@@ -83,8 +83,11 @@ func (g *grant) label() string {
 // schedule sets g's alarm for whatever it needs next.
 func (s step) schedule(g *grant) {
 	at := min(g.deadline, g.renewAt)
-	if recountAt := g.peek().recountAt; recountAt != 0 {
-		at = min(at, recountAt)
+	if r := g.rare; r != nil {
+		at = min(at, orNever(r.recountAt), orNever(r.verifyAt))
+		if r.reclaim != nil {
+			at = min(at, r.reclaim.by, r.reclaim.retryAt)
+		}
 	}
 	if !g.lasted {
 		at = min(at, g.grantedAt.Add(lastsFrom))

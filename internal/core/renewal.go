@@ -52,9 +52,16 @@ func (s step) onRenewalAnswered(r *Renewal, result store.RenewResult) {
 	if !g.live() {
 		return // Those who waited were woken when it ended.
 	}
+	if r.purpose == forReclaim {
+		s.onReclaimAnswered(g, r, result)
+		return
+	}
 	if result.Outcome == store.NotHeld && r.Request.Heir != g.peek().heir {
 		// A transfer may have overtaken it, so it is sent again with the heir's name.
-		s.renew(g, r.purpose, r.waiter, r.lease, r.Request.Lease)
+		s.renewAgain(g, r)
+		return
+	}
+	if result.Outcome == store.NotHeld && s.recovers(g, r, result) {
 		return
 	}
 	if r.purpose == forWatchdog {
@@ -73,7 +80,11 @@ func (s step) onRenewalAnswered(r *Renewal, result store.RenewResult) {
 	}
 	if result.Outcome == store.Done {
 		s.confirm(g, r)
+		g.process = max(g.process, result.Process)
 		s.revoke(g, result.Revocation)
+	} else if r.purpose == forVerify {
+		g.rarely().verifyAt = s.now.Add(verifyPause)
+		s.schedule(g)
 	} else if r.purpose == forUnlock && f.outage() {
 		// A fixed lease has no renewal to do this, and a write that was given up would go on
 		// shutting out readers.
@@ -116,4 +127,22 @@ func (s step) onRecorded(w *Waiter, f Failure) {
 	default:
 		s.abandonNested(w, f)
 	}
+}
+
+// confirm records that Redis has made the lease at least r.lease. A deadline never moves back.
+func (s step) confirm(g *grant, r *Renewal) {
+	deadline := s.deadlineOf(r.sentAt, r.lease, g.renewUntil())
+	if r.lease > 0 && deadline > g.deadline {
+		g.deadline = deadline
+		for h := range g.holds.all() {
+			s.out.Extended = append(s.out.Extended, h)
+		}
+		if r.doubts != g.doubts {
+			s.verify(g) // It may have run before a loss, and what followed that did not know of this deadline.
+		}
+	}
+	if g.renewAt != Never && r.lease >= 3*s.period() {
+		g.renewAt = max(g.renewAt, s.nextRenewal(r.sentAt))
+	}
+	s.schedule(g)
 }

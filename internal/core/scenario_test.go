@@ -165,10 +165,10 @@ func (p *player) do(words []string) {
 }
 
 var (
-	outcomes = []string{"unknown", "done", "busy", "not-held", "wrong-kind", "not-replicated", "unavailable", "refused", "finished"}
+	outcomes = []string{"unknown", "done", "busy", "not-held", "wrong-kind", "not-replicated", "withheld", "delayed", "unavailable", "refused", "finished"}
 	reasons  = []string{"ok", "answered", "no answer", "too late", "client closed", "hold ended", "lost", "sibling inside",
 		"write inside read", "other kind", "not fenced", "not alone"}
-	causes = []string{"", "gone", "lease over", "MaxHold over", "renewals failed", "unconfirmed", "closed"}
+	causes = []string{"", "gone", "lease over", "MaxHold over", "renewals failed", "unconfirmed", "closed", "not reclaimed"}
 )
 
 func (p *player) answer(request any, outcome string, options []string) {

@@ -65,6 +65,8 @@ type Waiter struct {
 	Ticket *Ticket
 	// Value is the result of work that is done once, with the outcome Finished.
 	Value string
+	// Excused is how long it has waited for a server that had lost data. That does not count against its Limit.
+	Excused time.Duration
 
 	state       waiterState
 	purpose     purpose // of the renewal that it waits for
@@ -73,6 +75,7 @@ type Waiter struct {
 	lent        bool    // a request names it, whose answer may come after it has been woken
 	failures    int     // of a nested hold's renewals
 	arrived     Instant
+	excusedTo   Instant // the end of the last pause that it was excused
 	acquisition *acquisition
 	parent      *Hold
 	grant       *grant
@@ -164,8 +167,10 @@ type grant struct {
 	lasted      bool // it is older than lastsFrom
 	recorded    bool // Redis may have a record of it
 	fair        bool
-	upgradeable bool  // it is a read that a write may come in beside
-	trees       int32 // outermost holds, each counted until all inside it are unlocked too
+	upgradeable bool   // it is a read that a write may come in beside
+	doubts      uint16 // how often Redis may have lost it
+	trees       int32  // outermost holds, each counted until all inside it are unlocked too
+	process     uint32 // the latest server process to have confirmed it, as the store numbers them
 
 	// These are the outermost holds' terms.
 	lease, maxHold time.Duration
@@ -189,10 +194,14 @@ type grant struct {
 type rare struct {
 	keepUntil Instant      // the end of its unlocked holds' MinHold
 	recountAt Instant      // when Redis is to be told the counts, or zero
+	verifyAt  Instant      // when a verification that has failed is sent again, or zero
 	heir      string       // the owner that a transfer has, or may have, passed the lock to
 	trouble   error        // why the last renewal failed
 	calls     list[Waiter] // those that wait for a renewal
 	loss      *Loss
+
+	reclaim  *reclaim // the one under way, if any
+	reclaims int      // how many have succeeded
 
 	turn       *Hold // as in Request
 	label      string
@@ -211,8 +220,9 @@ const (
 	asking
 	queued
 	backoff
-	delaying // on a quorum
-	voting   // on a quorum
+	onProbation // it has the key, and waits for the lock-delay
+	delaying    // on a quorum
+	voting      // on a quorum
 	finished
 )
 
@@ -251,6 +261,10 @@ type acquisition struct {
 	misses    int           // polls, failures or split votes in a row
 	patience  time.Duration // for a quorum's slow nodes
 	last      Failure       // the latest word on the lock
+	process   uint32        // the server process that gave the last answer
+
+	excusedTo    Instant // the end of the last pause that its waiters were excused
+	probationEnd Instant
 
 	refused      bool   // it has been told that the lock is busy
 	crowded      bool   // by another client, the last time
@@ -261,7 +275,7 @@ type acquisition struct {
 	// These are the notices that came while it was asking.
 	grantNotice store.Notice
 	freed       bool
-	poked       bool
+	poked       bool // its grant, if it gets one, must be verified
 
 	retimed bool // it has asked a second time, to learn in which period it was called
 

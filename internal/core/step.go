@@ -14,6 +14,9 @@ func (l *Lock) Empty() bool {
 // Lasting reports whether the Lock has a grant that is old enough to listen for its revocation.
 func (l *Lock) Lasting() bool { return l.lasting > 0 }
 
+// Holding reports whether the Lock has any grant.
+func (l *Lock) Holding() bool { return !l.grants.empty() }
+
 // Step takes in e, which happens at now, and adds to out what is to be done about it. Time
 // must not go backwards from one step to the next.
 func (l *Lock) Step(now Instant, e Event, out *Effects) {
@@ -61,6 +64,8 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 		s.onReleaseAnswered(e.Release, e.Result)
 	case Poked:
 		s.onPoked(e.Owner)
+	case Doubted:
+		s.onDoubted()
 	case Noticed:
 		s.onNotice(e.Subscription, e.Notice)
 	}
@@ -84,7 +89,7 @@ func (s step) ringAlarms() {
 		case *grant:
 			s.onGrantAlarm(thing)
 		case *acquisition:
-			s.machine().ask(s, thing)
+			s.onAcquisitionAlarm(thing)
 		case *Waiter:
 			s.onWaiterAlarm(thing)
 		case *Subscription:
@@ -95,10 +100,22 @@ func (s step) ringAlarms() {
 	}
 }
 
+func (s step) onAcquisitionAlarm(a *acquisition) {
+	if a.state == onProbation {
+		s.confirmProbation(a)
+	} else {
+		s.machine().ask(s, a)
+	}
+}
+
 func (s step) onWaiterAlarm(w *Waiter) {
 	switch w.state {
 	case waiting:
-		s.leave(w, s.obstacle(w.acquisition), false)
+		if w.overdue {
+			s.leave(w, s.obstacle(w.acquisition), false)
+		} else {
+			s.giveUp(w, true) // This is its limit, put off by what it was excused.
+		}
 	case withdrawing:
 		s.wake(w, w.Failure)
 	case confirming:

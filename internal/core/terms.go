@@ -11,6 +11,8 @@ type Config struct {
 	WatchdogLease   time.Duration
 	Quorum          bool
 	PermanentTokens bool
+	// Guarded has the engine check, while anything is held, whether Redis has lost data.
+	Guarded bool
 	// NewOwner returns a name that no owner has had.
 	NewOwner func(store.Traits) string
 	// Jitter returns a duration from zero to upTo.

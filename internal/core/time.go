@@ -20,6 +20,14 @@ func (t Instant) Add(d time.Duration) Instant {
 	return t + Instant(d)
 }
 
+// orNever returns Never for the zero Instant, which stands for one that is not set.
+func orNever(t Instant) Instant {
+	if t == 0 {
+		return Never
+	}
+	return t
+}
+
 // Sub returns the time from u to t.
 func (t Instant) Sub(u Instant) time.Duration { return time.Duration(t - u) }
 

@@ -33,14 +33,16 @@ func (m votingMachine) start(s step, a *acquisition) {
 		return
 	}
 	longest := s.yield.spread
-	if limit := a.waiters.first().Limit; limit != 0 {
-		longest = min(longest, max(limit.Sub(s.now), 0)/4)
+	if first := a.waiters.first(); first.Limit != 0 {
+		longest = min(longest, max(first.limit().Sub(s.now), 0)/4)
 	}
 	s.askAt(a, delaying, s.yield.at.Add(s.config.Jitter(longest)))
 }
 
 func (votingMachine) ask(s step, a *acquisition) {
-	s.newOwner(a)
+	if a.owner == nil { // Only an owner that resumes a ticket outlasts a vote, since it cannot be given back.
+		s.newOwner(a)
+	}
 	s.listenIfFree(a, "")
 	ask := s.newAsk(a, voting)
 	ask.Request.Patience, s.out.Asks = a.patience, append(s.out.Asks, ask)

@@ -30,9 +30,12 @@ func (s step) giveGrace(w *Waiter) {
 func (s step) block(w *Waiter, holder string) {
 	if !w.told && !w.Once {
 		w.told = true
-		s.out.Blocked = append(s.out.Blocked, Blocked{w, holder})
+		s.out.Blocked = append(s.out.Blocked, Blocked{Waiter: w, Holder: holder})
 	}
 }
 
 // waitsOn reports whether w goes on waiting after an attempt has ended with f.
 func (w *Waiter) waitsOn(f Failure) bool { return !w.Once && !w.overdue && f.passing() }
+
+// limit is when w gives up, if it has a Limit.
+func (w *Waiter) limit() Instant { return w.Limit.Add(w.Excused) }

@@ -18,6 +18,23 @@ func (s step) nextRenewal(sentAt Instant) Instant {
 	return at - at%Instant(s.period()/64)
 }
 
+// deadlineOf is when holds must end if they count on a lease from a request that was sent at
+// sentAt. The lease may have begun as early as that, so it is not counted from the answer.
+//
+// Work that expects its lease to be renewed has not planned for the end of it. So its holds
+// end a tenth of the lease early, and the work has that long to stop before a successor starts.
+func (s step) deadlineOf(sentAt Instant, lease time.Duration, renewUntil Instant) Instant {
+	deadline := sentAt.Add(validFor(lease))
+	if deadline < renewUntil {
+		return deadline.Add(-s.timeToStop(lease))
+	}
+	return deadline
+}
+
+func (s step) timeToStop(lease time.Duration) time.Duration {
+	return min(lease, s.config.WatchdogLease) / 10
+}
+
 // startWatchdog plans the first renewal of a grant of the given lease.
 func (s step) startWatchdog(g *grant, sentAt Instant, lease time.Duration) {
 	switch {
@@ -40,7 +57,7 @@ func (s step) resumeWatchdog(g *grant) {
 
 // renew tells Redis the hold counts, and makes the lease at least lease and the key's
 // life at least keep.
-func (s step) renew(g *grant, why purpose, w *Waiter, lease, keep time.Duration) {
+func (s step) renew(g *grant, why purpose, w *Waiter, lease, keep time.Duration) *Renewal {
 	// Redis is not told the size of a cohort, so that joining and leaving it take no call.
 	count, reads := g.count, g.reads
 	if g.owner.Mode == store.Read {
@@ -64,13 +81,20 @@ func (s step) renew(g *grant, why purpose, w *Waiter, lease, keep time.Duration)
 		origin = g.holds.first().Caller
 	}
 	g.recorded = true
-	s.out.Renewals = append(s.out.Renewals, &Renewal{
-		grant: g, purpose: why, waiter: w, sentAt: s.now, lease: lease,
+	r := &Renewal{
+		grant: g, purpose: why, waiter: w, sentAt: s.now, lease: lease, doubts: g.doubts, reclaims: g.peek().reclaims,
 		Request: store.Renew{
 			Origin: origin, Owner: g.owner, Lease: max(lease, keep), Count: int(count), Reads: int(reads),
 			Heir: g.peek().heir, Transfer: why == forTransfer, Shown: g.peek().shown, Age: s.now.Sub(g.grantedAt),
 		},
-	})
+	}
+	s.out.Renewals = append(s.out.Renewals, r)
+	return r
+}
+
+// renewAgain sends a renewal in the place of r, whose answer has told nothing.
+func (s step) renewAgain(g *grant, r *Renewal) {
+	s.renew(g, r.purpose, r.waiter, r.lease, r.Request.Lease).Request.Verifies = r.Request.Verifies
 }
 
 // look finds out whether g is still there or has been revoked, and changes nothing.
@@ -82,60 +106,4 @@ func (s step) renewFor(w *Waiter, g *grant, why purpose, lease time.Duration) {
 	g.rarely().calls.push(&w.link, w)
 	g.close()
 	s.renew(g, why, w, lease, 0)
-}
-
-// confirm records that Redis has made the lease at least r.lease. A deadline never moves back.
-func (s step) confirm(g *grant, r *Renewal) {
-	// The lease may have begun as early as the moment the request left, so it is counted
-	// from sentAt and not from the answer.
-	if deadline := r.sentAt.Add(validFor(r.lease)); r.lease > 0 && deadline > g.deadline {
-		g.deadline = deadline
-		for h := range g.holds.all() {
-			s.out.Extended = append(s.out.Extended, h)
-		}
-	}
-	if g.renewAt != Never && r.lease >= 3*s.period() {
-		g.renewAt = max(g.renewAt, s.nextRenewal(r.sentAt))
-	}
-	s.schedule(g)
-}
-
-// onGrantAlarm ends a grant at its deadline, or sends the renewal that is due.
-func (s step) onGrantAlarm(g *grant) {
-	if s.now >= g.deadline {
-		s.lose(g, g.expiry())
-		return
-	}
-	if !g.lasted && s.now >= g.grantedAt.Add(lastsFrom) {
-		g.lasted = true
-		if s.lasting++; g.maxHold > 0 && !g.recorded {
-			s.look(g) // No renewal may follow, and near its end the TTL would not tell its age.
-		}
-	}
-	if recountAt := g.peek().recountAt; recountAt != 0 && s.now >= recountAt {
-		g.rare.recountAt = 0
-		s.renew(g, forUnlock, nil, 0, 0)
-	}
-	if s.now >= g.renewAt {
-		if g.renewAt = Never; g.deadline < g.renewUntil() {
-			// The next attempt does not wait for this one, which may hang.
-			g.renewAt = s.now.Add(min(s.period()/4, max(g.deadline.Sub(s.now)/4, time.Millisecond)))
-			s.renew(g, forWatchdog, nil, s.watchdogSpan(g), 0)
-		}
-	}
-	s.schedule(g)
-}
-
-// expiry says why g has reached its deadline.
-func (g *grant) expiry() *Loss {
-	meant, trouble := g.deadline >= g.renewUntil(), g.peek().trouble
-	switch {
-	case meant && g.lease > 0:
-		return &Loss{Cause: LeaseOver}
-	case meant:
-		return &Loss{Cause: MaxHoldOver, MaxHold: g.maxHold}
-	case trouble != nil:
-		return &Loss{Cause: RenewalsFailed, Err: trouble}
-	}
-	return &Loss{Cause: Unconfirmed}
 }

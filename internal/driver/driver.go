@@ -29,6 +29,8 @@ type Node interface {
 	Exchange(ctx context.Context, commands ...*Command)
 	// Admit returns an error if commands on key must not be sent through the node.
 	Admit(ctx context.Context, key string) error
+	// Database returns the database that a new connection is in.
+	Database(ctx context.Context) (int, error)
 	// Redial drops the connections that would be used next, since the address may
 	// lead to a better server by now. key is one that the user may name.
 	Redial(ctx context.Context, key string)

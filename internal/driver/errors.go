@@ -14,6 +14,9 @@ import (
 	"github.com/redlatch/redlatch/internal/errs"
 )
 
+// ErrChangesKeys is in the error with which a node refuses to Admit any call.
+var ErrChangesKeys = errors.New("a hook or wrapper of the cluster client changes keys, and locks would bypass it")
+
 // A ServerError is a reply that is an error, as opposed to a failure to get a reply.
 type ServerError interface {
 	error
@@ -40,6 +43,15 @@ func (r ruling) Unwrap() error { return r.error }
 // Lasting returns an error for which Permanent reports true.
 func Lasting(format string, args ...any) error {
 	return ruling{fmt.Errorf(format, args...), true}
+}
+
+// Lacking returns the error for a command that a script needs, and that has failed with err.
+func Lacking(command string, err error) error {
+	if Passing(err) {
+		return err
+	}
+	return Lasting("a script cannot run %s, without which a lock could not be kept safe, waited for or released: "+
+		"use Redis 6.2 or later, and allow the command in the ACL (%w)", strings.ToUpper(command), err)
 }
 
 // Rule returns err with a judgement that Permanent follows.

@@ -11,13 +11,14 @@ import (
 type Call struct {
 	core.Waiter
 	// OnBlocked, if set, is called on that goroutine when the call has to wait.
-	OnBlocked func(holder string)
+	OnBlocked func(holder string, pause error)
 	// Interrupt, if set, ends the wait as the context does.
 	Interrupt <-chan struct{}
 
 	// signals gets false at most once, for Blocked, and then true.
 	signals chan bool
 	holder  string
+	pause   error
 	// nudges only make the goroutine runnable, so one that comes late, or after Recycle, does no harm.
 	nudges chan struct{}
 	next   chan<- struct{} // the nudges of the call that this one precedes, or nil
@@ -43,9 +44,9 @@ func (e *Engine) Recycle(c *Call) {
 }
 
 // Blocked implements Caller.
-func (c *Call) Blocked(holder string) {
+func (c *Call) Blocked(holder string, pause error) {
 	if c.OnBlocked != nil {
-		c.holder = holder
+		c.holder, c.pause = holder, pause
 		c.signals <- false
 	}
 }
@@ -86,7 +87,7 @@ func (e *Engine) Await(ctx context.Context, key string, c *Call) (interrupted bo
 				c.nudgeNext()
 				return interrupted
 			}
-			c.OnBlocked(c.holder)
+			c.OnBlocked(c.holder, c.pause)
 		case <-c.nudges:
 		case <-limit:
 			e.Step(key, core.Cancel{Waiter: &c.Waiter, Overdue: true})

@@ -1,6 +1,6 @@
 // Package engine runs the core. It keeps a core.Lock for each key that has any state,
-// gives it the time and its events, and carries out its effects. It starts no goroutine:
-// a step runs on whichever goroutine has the event, under the mutex of the key's shard.
+// gives it the time and its events, and carries out its effects. A step runs on whichever
+// goroutine has the event, under the mutex of the key's shard.
 package engine
 
 import (
@@ -21,8 +21,9 @@ const shardCount = 32
 // A Caller is the Caller of a core.Waiter. Its methods are called under a shard's mutex,
 // so they must not block or use the Engine.
 type Caller interface {
-	// Blocked says that the call has to wait, and for whom if that is known.
-	Blocked(holder string)
+	// Blocked says that the call has to wait, and for whom if that is known. pause says why,
+	// if it waits for a server that has lost data.
+	Blocked(holder string, pause error)
 	// Precedes says, just before Wake, who is likely to be handed the lock next.
 	Precedes(next Caller)
 	// Wake says that the Waiter has its result.
@@ -35,6 +36,8 @@ type Holder interface {
 	Extended(deadline core.Instant)
 	// Renewed says how the watchdog's renewal went.
 	Renewed(took time.Duration, f core.Failure)
+	// Reclaimed says that the hold has been put back after a restart of Redis.
+	Reclaimed()
 	// Revoked says that the hold has been asked to stop.
 	Revoked(reason string)
 	// Ended says that the hold has ended. loss is nil if it was not lost.
@@ -49,6 +52,8 @@ type Engine struct {
 	onOutage func(key string, f core.Failure)
 	shards   [shardCount]shard
 	mailbox  mailbox
+	checker  checker
+	sweeper  sweeper
 
 	// undrained counts the shards that have yet to empty after Drain, which then closes drained.
 	undrained atomic.Int32
@@ -85,6 +90,9 @@ func New(config core.Config, st store.Store, s sched.Scheduler, channel string, 
 	e.mailbox.subscribe = func() (stop func()) {
 		return st.Subscribe(store.Topic{Channel: channel, Mailbox: true}, e.onMail)
 	}
+	e.checker = checker{sched: s, check: st.Check}
+	e.sweeper = sweeper{sched: s, keysOf: e.keysOf, doubt: func(key string) { e.Step(key, core.Doubted{}) }}
+	st.OnLoss(e.sweeper.request)
 	e.undrained.Store(shardCount)
 	for i := range e.shards {
 		e.shards[i].locks, e.shards[i].timerAt = make(map[string]*entry), core.Never
@@ -130,9 +138,13 @@ func (e *Engine) step(s *shard, key string, event core.Event) (outages []core.Fa
 			en.lock.Step(now, s.ending, &s.effects)
 		}
 	}
-	lasting := en.lock.Lasting()
-	if en.lock.Step(now, event, &s.effects); lasting != en.lock.Lasting() {
+	lasting, holding := en.lock.Lasting(), en.lock.Holding()
+	en.lock.Step(now, event, &s.effects)
+	if lasting != en.lock.Lasting() {
 		e.mailbox.need(!lasting)
+	}
+	if holding != en.lock.Holding() && e.config.Guarded {
+		e.checker.need(!holding)
 	}
 	e.tell(&s.effects)
 	e.send(key, &s.effects)
@@ -168,8 +180,11 @@ func (e *Engine) tell(out *core.Effects) {
 	for _, r := range out.Renewed {
 		r.Hold.Caller.(Holder).Renewed(r.Took, r.Failure)
 	}
+	for _, h := range out.Reclaimed {
+		h.Caller.(Holder).Reclaimed()
+	}
 	for _, b := range out.Blocked {
-		b.Waiter.Caller.(Caller).Blocked(b.Holder)
+		b.Waiter.Caller.(Caller).Blocked(b.Holder, b.Pause)
 	}
 	for _, s := range out.Successions {
 		s.Served.Caller.(Caller).Precedes(s.Next.Caller.(Caller))
@@ -185,7 +200,7 @@ func (e *Engine) tell(out *core.Effects) {
 // send carries out the effects on the store, whose answers come back as events.
 func (e *Engine) send(key string, out *core.Effects) {
 	for _, r := range out.Renewals {
-		e.store.Renew(r.Request, func(result store.RenewResult) { e.Step(key, core.RenewalAnswered{Renewal: r, Result: result}) })
+		e.renew(key, r)
 	}
 	for _, r := range out.Releases {
 		e.store.Release(r.Request, func(result store.ReleaseResult) { e.Step(key, core.ReleaseAnswered{Release: r, Result: result}) })
@@ -202,6 +217,30 @@ func (e *Engine) send(key string, out *core.Effects) {
 	for _, sub := range out.Unsubscribe {
 		sub.Stop()
 	}
+}
+
+func (e *Engine) renew(key string, r *core.Renewal) {
+	// A sweep goes on as its verifications, and the reclaims that follow them, are answered.
+	paces := r.Request.Verifies || r.Request.Reclaim
+	if paces {
+		e.sweeper.sent()
+	}
+	e.store.Renew(r.Request, func(result store.RenewResult) {
+		e.Step(key, core.RenewalAnswered{Renewal: r, Result: result})
+		if paces {
+			e.sweeper.answered()
+		}
+	})
+}
+
+// keysOf returns the keys of one shard that have any state, in order.
+func (e *Engine) keysOf(shard int) []string {
+	s := &e.shards[shard]
+	s.mu.Lock()
+	keys := slices.AppendSeq(make([]string, 0, len(s.locks)), maps.Keys(s.locks))
+	s.mu.Unlock()
+	slices.Sort(keys)
+	return keys
 }
 
 // arm only ever brings the timer forward, so that locking and unlocking in a loop do not touch it.

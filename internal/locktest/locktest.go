@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/testbed"
 )
 
@@ -112,13 +113,20 @@ func Queued(t testing.TB, c *redlatch.Client, name string, n int) {
 	})
 }
 
-// Empty waits until the server has no keys but the history of breaks and revocations.
+// Empty waits until the server has no keys but markers and the history of breaks and revocations.
 func Empty(t testing.TB, s *testbed.Server) {
 	t.Helper()
 	testbed.Eventually(t, Promptly, "all keys to go", func() bool {
-		keys, err := s.Admin().Keys(t.Context(), "*").Result()
-		return err == nil && !slices.ContainsFunc(keys, func(key string) bool { return !strings.Contains(key, "redlatch:history:remedies:") })
+		return !slices.ContainsFunc(Keys(t, s), func(key string) bool { return !strings.Contains(key, "redlatch:history:remedies:") })
 	})
+}
+
+// Keys returns the server's keys, less its markers.
+func Keys(t testing.TB, s *testbed.Server) []string {
+	t.Helper()
+	keys, err := s.Admin().Keys(t.Context(), "*").Result()
+	Must(t, err)
+	return slices.DeleteFunc(keys, func(key string) bool { return strings.Contains(key, guard.Name) })
 }
 
 // Merged matches a script that serves more than one call. Each call declares one

@@ -24,6 +24,10 @@ type style struct {
 func (st style) commands(calls []*batch.Call) []*command {
 	var commands []*command
 	for len(calls) > 0 {
+		if calls[0].Script == nil {
+			calls = calls[1:] // A check has no command of its own.
+			continue
+		}
 		n := 1
 		for st.merge && n < min(len(calls), maxMerged) && calls[n].Script == calls[0].Script && !calls[0].Long && !calls[n].Long {
 			n++
@@ -69,8 +73,12 @@ func (cmd *command) countCopies() {
 	if runs > 0 && driver.FromServer(cmd.Err) {
 		runs-- // The last copy was turned away.
 	}
+	strayed := cmd.Writes > 1 || cmd.Writes == 1 && unanswered(cmd.Err)
 	for _, c := range cmd.calls {
 		c.AddCopies(runs)
+		if strayed {
+			c.Stray()
+		}
 	}
 }
 
@@ -81,3 +89,6 @@ func (cmd *command) replies() []any {
 	}
 	return nil
 }
+
+// unanswered reports whether err is a failure to get a reply.
+func unanswered(err error) bool { return err != nil && !driver.FromServer(err) }

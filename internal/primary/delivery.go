@@ -1,6 +1,7 @@
 package primary
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,22 +21,42 @@ type delivery struct {
 	split    bool     // one script for each call
 	mergeErr error    // what the server said to a merged command
 	sections Sections // more of INFO
-	wait     bool     // WAIT, whatever the outlook
+	replicas int      // how many to WAIT for, whatever the outlook
+	patient  bool     // a brief WAIT was not enough
 	left     bool     // connections to an unfit server have been dropped
+	doubts   bool     // a probe has been a surprise, so each that follows must explain itself
 	retried  bool     // after a failure of INFO
+	trouble  error    // why the last round did not count, if there is more to say than errIncomplete
 }
 
 // Send finishes each of the calls, or gives it to the function for failed ones.
 func (e *Endpoint) Send(ctx context.Context, calls []*batch.Call) {
+	if onlyChecks(calls) && e.probedLately() {
+		finishChecks(calls, nil)
+		return
+	}
 	d := delivery{Endpoint: e}
 	for range maxRounds {
-		if calls = leaving(d.prepare(ctx, calls)); len(calls) == 0 {
+		calls = leaving(d.prepare(ctx, calls))
+		if len(calls) == 0 {
 			return
 		}
 		calls = d.round(ctx, calls)
 	}
 	for _, c := range calls {
-		c.Finish(batch.Result{Err: errIncomplete})
+		c.Finish(batch.Result{Err: cmp.Or(d.trouble, errIncomplete)})
+	}
+}
+
+func onlyChecks(calls []*batch.Call) bool {
+	return !slices.ContainsFunc(calls, func(c *batch.Call) bool { return c.Script != nil })
+}
+
+func finishChecks(calls []*batch.Call, err error) {
+	for _, c := range calls {
+		if c.Script == nil {
+			c.Finish(batch.Result{Err: err})
+		}
 	}
 }
 
@@ -55,6 +76,11 @@ func leaving(calls []*batch.Call) []*batch.Call {
 // prepare finds out what must be known before the calls are sent, and returns
 // those that may be.
 func (d *delivery) prepare(ctx context.Context, calls []*batch.Call) []*batch.Call {
+	return d.turnAwayDuringGrace(ctx, d.meet(ctx, calls))
+}
+
+// meet returns the calls that the server at the address is fit for.
+func (d *delivery) meet(ctx context.Context, calls []*batch.Call) []*batch.Call {
 	for len(calls) > 0 {
 		err := d.node.Admit(ctx, calls[0].Key)
 		if err == nil {
@@ -67,12 +93,12 @@ func (d *delivery) prepare(ctx context.Context, calls []*batch.Call) []*batch.Ca
 		d.fail(ctx, err, calls[:n]...)
 		calls = calls[n:]
 	}
-	if o := d.outlook(); len(calls) == 0 || o.settled(d.deployment.Sched.Now()) || o.met && batch.HighestProof(calls) == batch.NoProof {
+	if o := d.outlook(); len(calls) == 0 || o.settled(d.deployment.Sched.Now()) || o.met && batch.HighestProof(calls) < batch.OnPrimary {
 		return calls
 	}
 
 	facts, err := d.survey(ctx)
-	if err == nil && facts.Role == Replica && batch.HighestProof(calls) > batch.NoProof && !d.left {
+	if err == nil && facts.Role == Replica && batch.HighestProof(calls) >= batch.OnPrimary && !d.left {
 		d.left = true
 		d.node.Redial(ctx, calls[0].Key)
 		facts, err = d.survey(ctx)
@@ -84,7 +110,7 @@ func (d *delivery) prepare(ctx context.Context, calls []*batch.Call) []*batch.Ca
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(calls), func(c *batch.Call) bool {
-		refused := err != nil && c.Proof > batch.NoProof
+		refused := err != nil && c.Proof >= batch.OnPrimary
 		if refused {
 			d.fail(ctx, err, c)
 		}
@@ -92,56 +118,72 @@ func (d *delivery) prepare(ctx context.Context, calls []*batch.Call) []*batch.Ca
 	})
 }
 
-// An exchange is what one round trip sends, on one connection.
-type exchange struct {
-	commands []*command
-	inquiry  inquiry
-	wait     *driver.Command // nil if none is sent
-	// mergedFor is the reign of the server that the calls were merged for, if they were.
-	mergedFor string
+// turnAwayDuringGrace ends the asks if the server is in a grace period, and returns the other calls.
+// It looks only if it has a reason to: otherwise the probe follows the calls.
+func (d *delivery) turnAwayDuringGrace(ctx context.Context, calls []*batch.Call) []*batch.Call {
+	asks := func(c *batch.Call) bool { return c.Asks }
+	if !d.looksFirst() || !slices.ContainsFunc(calls, asks) {
+		return calls
+	}
+	v := d.look(ctx, calls[0].Key)
+	err := cmp.Or(v.err, v.probeErr)
+	if err == nil && v.standing.Grace == 0 {
+		return calls
+	}
+	var rest []*batch.Call
+	for _, c := range calls {
+		switch {
+		case !c.Asks:
+			rest = append(rest, c)
+		case err != nil:
+			d.fail(ctx, err, c)
+		default:
+			c.Finish(batch.Result{Value: c.Unproven, Server: v.server, Process: v.process, Standing: v.standing})
+		}
+	}
+	return rest
+}
+
+// look probes the marker with no call, until the answer counts.
+func (d *delivery) look(ctx context.Context, key string) verdict {
+	for range maxRounds {
+		x := d.plan(ctx, key, nil, batch.OnPrimary)
+		err := d.send(ctx, &x)
+		if err != nil && !d.blameClientInfo(ctx, &x, err) {
+			return verdict{err: err}
+		} else if err != nil {
+			continue
+		}
+		v := d.judge(ctx, &x)
+		if v.again && x.replica || driver.Forbidden(v.probeErr) {
+			// The round that follows finds the same. It leaves the replica, or shows what the ACL allows.
+			return verdict{}
+		}
+		if !v.again && (v.err != nil || v.probeErr != nil || v.standing.Grace > 0 || !d.looksFirst()) {
+			return v
+		}
+	}
+	return verdict{err: cmp.Or(d.trouble, errIncomplete)}
 }
 
 // round makes one round trip and returns the calls that must be sent again.
 func (d *delivery) round(ctx context.Context, calls []*batch.Call) (again []*batch.Call) {
-	x, proof := d.plan(ctx, calls), batch.HighestProof(calls)
-	// The scripts go first, since a client may drop a connection to a replica only if
-	// that refuses the first command.
-	all := make([]*driver.Command, 0, len(x.commands)+2)
-	for _, cmd := range x.commands {
-		all = append(all, &cmd.Command)
-	}
-	if all = x.inquiry.appendTo(all); x.wait != nil {
-		all = append(all, x.wait)
-	}
-	d.node.Exchange(ctx, all...)
-
-	for _, cmd := range x.commands {
-		cmd.countCopies()
-	}
-	var v verdict
-	if err := x.commands[0].Err; err != nil && !driver.FromServer(err) {
+	x := d.plan(ctx, calls[0].Key, calls, batch.HighestProof(calls))
+	if err := d.send(ctx, &x); err != nil {
+		if d.blameClientInfo(ctx, &x, err) {
+			return calls
+		}
 		d.broke(ctx, &x, calls, err)
 		return nil
-	} else if proof > batch.NoProof {
-		v = d.judge(ctx, &x, proof)
 	}
-	return d.deliver(ctx, x.commands, v)
-}
-
-func (d *delivery) plan(ctx context.Context, calls []*batch.Call) (x exchange) {
-	o, proof := d.outlook(), batch.HighestProof(calls)
-	merge := len(calls) > 1 && !d.split && d.mayMerge(ctx, o.facts)
-	x.commands = style{sharded: o.sharded, merge: merge, source: d.source}.commands(calls)
-	if len(x.commands) < len(calls) {
-		x.mergedFor = o.facts.Reign
+	v := d.judge(ctx, &x)
+	again = d.deliver(ctx, x.commands, v)
+	for _, c := range calls {
+		if c.Script == nil {
+			again = append(again, d.conclude(ctx, []*batch.Call{c}, []any{nil}, v)...)
+		}
 	}
-	if proof > batch.NoProof {
-		x.inquiry = o.inquire(d.sections)
-	}
-	if cfg := &d.deployment.Config; proof == batch.Acknowledged && (d.wait || cfg.required(o.facts) > 0) {
-		x.wait = driver.NewCommand("wait", max(cfg.Replicas, 1), cfg.ReplicaTimeout.Milliseconds())
-	}
-	return x
+	return again
 }
 
 // deliver finishes the calls that have their answer, and returns the others.
@@ -182,16 +224,23 @@ func (d *delivery) conclude(ctx context.Context, calls []*batch.Call, replies []
 		switch {
 		case c.Proof == batch.NoProof:
 			c.Finish(batch.Result{Value: replies[i]})
-		case v.again:
+		case v.misplaced, v.again && c.Proof >= batch.OnPrimary:
+			c.Unproven = replies[i]
 			again = append(again, c)
+		case c.Proof == batch.InDatabase:
+			c.Finish(batch.Result{Value: replies[i], Marker: v.marker})
 		case v.err != nil:
 			d.fail(ctx, v.err, c)
-		case c.Proof == batch.OnPrimary:
-			c.Finish(batch.Result{Value: replies[i], Server: v.server})
-		case v.waitErr != nil:
+		case v.probeErr != nil && c.Asks:
+			d.fail(ctx, v.probeErr, c)
+		case v.waitErr != nil && c.Proof == batch.Acknowledged:
 			d.fail(ctx, v.waitErr, c)
 		default:
-			c.Finish(batch.Result{Value: replies[i], Server: v.server, Acking: v.acking, Unacked: v.unacked})
+			result := batch.Result{Value: replies[i], Server: v.server, Process: v.process, Standing: v.standing, Acking: v.acking}
+			if c.Proof == batch.Acknowledged {
+				result.Unacked = v.unacked
+			}
+			c.Finish(result)
 		}
 	}
 	return again
@@ -199,17 +248,18 @@ func (d *delivery) conclude(ctx context.Context, calls []*batch.Call, replies []
 
 // broke ends the calls of an exchange whose connection failed.
 func (d *delivery) broke(ctx context.Context, x *exchange, calls []*batch.Call, err error) {
-	if driver.HungUp(err) && len(x.inquiry.info) > 0 {
-		d.expect(func(o *outlook) { o.met = false }) // A survey will tell whether INFO did it.
-	}
 	if late := d.cutShort(x, err); late != nil {
 		for _, cmd := range x.commands {
-			if replies := cmd.replies(); replies != nil {
-				d.conclude(ctx, cmd.calls, replies, verdict{acking: true, unacked: late})
-			} else {
-				d.fail(ctx, err, cmd.calls...)
+			for i, c := range cmd.calls {
+				// Only the failure of a call that needs acknowledgement is certain: nothing else has been judged.
+				if replies := cmd.replies(); replies != nil && (c.Proof == batch.NoProof || c.Proof == batch.Acknowledged) {
+					d.conclude(ctx, cmd.calls[i:i+1], replies[i:i+1], verdict{acking: true, unacked: late})
+				} else {
+					d.fail(ctx, err, c)
+				}
 			}
 		}
+		finishChecks(calls, err)
 		return
 	}
 	d.fail(ctx, err, calls...)

@@ -7,16 +7,18 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/sched"
 )
 
-// AutoReplicas asks for one replica of a primary that has had any.
+// AutoReplicas asks for every replica that is keeping up, and for at least one if the primary has had any.
 const AutoReplicas = -1
 
 // Config is how a client treats its servers.
 type Config struct {
 	Replicas       int // how many must acknowledge, or AutoReplicas
 	ReplicaTimeout time.Duration
+	Guard          guard.Config
 	Logger         *slog.Logger
 }
 
@@ -26,7 +28,11 @@ type Deployment struct {
 	Driver driver.Driver
 	Sched  sched.Scheduler
 
+	// OnLoss, if it is set before the first call, hears that a server may have lost keys. It must not block.
+	OnLoss func()
+
 	servers  Memory
+	marked   atomic.Bool // some server's marker has been read
 	loggedIn atomic.Bool // the credentials have worked
 	warned   sync.Map
 }

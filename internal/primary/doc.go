@@ -7,4 +7,7 @@
 // servers. So each exchange that may grant or renew ends with INFO, and is judged
 // by that answer alone. What earlier exchanges have shown only decides what to
 // send, and an exchange that was sent on a wrong guess is sent again.
+//
+// Such an exchange also probes the server's marker, by which package guard tells whether
+// the server has lost data, and whether the connection is in the right database.
 package primary

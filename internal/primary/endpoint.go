@@ -24,6 +24,8 @@ type Endpoint struct {
 	node       driver.Node
 	failed     func(*batch.Call, error)
 	routing    routing
+	marker     markerState
+	database   database
 
 	mu   sync.Mutex
 	next outlook
@@ -42,6 +44,7 @@ type outlook struct {
 	sharded     bool // the server is a node of a cluster
 	described   bool // some server here has answered INFO
 	hadReplicas bool // some server here has had one
+	farReplicas bool // they take longer than briefWait to acknowledge
 }
 
 // A sight is how a server can be asked about itself.

@@ -63,9 +63,13 @@ var loadingStates = []string{
 	"wait_bgsave", "send_bulk", "send_bulk_and_stream", "wait_rdb_channel", "bg_transfer", "preparation", "full_sync",
 }
 
-// Replicas counts the replicas that are connected. One counts as online unless
-// its state says that it is still loading.
-func (i Info) Replicas() (online, loading int64) {
+// staleLag is after how many seconds of silence a replica is no longer waited for. One that is
+// frozen stays listed for a minute, which would outlast every hold's lease.
+const staleLag = 5
+
+// Replicas counts the replicas that are connected. One counts as online unless its state says
+// that it is still loading, and as current if it has also been heard from lately.
+func (i Info) Replicas() (online, current, loading int64) {
 	for line := range strings.Lines(string(i)) {
 		rest, ok := strings.CutPrefix(line, "slave")
 		if !ok || rest == "" || rest[0] < '0' || rest[0] > '9' {
@@ -73,17 +77,24 @@ func (i Info) Replicas() (online, loading int64) {
 		}
 		if slices.Contains(loadingStates, item(rest, "state")) {
 			loading++
-		} else {
-			online++
+			continue
+		}
+		online++
+		lag, _ := strconv.Atoi(item(rest, "lag")) // One that gives none is taken to be current.
+		if lag < staleLag {
+			current++
 		}
 	}
-	return max(online, i.Number("connected_slaves")-loading), loading
+	return online, current, loading
 }
+
+// unlisted is how many replicas the server counts beyond those that it lists.
+func (i Info) unlisted(listed int64) int64 { return max(i.Number("connected_slaves")-listed, 0) }
 
 // ReplicasUnknown reports whether the replication section is missing, or leaves
 // out the role or the number of replicas.
 func (i Info) ReplicasUnknown() bool {
-	online, _ := i.Replicas()
+	online, _, _ := i.Replicas()
 	return i.Role() == UnknownRole || online == 0 && i.Field("connected_slaves") == ""
 }
 

@@ -29,11 +29,15 @@ type Facts struct {
 	Mode string
 	// Server names the process. It is empty if the server gives no name.
 	Server string
+	// Process numbers the processes in the order in which the client has met them, from 1. It is
+	// zero if the server gives no run id.
+	Process uint32
 	// Reign is the replication id, which changes on a restart, on a promotion and
 	// when a first replica attaches. It is empty if the server gives none.
 	Reign string
-	// Online is the number of replicas that are connected and have the data.
-	Online int64
+	// Online is the number of replicas that are connected and have the data, and Current that
+	// of those which are keeping up, and so could be promoted.
+	Online, Current int64
 	// Replicated is true if the server has had a replica since it became a
 	// primary. It may then have been replaced by that replica, even if it lists
 	// none now, so its grants count only once they are acknowledged.
@@ -48,11 +52,14 @@ type Memory struct {
 	mu     sync.Mutex
 	byName map[string]*reign
 	oldest []*reign // in the order in which they were met
+	// processes is how many there have been.
+	processes uint32
 }
 
 // A reign is one server's time under one replication id.
 type reign struct {
 	name, runID, mode string
+	process           uint32
 	replicated        bool
 	// earlierSyncs is how many of the replicas that have attached to the process are
 	// known to have done so before its promotion.
@@ -95,7 +102,12 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 	}
 
 	var loading int64
-	f.Online, loading = info.Replicas()
+	f.Online, f.Current, loading = info.Replicas()
+	// A node of a cluster also counts the connections over which it is exporting slots, and lists none of them.
+	if r.mode != "cluster" {
+		unlisted := info.unlisted(f.Online + loading)
+		f.Online, f.Current = f.Online+unlisted, f.Current+unlisted
+	}
 	r.replicated = r.replicated || f.Online > 0
 	switch {
 	case asked&Commands != 0 && info.infos() >= r.counted.infos:
@@ -113,6 +125,7 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 		}
 		r.replicated = info.syncs() > r.earlierSyncs+loading
 	}
+	f.Process = r.process
 	f.Mode, f.Server, f.Replicated = r.mode, cmp.Or(r.runID, f.Reign), r.replicated
 	return f, true
 }
@@ -126,6 +139,7 @@ func (m *Memory) meet(info Info, name, runID string) *reign {
 		if runID == "" || last.runID != runID {
 			continue
 		}
+		r.process = last.process
 		if !promoted {
 			r.replicated, r.earlierSyncs = last.replicated, last.earlierSyncs
 		} else if last.counted.infos < info.infos() {
@@ -136,6 +150,10 @@ func (m *Memory) meet(info Info, name, runID string) *reign {
 		break
 	}
 
+	if r.process == 0 && runID != "" {
+		m.processes++
+		r.process = m.processes
+	}
 	if m.byName == nil {
 		m.byName = make(map[string]*reign)
 	}

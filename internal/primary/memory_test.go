@@ -76,7 +76,7 @@ func TestReplicationSectionAloneServesOnlyAServerThatIsKnown(t *testing.T) {
 		t.Fatalf("a stranger gave %+v, %v", facts, established)
 	}
 	m.Learn(answer("p", "1", alone, "redis_mode:standalone"), AllSections)
-	want := Facts{Role: Primary, Mode: "standalone", Server: "p", Reign: "1", Needs: Replication}
+	want := Facts{Role: Primary, Mode: "standalone", Server: "p", Process: 1, Reign: "1", Needs: Replication}
 	if facts, established := m.Learn(short, Replication); !established || facts != want {
 		t.Fatalf("got %+v, %v, want %+v", facts, established, want)
 	}

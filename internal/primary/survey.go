@@ -111,7 +111,7 @@ func (e *Endpoint) learnBlind(hello *driver.Command) (Facts, error) {
 		if err := hello.Err; err != nil && (!driver.FromServer(err) || driver.Passing(err)) {
 			return facts, err
 		}
-		facts.Role, facts.Mode = ParseRole(helloField(hello, "role")), helloField(hello, "mode")
+		facts.Role, facts.Mode = ParseRole(field(hello, "role")), field(hello, "mode")
 	}
 	e.expect(func(o *outlook) {
 		facts.Replicated = o.hadReplicas
@@ -123,9 +123,9 @@ func (e *Endpoint) learnBlind(hello *driver.Command) (Facts, error) {
 	return facts, nil
 }
 
-// helloField reads a reply that is a map in RESP3 and an array in RESP2.
-func helloField(hello *driver.Command, name string) (text string) {
-	switch reply := hello.Value.(type) {
+// field reads a reply that is a map in RESP3 and an array in RESP2.
+func field(cmd *driver.Command, name string) (text string) {
+	switch reply := cmd.Value.(type) {
 	case map[any]any:
 		text, _ = reply[name].(string)
 	case []any:

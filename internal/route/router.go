@@ -12,6 +12,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/primary"
 	"github.com/redlatch/redlatch/internal/sched"
 )
@@ -35,6 +36,7 @@ type Router struct {
 
 	mu     sync.Mutex
 	shards map[driver.Node]*shard
+	checks checks
 }
 
 type shard struct {
@@ -60,7 +62,7 @@ func New(d driver.Driver, s sched.Scheduler, cfg primary.Config) *Router {
 	if d.Clustered() {
 		r.front = batch.New(s, r.deal)
 	} else {
-		only, _ := r.shardFor(context.Background(), "") // Only a cluster has to look it up.
+		only, _ := r.shardFor(context.Background(), guard.Key(cfg.Guard.Prefix)) // Only a cluster has to look it up.
 		r.front = only.batcher
 	}
 	return r
@@ -125,6 +127,7 @@ func (r *Router) shardFor(ctx context.Context, key string) (*shard, error) {
 		endpoint := primary.NewEndpoint(r.Deployment, node, r.failed)
 		s := &shard{endpoint: endpoint, batcher: batch.New(r.Sched, endpoint.Send), node: node}
 		r.shards[node], s.batcher.OnTick = s, s.noteCongestion
+		r.checks.targets = append(r.checks.targets, &target{key: key})
 	}
 	return r.shards[node], nil
 }

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/redlatch/redlatch/internal/guard"
 )
 
 // A Mode is a way of holding a lock.
@@ -85,4 +88,20 @@ type Trail struct {
 	Refused  atomic.Uint64 // the last ask was answered, and has changed nothing
 	Released atomic.Bool
 	NoNotify atomic.Bool // it was released without waking anybody
+	// Mishaps is nil unless an ask has gone astray, or has met a server that had lost data.
+	Mishaps atomic.Pointer[Mishaps]
+}
+
+// Mishaps is what few owners need. Its mutex guards the rest.
+type Mishaps struct {
+	sync.Mutex
+	Probation guard.Probation
+	// Unused are the tokens that asks have been given during a grace period.
+	Unused []UnusedTokens
+}
+
+// UnusedTokens says that an ask on a node has raised its counter from Was to Last.
+type UnusedTokens struct {
+	Node      uint64
+	Was, Last int64
 }

@@ -5,20 +5,27 @@ import (
 	"time"
 )
 
-// ErrInvalid is in the error of a call that only Redis could show to be wrong.
-var ErrInvalid = errors.New("invalid")
+var (
+	// ErrInvalid is in the error of a call that only Redis could show to be wrong.
+	ErrInvalid = errors.New("invalid")
+	// ErrNotReplicated is in the error of a call that is Refused because no replica can ever acknowledge it.
+	ErrNotReplicated = errors.New("not replicated")
+)
 
 // An Outcome is the gist of a result.
 type Outcome uint8
 
-// The outcomes. Those from WrongKind to Refused come with an error.
+// The outcomes. Those from WrongKind to Refused come with an error. Withheld and Delayed
+// are answers to an ask on a server that has lost data, and come with a Pause.
 const (
 	Unknown Outcome = iota // the zero value, which grants nothing
 	Done
 	Busy
 	NotHeld       // the owner does not hold the lock
 	WrongKind     // the key is something else
-	NotReplicated // done on the primary, but too few replicas have it
+	NotReplicated // too few replicas have acknowledged what the primary did
+	Withheld      // nothing is granted now, and what the owner has taken is to be given back
+	Delayed       // the owner has the key, and is granted if it still has that after the Pause
 	Unavailable   // it failed, for a reason that may pass
 	Refused       // it will fail until a person changes a setting
 	Finished      // the work that was to be done once has been, which no quorum is asked about
@@ -34,6 +41,16 @@ type Result struct {
 	Err error
 	// Server names the process that granted or renewed, if it gives a name.
 	Server string
+	// Process numbers that process among those that the client has met, or is zero.
+	Process uint32
+	Pause
+}
+
+// A Pause is how long a grant must wait, because Redis has lost data.
+type Pause struct {
+	Lasts time.Duration
+	// Outage is true if that is too long not to count against a caller's limit.
+	Outage bool
 }
 
 // MayHaveApplied reports whether a request about a holder has found it, or may have by an
@@ -62,7 +79,23 @@ type AcquireResult struct {
 type RenewResult struct {
 	Result
 	Revocation
+	// ReclaimWithin is for how long the process that has answered is sure to grant nothing, if it has
+	// granted nothing since it started. It is zero otherwise.
+	ReclaimWithin time.Duration
+	// Rival goes with Busy, the answer to a reclaim that does not fit.
+	Rival Rival
 }
+
+// A Rival is what is known of the owner that is in a reclaim's way.
+type Rival uint8
+
+// The kinds of Rival.
+const (
+	// Holding may be at work under the lock, since its client knows no grace period.
+	Holding Rival = iota
+	// Waiting has not been granted the lock by this process, and may be about to give it back.
+	Waiting
+)
 
 // A Revocation says whether a holder has been asked to stop, and why.
 type Revocation struct {
@@ -125,6 +158,8 @@ type Status struct {
 	Left    time.Duration
 	Limit   int
 	Waiters int
+	// Grace is for how much longer the server grants nothing.
+	Grace   time.Duration
 	Holders []Holder
 	Queue   []Waiter // the first of the Waiters
 }

@@ -25,6 +25,12 @@ type Store interface {
 	// functions. Notices can be lost, and some may still arrive after stop.
 	Subscribe(topic Topic, notify func(Notice)) (stop func())
 
+	// Check finds out whether Redis has lost data, unless a call has just done so.
+	Check()
+	// OnLoss sets the function that hears when a check or a call has found that it may have. That function
+	// is called as the others are, and before the call's own. OnLoss must come before all other methods.
+	OnLoss(func())
+
 	// Silence says why owner's ask, or with nil any call, has no answer yet.
 	Silence(owner *Owner) error
 }
@@ -59,6 +65,7 @@ type Acquire struct {
 	ExpectsToWait bool // the lock is contended, and a refusal need not say Left
 	ExpectsFree   bool // it is not, and a refusal may take a second round trip
 	SkipQueue     bool // it need not wait for its turn
+	Confirms      bool // it follows Delayed, and must not take a key that the owner no longer has
 
 	Fenced         bool // it wants a token
 	Block          bool // it has a use for more than one
@@ -74,8 +81,8 @@ type Heartbeat struct {
 	Behind string
 }
 
-// Renew sets a holder's counts, and makes its lease at least Lease. It never brings
-// back a holder that has gone.
+// Renew sets a holder's counts, and makes its lease at least Lease. Unless it is a
+// Reclaim, it never brings back a holder that has gone.
 type Renew struct {
 	Origin Origin
 	Owner  *Owner
@@ -91,6 +98,14 @@ type Renew struct {
 	Shown string
 	// Age is how long the owner has held the lock.
 	Age time.Duration
+
+	// Verifies is for a renewal that follows a loss of data, and leaves behind those that are due.
+	Verifies bool
+	// Reclaim first puts the holder back, if it fits and the token counter is not above Token.
+	// It raises the counter to Token, for good if that is Permanent.
+	Reclaim   bool
+	Token     int64
+	Permanent bool
 }
 
 // Release takes an owner out of a lock, whether it holds or waits. The owner must

@@ -30,6 +30,7 @@ func StartUnix(t TB, args ...string) *Server {
 	s.options = redis.Options{Network: "unix", Addr: s.Addr}
 	s.args = append(append(s.args, "--port", "0", "--unixsocket", s.Addr), args...)
 	s.launch()
+	s.Mark("")
 	return s
 }
 
@@ -46,6 +47,7 @@ func StartACL(t TB, user, password string, rules ...string) *Server {
 		"--user", user, "on", ">"+password, "resetchannels")
 	s.args = append(s.args, strings.Fields(strings.Join(rules, " "))...)
 	s.launch()
+	s.Mark("")
 	s.options.Username, s.options.Password = user, password
 	return s
 }
@@ -90,6 +92,7 @@ func StartTLS(t TB, args ...string) *TLSServer {
 		"--tls-ca-cert-file", s.CAFile, "--tls-cert-file", s.CertFile, "--tls-key-file", s.KeyFile)
 	s.args = append(s.args, args...)
 	s.launch()
+	s.Mark("")
 	return s
 }
 

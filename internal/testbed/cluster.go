@@ -37,7 +37,7 @@ func StartCluster(t TB, replicas int, args ...string) *Cluster {
 		"--repl-ping-replica-period", "1",
 	}, args...)
 	for i := range shardCount * (1 + replicas) {
-		s := Start(t, args...)
+		s := StartNew(t, args...)
 		c.Servers, c.Addrs = append(c.Servers, s), append(c.Addrs, s.Addr)
 		c.ids[s], _ = s.do("cluster", "myid").Text()
 		s.do("cluster", "set-config-epoch", i+1)
@@ -54,6 +54,7 @@ func StartCluster(t TB, replicas int, args ...string) *Cluster {
 		awaitSync(c.Servers[i%shardCount], s)
 	}
 	c.Settle()
+	c.Mark("")
 	return c
 }
 

@@ -14,6 +14,7 @@ func StartBuild(t TB, binary string) *Server {
 	s := newServer(t)
 	s.binary = binary
 	s.launch()
+	s.Mark("")
 	return s
 }
 

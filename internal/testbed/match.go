@@ -3,6 +3,8 @@ package testbed
 import (
 	"slices"
 	"strings"
+
+	"github.com/redlatch/redlatch/internal/guard"
 )
 
 // A Request is a command's name and arguments as a client sent them.
@@ -40,3 +42,12 @@ func And(matches ...Match) Match {
 		return !slices.ContainsFunc(matches, func(m Match) bool { return !m(r) })
 	}
 }
+
+// Probes matches a reading of the marker, by GET or by its script.
+func Probes(r Request) bool {
+	isMarker := func(i int) bool { return len(r) > i && strings.Contains(r[i], guard.Name) }
+	return Command("get")(r) && isMarker(1) || Command("eval", "evalsha")(r) && isMarker(3) && r[2] == "1"
+}
+
+// Scripts matches a run of any script but the marker's.
+func Scripts(r Request) bool { return Command("eval", "evalsha")(r) && !Probes(r) }

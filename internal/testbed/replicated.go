@@ -22,6 +22,8 @@ func StartReplicated(t TB, args ...string) *Replicated {
 	r := &Replicated{Primary: Start(t, args...), Replica: Start(t, args...)}
 	r.Link = r.Primary.Relay()
 	r.attach()
+	r.Primary.Mark("") // Its replication id has changed with its first replica.
+	r.AwaitSync()
 	return r
 }
 

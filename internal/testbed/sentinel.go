@@ -28,6 +28,7 @@ func StartSentinel(t TB, args ...string) *Sentinel {
 	s := &Sentinel{t: t, Name: "testbed", Primary: Start(t, args...), Replica: Start(t, args...)}
 	s.Replica.follow(s.Primary.port)
 	awaitSync(s.Primary, s.Replica)
+	s.Primary.Mark("") // Its replication id has changed with its first replica.
 
 	for range 3 {
 		node := newServer(t)

@@ -37,8 +37,17 @@ type Server struct {
 }
 
 // Start starts a server without persistence. args are added to its command
-// line, as in Start(t, "--maxmemory", "2mb").
+// line, as in Start(t, "--maxmemory", "2mb"). It has a marker, as all have that
+// this package starts unless it says otherwise: see Mark.
 func Start(t TB, args ...string) *Server {
+	t.Helper()
+	s := StartNew(t, args...)
+	s.Mark("")
+	return s
+}
+
+// StartNew is Start without the marker, so that the first lock waits for a grace period.
+func StartNew(t TB, args ...string) *Server {
 	t.Helper()
 	s := newServer(t)
 	s.args = append(s.args, args...)

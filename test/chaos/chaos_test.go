@@ -90,7 +90,7 @@ func TestCheckerCatchesABuildThatRemembersReplicasByClient(t *testing.T) {
 			File:  "internal/primary/memory.go",
 			Piece: "f.Reign), r.replicated\n", Replacement: "f.Reign), m.oldest[len(m.oldest)-1].replicated\n",
 		},
-		mutate.Patch{File: "internal/primary/verdict.go", Piece: "if facts.Online == 0 && facts.Replicated {", Replacement: "if false {"})
+		mutate.Patch{File: "internal/primary/replicas.go", Piece: "if facts.Online == 0 && facts.Replicated {", Replacement: "if false {"})
 	t.Parallel()
 	s := newSite(t, plan.Address, binary, new(tally))
 	for _, w := range s.workers {
@@ -100,7 +100,7 @@ func TestCheckerCatchesABuildThatRemembersReplicasByClient(t *testing.T) {
 }
 
 func TestCheckerCatchesABuildWithoutTheLossTimer(t *testing.T) {
-	binary := buildWorker(t, mutate.Patch{File: "internal/core/watchdog.go", Piece: "\t\ts.lose(g, g.expiry())\n"})
+	binary := buildWorker(t, mutate.Patch{File: "internal/core/expiry.go", Piece: "\t\ts.lose(g, g.expiry())\n"})
 	t.Parallel()
 	newSite(t, plan.Standalone, binary, new(tally)).mustBreak("black hole", history.HolderHears, history.Exclusion)
 }

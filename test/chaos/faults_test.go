@@ -24,7 +24,7 @@ type fault struct {
 var (
 	faults = slices.Concat(workerFaults, trafficFaults, serverFaults, restarts, failovers)
 
-	script = testbed.Command("evalsha", "eval")
+	script = testbed.Scripts
 )
 
 // upheaval reports whether f is a restart or a failover, which may undo a write that no replica had to acknowledge.

@@ -5,6 +5,7 @@ package cli_test
 import (
 	"testing"
 
+	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/testbed"
 )
 
@@ -19,7 +20,7 @@ func TestDemoOnARealServerCleansUp(t *testing.T) {
 	t.Parallel()
 	u, server, _ := onRedis(t)
 	u.run(0, "demo", "--redis", server.URL()).stdout.has(story)
-	testbed.Eventually(t, promptly, "no keys", func() bool { return server.Admin().DBSize(t.Context()).Val() == 0 })
+	testbed.Eventually(t, promptly, "no keys", func() bool { return len(locktest.Keys(t, server)) == 0 })
 	server.Kill()
 	u.run(69, "demo", "--redis", server.URL())
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/testbed"
 )
 
@@ -46,7 +47,7 @@ func TestDoctorPassesASoundServerAndLeavesNothing(t *testing.T) {
 			t.Errorf("%+v", f)
 		}
 	}
-	if keys := server.Admin().Keys(t.Context(), "*").Val(); len(keys) > 0 {
+	if keys := locktest.Keys(t, server); len(keys) > 0 {
 		t.Errorf("keys left: %v", keys)
 	}
 }

@@ -216,6 +216,7 @@ func TestTopFollowsChangesThroughAnOutageAndRestoresTheTerminal(t *testing.T) {
 	}
 	server.Kill()
 	top.see("Trying again")
+	must(t, locks.Close()) // Otherwise it would reclaim them.
 	server.Restart()
 	top.see("locks: 0")
 	top.press("q")

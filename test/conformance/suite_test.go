@@ -6,12 +6,14 @@ import (
 	"crypto/rand"
 	"flag"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/testbed"
 	"github.com/redlatch/redlatch/test/valkeybed"
@@ -71,7 +73,11 @@ func conform(t *testing.T, start func(*testing.T) deployment) {
 				wg.Go(func() {
 					t.Run(k.name, func(t *testing.T) {
 						awaitTurn(t, d)
-						behaviour(&world{T: t, deployment: d, kind: k, prefix: "app:" + rand.Text() + ":"})
+						prefix := "app:" + rand.Text() + ":"
+						for _, s := range d.primaries {
+							s.Mark(prefix)
+						}
+						behaviour(&world{T: t, deployment: d, kind: k, prefix: prefix})
 					})
 				})
 			}
@@ -145,7 +151,9 @@ func (w *world) keys() map[string]*testbed.Server {
 		keys, err := s.Admin().Keys(w.Context(), "*"+w.prefix+"*").Result()
 		locktest.Must(w, err)
 		for _, key := range keys {
-			found[key] = s
+			if !strings.Contains(key, guard.Name) {
+				found[key] = s
+			}
 		}
 	}
 	return found

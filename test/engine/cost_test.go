@@ -21,18 +21,20 @@ func TestLoneCycleTakesFewCommands(t *testing.T) {
 		lock redlatch.Locker
 		most int
 	}{
-		{"mutex", w.b.Mutex("m"), 8},
-		{"fenced mutex", w.b.Mutex("f", redlatch.Fenced()), 12},
-		{"writer", w.b.RWMutex("w").Writer(), 10},
-		{"reader", w.b.RWMutex("r").Reader(), 12},
-		{"semaphore", w.b.Semaphore("s", 4), 14},
+		{"mutex", w.b.Mutex("m"), 9},
+		{"fenced mutex", w.b.Mutex("f", redlatch.Fenced()), 13},
+		{"writer", w.b.RWMutex("w").Writer(), 11},
+		{"reader", w.b.RWMutex("r").Reader(), 13},
+		{"semaphore", w.b.Semaphore("s", 4), 15},
 	} {
 		cycle := func() { locktest.Must(t, test.lock.Do(t.Context(), nothing)) }
 		cycle() // The first of each mode also tries the commands that it needs.
 		// A hold that lasts longer than 2 ms also looks for waiters.
 		w.until(fmt.Sprintf("a cycle of the %s with at most %d commands", test.what, test.most), func() bool {
 			counts := w.commands(cycle)
-			atMost(t, "the number for any "+test.what+", less INFO,", counts["all"]-counts["info"], test.most)
+			if counts["info"] <= 2 { // With more, it was one of the few that examine the marker.
+				atMost(t, "the number for any "+test.what+", less INFO,", counts["all"]-counts["info"], test.most)
+			}
 			return counts["all"] <= test.most
 		})
 	}
@@ -49,7 +51,7 @@ func waits(room int) (redlatch.ClientOption, <-chan struct{}) {
 }
 
 func TestHandOverBetweenClientsTakesFewCommands(t *testing.T) {
-	for most, opts := range map[int][]redlatch.Option{18: nil, 21: {redlatch.Fenced()}} {
+	for most, opts := range map[int][]redlatch.Option{19: nil, 22: {redlatch.Fenced()}} {
 		t.Run(fmt.Sprint(most), func(t *testing.T) {
 			w := newWorld(t)
 			observer, waiting := waits(1)
@@ -116,6 +118,6 @@ func TestIdleNameCostsAboutFourCommandsAHeartbeat(t *testing.T) {
 		locktest.Go(t.Context(), m)
 	}
 	counts := w.idleCost(names)
-	// A batch adds a script call, TIME and INFO, and how the heartbeats fall into batches is chance.
-	atMost(t, "the number of commands", counts["all"]-counts["evalsha"]-counts["time"]-counts["info"], 4*counts["hset"])
+	// A batch adds a script call, TIME, INFO and a probe, and how the heartbeats fall into batches is chance.
+	atMost(t, "the number of commands", counts["all"]-counts["evalsha"]-counts["time"]-counts["info"]-counts["get"]-counts["pttl"], 4*counts["hset"])
 }

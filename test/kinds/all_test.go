@@ -201,7 +201,7 @@ func TestThousandFreeNamesTakeFewRoundTrips(t *testing.T) {
 	p.SetLatency(20 * time.Millisecond)
 	before := p.RoundTrips()
 	h := locktest.Lock(t, t.Context(), redlatch.All(mutexes(c, 1000)...))
-	if n := s.Admin().DBSize(t.Context()).Val(); n != 1000 {
+	if n := len(locktest.Keys(t, s)); n != 1000 {
 		t.Fatalf("%d names are taken", n)
 	}
 	unlock(t, h)

@@ -121,7 +121,7 @@ func TestEveryCounterOfNamesUsedOnceHasATTL(t *testing.T) {
 	}
 	wg.Wait()
 	keyspace := s.Admin().InfoMap(t.Context(), "keyspace").Item("Keyspace", "db0")
-	if want := "keys=10000,expires=10000,"; !strings.HasPrefix(keyspace, want) {
+	if want := "keys=10001,expires=10001,"; !strings.HasPrefix(keyspace, want) { // One is the marker.
 		t.Fatalf("the server has %s, want %s", keyspace, want)
 	}
 }

@@ -19,7 +19,7 @@ const lease = 2 * time.Second
 
 var (
 	shortLease = redlatch.WithWatchdogLease(lease)
-	scripts    = testbed.Command("eval", "evalsha")
+	scripts    = testbed.Scripts
 )
 
 func start(t *testing.T) *testbed.Server {

@@ -27,15 +27,15 @@ var mutants = []struct {
 }{
 	{"a hold starts from a grant that is lost", core + "open.go", "g.state != open ||", "g.state != open && g.state != lost ||"},
 	{"a hold nests in one that has ended", core + "turns.go", "if parent.state != live {", "if false {"},
-	{"a grant's deadline counts from the answer", core + "acquisition.go", "deadline := sentAt.Add(validFor(lease))", "deadline := s.now.Add(validFor(lease))"},
-	{"a renewal's deadline counts from the answer", core + "watchdog.go", "r.sentAt.Add(validFor(r.lease))", "s.now.Add(validFor(r.lease))"},
+	{"a grant's deadline counts from the answer", core + "acquisition.go", "s.deadlineOf(sentAt, ", "s.deadlineOf(s.now, "},
+	{"a renewal's deadline counts from the answer", core + "renewal.go", "s.deadlineOf(r.sentAt, ", "s.deadlineOf(s.now, "},
 	{"a grant message with a stale number is trusted", core + "answer.go", "return n.Seq == a.seq && left", "return left"},
 	{"a grant message is trusted without the replica", core + "queueing.go", "r.NeedsConfirm || a.want", "a.want"},
 	{"a grant message is trusted without a token", core + "answer.go", " || a.want.Fenced && n.Token == 0", ""},
 	{"the deadline has no margin for drift", core + "time.go", "return d - d/100 - min(d/10, 50*time.Millisecond) - 2*time.Millisecond", "return d"},
-	{"a deadline moves back", core + "watchdog.go", "r.lease > 0 && deadline > g.deadline", "r.lease > 0"},
+	{"a deadline moves back", core + "renewal.go", "r.lease > 0 && deadline > g.deadline", "r.lease > 0"},
 	{"a failed renewal counts", core + "renewal.go", "if result.Outcome == store.Done {\n\t\ts.confirm", "if true {\n\t\ts.confirm"},
-	{"the deadline ends no hold", core + "watchdog.go", "\t\ts.lose(g, g.expiry())\n", ""},
+	{"the deadline ends no hold", core + "expiry.go", "\t\ts.lose(g, g.expiry())\n", ""},
 	{"an inner Unlock releases the lock", core + "unlock.go", "\tcase g.holds.empty():\n", "\tcase true:\n"},
 	{"nested holds do not take turns", core + "turns.go", "if n.inside > 0 && (exclusive || n.exclusive) {", "if false {"},
 	{"a turn passes while holds inside it are live", core + "turns.go", " && !h.hasHoldsInside();", ";"},
@@ -56,7 +56,7 @@ var mutants = []struct {
 
 	{"the old primary behind a moved address is believed", "internal/primary/memory.go",
 		"r.replicated = r.replicated || f.Online > 0\n", "r.replicated = f.Online > 0\nr.earlierSyncs = 1 << 30\n"},
-	{"too few replicas are enough", "internal/primary/verdict.go", "case got < int64(need):", "case got < 0:"},
+	{"too few replicas are enough", "internal/primary/replicas.go", "case got >= int64(need):", "case got >= 0:"},
 	{"half of a quorum is enough", quorum + "tally.go", "yes >= need:", "yes >= need-1:"},
 	{"a quorum's token is not written back", quorum + "quorum.go", "merged.Outcome == store.Done && r.Fenced", "false"},
 
@@ -78,7 +78,6 @@ var mutants = []struct {
 	{"an upgrade comes in beside other readers", lua + "verbs.lua", " or call('hlen', l.key) > 2", ""},
 	{"an upgrade's release takes its read", lua + "rwlock.lua", "l.forced or empty(l)", "true"},
 	{"a result is not looked for", lua + "verbs.lua", "flagged(c, 'o') and once()(l, c)", "false"},
-	{"a restarted node votes at once", lua + "verbs.lua", "  if young(c) then\n", "  if false then\n"},
 }
 
 var violation = regexp.MustCompile(`seed (\d+): at \S+ not true that [^:]*`)

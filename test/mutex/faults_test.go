@@ -67,7 +67,8 @@ func TestResentReleaseIsNoLossAndSparesTheNextHolder(t *testing.T) {
 			locktest.Receive(t, gate.Caught())
 			w.proxy.Cut()
 			locktest.Must(t, locktest.Receive(t, released))
-			equal(t, "the number of copies", w.proxy.Count(testbed.HasArg(verb)), 2)
+			// A release that is told "not held" is sent once more, in case it has run in another database.
+			equal(t, "the number of copies", w.proxy.Count(testbed.HasArg(verb)), map[string]int{"release": 3, "force": 2}[verb])
 			w.stores(next, 1)
 		})
 	}

@@ -130,7 +130,7 @@ func TestBadClientOptionsAreRefused(t *testing.T) {
 		"WithReplicas(-1, 1s)":        redlatch.WithReplicas(-1, time.Second),
 		"WithReplicas(1, 0s)":         redlatch.WithReplicas(1, 0),
 		"WithRestartGuard(-1s)":       redlatch.WithRestartGuard(-time.Second),
-		"needs NewQuorum":             redlatch.WithRestartGuard(time.Second),
+		"WithRestartGuard(1ms)":       redlatch.WithRestartGuard(time.Millisecond),
 		"nil":                         nil,
 	} {
 		_, err := redlatch.New(rdb, opt)

@@ -21,13 +21,13 @@ func TestLockIsStoredInRedissonsLayout(t *testing.T) {
 	h := locktest.Lock(t, t.Context(), w.a.Mutex(name))
 	w.stores(h, 1)
 	between(t, "the TTL", w.ttl(name), 20*time.Second, 30*time.Second)
-	equal(t, "the number of keys", w.Admin().DBSize(t.Context()).Val(), 1)
+	equal(t, "the number of keys", len(locktest.Keys(t, w.Server)), 1)
 	form := fmt.Sprintf(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}:\d+:%d@.+$`, os.Getpid())
 	if !regexp.MustCompile(form).MatchString(h.Owner()) {
 		t.Fatalf("owner %q does not match %s", h.Owner(), form)
 	}
 	locktest.Must(t, h.Unlock())
-	equal(t, "the number of keys", w.Admin().DBSize(t.Context()).Val(), 0)
+	equal(t, "the number of keys", len(locktest.Keys(t, w.Server)), 0)
 }
 
 func TestOnlyTheLastUnlockPublishesOnRedissonsChannel(t *testing.T) {
@@ -86,12 +86,12 @@ func TestOneAttemptIsOneRequestAndLeavesNothing(t *testing.T) {
 	locktest.Is(t, err, redlatch.ErrBusy)
 	locktest.Mentions(t, err, strconv.Quote(name), fmt.Sprintf("(pid %d) for another ", os.Getpid()))
 	for _, r := range w.proxy.Commands()[before:] {
-		if !acquires(r) && r.Name() != "info" {
+		if !acquires(r) && !testbed.Command("info", "client")(r) && !testbed.Probes(r) {
 			t.Fatalf("an attempt sent %q", r)
 		}
 	}
 	equal(t, "the number of asks", w.proxy.Count(acquires), 2)
-	equal(t, "the number of keys", w.Admin().DBSize(t.Context()).Val(), 1)
+	equal(t, "the number of keys", len(locktest.Keys(t, w.Server)), 1)
 	w.stores(h, 1)
 }
 
@@ -275,9 +275,9 @@ func TestNoClientsWallClockReachesAScript(t *testing.T) {
 	// A Unix time has ten digits or more in any unit. A uuid's last group may too.
 	timestamp := regexp.MustCompile(`(^|[^-0-9a-f])\d{10}`)
 	// An owner's serial is long too: here a lease of 60 s, a watchdog's of 30 s, no prefix, and a count.
-	serial := regexp.MustCompile(`:03600330010\d:`)
+	serial := regexp.MustCompile(`:036003300100\d:`)
 	for _, r := range w.proxy.Commands() {
-		if !testbed.Command("evalsha")(r) {
+		if !testbed.Command("evalsha")(r) || testbed.Probes(r) { // A probe gives the server its own marker back.
 			continue
 		}
 		for _, arg := range r[2:] {

@@ -44,6 +44,7 @@ var mixed = testbed.And(namesStartingWith("good:"), namesStartingWith("bad:"))
 func TestUncontendedCycleIsExactlyTwoRoundTrips(t *testing.T) {
 	t.Parallel()
 	p := newWorld(t).peer()
+	locktest.Must(t, p.Mutex(name).Do(t.Context(), nothing)) // The first ask follows a look at the marker.
 	for _, opts := range [][]redlatch.Option{
 		nil, {redlatch.Wait(0)}, {redlatch.Lease(time.Minute)}, {redlatch.Fenced()}, {redlatch.Fair()}, {redlatch.MaxHold(time.Hour)},
 	} {

@@ -37,7 +37,7 @@ const (
 var (
 	// A heartbeat stands for an ask.
 	asks       = func(r testbed.Request) bool { return testbed.HasArg("acquire")(r) || testbed.HasArg("touch")(r) }
-	scripts    = testbed.Command("evalsha", "eval")
+	scripts    = testbed.Scripts
 	subscribes = testbed.Command("subscribe")
 )
 

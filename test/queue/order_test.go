@@ -114,7 +114,7 @@ func TestQueueOfDeadWaitersExpires(t *testing.T) {
 	dead := w.peer()
 	w.enqueue(t.Context(), dead.Client)
 	dead.Blackhole()
-	w.until("only the lock to be left", func() bool { return w.Admin().DBSize(t.Context()).Val() == 1 })
+	w.until("only the lock to be left", func() bool { return len(locktest.Keys(t, w.Server)) == 1 })
 }
 
 func TestWaiterThatGivesUpLeavesNoPlaceOrSubscription(t *testing.T) {
@@ -130,7 +130,7 @@ func TestWaiterThatGivesUpLeavesNoPlaceOrSubscription(t *testing.T) {
 	cancel()
 	locktest.Is(t, locktest.Receive(t, leaver).Err, context.Canceled)
 	began := time.Now()
-	w.until("the queue to go", func() bool { return w.Admin().DBSize(t.Context()).Val() == 1 })
+	w.until("the queue to go", func() bool { return len(locktest.Keys(t, w.Server)) == 1 })
 	atMost(t, "the time for that", time.Since(began), liveness*2/3)
 	w.hasNoChannels()
 	locktest.Must(t, h.Unlock())

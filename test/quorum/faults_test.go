@@ -72,7 +72,7 @@ func TestLockSurvivesNodesWipedOneByOneButNotTwoAtOnce(t *testing.T) {
 	ns := start(t, 3)
 	h := locktest.Lock(t, t.Context(), ns.connect(t, shortLease).Mutex("x"))
 	ns.have(t, "x")
-	other := ns.connect(t).Mutex("x")
+	other := ns.connect(t, shortLease).Mutex("x")
 	for _, s := range ns {
 		s.Restart()
 		lasts(t, h, lease)
@@ -125,7 +125,7 @@ func TestRestartGuardKeepsOutASecondHolder(t *testing.T) {
 func TestWithoutTheRestartGuardAnEmptyNodeVotesAtOnce(t *testing.T) {
 	ns := start(t, 3)
 	h := halfForgotten(t, ns, time.Hour)
-	locktest.Lock(t, t.Context(), ns.connect(t).Mutex("x"))
+	locktest.Lock(t, t.Context(), ns.connect(t, redlatch.WithRestartGuard(0)).Mutex("x"))
 	locktest.Must(t, h.Err())
 }
 
@@ -133,7 +133,7 @@ func TestYoungNodesSayWhyTheyDoNotVote(t *testing.T) {
 	ns := start(t, 3)
 	_, err := ns.connect(t, redlatch.WithRestartGuard(time.Hour)).Mutex("x").TryLock(t.Context())
 	locktest.Is(t, err, redlatch.ErrUnavailable)
-	says(t, err, "restarted too recently")
+	says(t, err, "has restarted or is new", "again in 1h0m", "WithRestartGuard")
 }
 
 func TestRenewalRestoresANodeThatIsTooYoungToVote(t *testing.T) {

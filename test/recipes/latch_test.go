@@ -149,7 +149,7 @@ func TestLatchRefusesBadInputAndOtherKeys(t *testing.T) {
 		locktest.Is(t, err, redlatch.ErrWrongKind)
 		locktest.Is(t, c.Latch(name).Wait(ctx), redlatch.ErrWrongKind)
 	}
-	equal(t, "keys", s.Admin().DBSize(ctx).Val(), 3)
+	equal(t, "keys", len(locktest.Keys(t, s)), 3)
 }
 
 func TestLatchWaitTellsALossOfDataFromZero(t *testing.T) {

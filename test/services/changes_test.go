@@ -128,10 +128,11 @@ func TestFairReleaseWakesTheHeadOfRedissonsFairQueue(t *testing.T) {
 func TestFairWorksUnderAnACLWithoutRedissonsFairQueue(t *testing.T) {
 	t.Parallel()
 	s := testbed.StartACL(t, "app", "secret", "~app:* &* +@all")
+	s.Mark("app:")
 	m := locktest.New(t, s.Client(), redlatch.WithPrefix("app:")).Mutex("x", redlatch.Fair())
 	for range 3 {
 		locktest.Must(t, locktest.Lock(t, t.Context(), m).Unlock())
-		equal(t, "the number of keys", s.Admin().DBSize(t.Context()).Val(), 0)
+		equal(t, "the number of keys", len(locktest.Keys(t, s)), 0)
 	}
 	equal(t, "the number of refusals", s.Admin().ACLLog(t.Context(), 10).Val()[0].Count, 1)
 }

@@ -84,7 +84,7 @@ func TestFourHundredCallersCauseOneFill(t *testing.T) {
 	locktest.Queued(t, w.b, "x", 4)
 	scripts := func() (n int) {
 		for _, p := range proxies {
-			n += p.Count(testbed.Command("evalsha", "eval"))
+			n += p.Count(testbed.Scripts)
 		}
 		return n
 	}

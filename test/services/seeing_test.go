@@ -158,7 +158,7 @@ func TestRecordsGoWithTheirHoldersAndNeverFailARenewal(t *testing.T) {
 	locktest.Must(t, first.Extend(w.ctx, time.Hour))
 	equal(t, "the records", fmt.Sprint(admin.HKeys(w.ctx, records).Val()), fmt.Sprint([]string{first.Owner()}))
 	w.unlock(first)
-	equal(t, "the number of keys", admin.DBSize(w.ctx).Val(), 0)
+	equal(t, "the number of keys", len(locktest.Keys(t, w.servers[0])), 0)
 
 	locktest.Must(t, admin.Set(w.ctx, records, "no hash", time.Minute).Err())
 	for _, l := range []redlatch.Locker{reader, w.a.Mutex("x")} {

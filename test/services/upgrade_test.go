@@ -58,7 +58,7 @@ func TestLastOtherReaderWakesAnUpgrade(t *testing.T) {
 	w.unlock(other)
 	locktest.Receive(t, messages)
 	w.unlock(locktest.Granted(t, upgrade), read)
-	equal(t, "the number of keys", w.servers[0].Admin().DBSize(w.ctx).Val(), 0)
+	equal(t, "the number of keys", len(locktest.Keys(t, w.servers[0])), 0)
 }
 
 func TestWhatWasReadIsStillTrueWhenItIsWritten(t *testing.T) {

@@ -45,6 +45,8 @@ func (h *hold) Extended(deadline core.Instant) {
 
 func (h *hold) Renewed(time.Duration, core.Failure) {}
 
+func (h *hold) Reclaimed() {}
+
 func (h *hold) Revoked(string) { h.revoked = true }
 
 func (h *hold) Ended(loss *core.Loss) {
@@ -62,7 +64,7 @@ type call struct {
 	waited bool
 }
 
-func (c *call) Blocked(string) { c.waited = true }
+func (c *call) Blocked(string, error) { c.waited = true }
 
 func (*call) Precedes(engine.Caller) {}
 

@@ -67,6 +67,7 @@ func (l *link) Reload()         {}
 func (l *link) Primary(context.Context, string) (driver.Node, error) { return l, nil }
 func (l *link) Primaries(context.Context) ([]driver.Node, error)     { return []driver.Node{l}, nil }
 func (l *link) Admit(context.Context, string) error                  { return nil }
+func (l *link) Database(context.Context) (int, error)                { return 0, nil }
 func (l *link) Explain(_ context.Context, err error) error           { return err }
 func (l *link) Congestion() string                                   { return "" }
 func (l *link) ReadTimeout() time.Duration                           { return 0 }

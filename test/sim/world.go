@@ -78,7 +78,7 @@ func (w *world) addClient(c clock, pollOnly bool, jitter func(time.Duration) tim
 	var nodes []quorum.Node
 	for i, a := range w.addresses {
 		l := &link{client: cl, medium: w.medium, address: a}
-		cfg := redis.Config{Index: i, RestartGuard: w.guard}
+		cfg := redis.Config{Index: i}
 		if !pollOnly {
 			cfg.Hub = l
 		}
@@ -87,7 +87,7 @@ func (w *world) addClient(c clock, pollOnly bool, jitter func(time.Duration) tim
 	if cl.store = nodes[0]; len(nodes) > 1 {
 		cl.store = quorum.New(nodes, cl.process)
 	}
-	cl.owners = redis.OwnersOf(fmt.Sprintf("%08d-0000-4000-8000-000000000000", n), n, "sim", "")
+	cl.owners = redis.OwnersOf(fmt.Sprintf("%08d-0000-4000-8000-000000000000", n), n, "sim", "", false)
 	config := core.Config{WatchdogLease: watchdogLease, Quorum: len(nodes) > 1, NewOwner: cl.owners.Next, Jitter: jitter}
 	cl.engine = engine.New(config, spy{cl.store, cl}, cl.process, cl.owners.Mailbox(), func(string, core.Failure) {})
 	w.clients = append(w.clients, cl)

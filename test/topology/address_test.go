@@ -60,7 +60,8 @@ func TestOldPrimaryBehindAMovedAddressIsNotBelieved(t *testing.T) {
 			r := replicated(t)
 			address := r.Primary.Relay()
 			rdb := address.Client(func(o *redis.Options) { o.ReadTimeout = time.Minute })
-			a := locktest.New(t, rdb, redlatch.WithWatchdogLease(10*time.Minute))
+			// The guard's checks would race with the call for the connection to the old primary.
+			a := locktest.New(t, rdb, redlatch.WithWatchdogLease(10*time.Minute), redlatch.WithRestartGuard(0))
 			held := locktest.Lock(t, t.Context(), a.Mutex("held"))
 			ticket, err := locktest.Lock(t, t.Context(), a.Mutex("passed")).Transfer(t.Context())
 			locktest.Must(t, err)
@@ -138,7 +139,8 @@ func TestPrimaryThatIsPromotedASecondTimeNeedsNoAcknowledgement(t *testing.T) {
 func TestFirstCallToAnotherPrimaryWithReplicasIsAcknowledged(t *testing.T) {
 	r := replicated(t)
 	address := testbed.Start(t).Relay()
-	m := locktest.New(t, address.Client()).Mutex("x")
+	// To the guard this would be a restart.
+	m := locktest.New(t, address.Client(), redlatch.WithRestartGuard(0)).Mutex("x")
 	cycle(t, m)
 	r.Link.Blackhole()
 	address.MoveTo(r.Primary)

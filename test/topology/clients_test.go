@@ -165,7 +165,7 @@ func hooked(rdb redis.UniversalClient, hook redis.Hook) redis.UniversalClient {
 func TestClusterClientWhoseHookChangesKeysIsRefused(t *testing.T) {
 	cluster := clustered(t, 0)
 	for _, rdb := range []redis.UniversalClient{hooked(cluster.Client(), prefixAll), traced{hooked(cluster.Client(), prefixAll)}} {
-		refused(t, locktest.New(t, rdb).Mutex("{x}job"), "changes keys", "WithPrefix")
+		invalid(t, locktest.New(t, rdb).Mutex("{x}job"), "changes keys", "WithPrefix")
 	}
 	for _, s := range cluster.Servers {
 		locktest.Empty(t, s)

@@ -107,7 +107,8 @@ func TestPassingErrorFromINFOIsNoRefusal(t *testing.T) {
 			p.RejectOnce(infos, reply)
 			r.Link.Blackhole()
 			m := locktest.New(t, p.Client()).Mutex("x")
-			locktest.Is(t, locktest.Receive(t, locktest.Go(t.Context(), m)).Err, redlatch.ErrNotReplicated)
+			_, err := m.Lock(t.Context(), redlatch.Wait(3*time.Second))
+			locktest.Is(t, err, redlatch.ErrNotReplicated)
 		})
 	}
 }

@@ -80,7 +80,7 @@ func TestGrantFromTheQueueIsAcknowledged(t *testing.T) {
 	bothWays(t, func(t *testing.T, r *testbed.Replicated, opts ...redlatch.ClientOption) {
 		holder, p := locktest.New(t, r.Primary.Client(), opts...), r.Primary.Proxy()
 		h := locktest.Lock(t, t.Context(), holder.Mutex("x"))
-		attempt := locktest.Go(t.Context(), locktest.New(t, p.Client(), opts...).Mutex("x"))
+		attempt := locktest.Go(t.Context(), locktest.New(t, p.Client(), opts...).Mutex("x"), redlatch.Wait(5*time.Second))
 		testbed.Eventually(t, locktest.Promptly, "the waiter to subscribe", func() bool { return p.Subscribers() == 1 })
 		// The replica is cut off just after an ask, so that the grant comes by message.
 		asked := p.HoldReply(waits)

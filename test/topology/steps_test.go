@@ -18,7 +18,7 @@ const lease = 3 * time.Second
 
 var (
 	shortLease = redlatch.WithWatchdogLease(lease)
-	scripts    = testbed.Command("eval", "evalsha")
+	scripts    = testbed.Scripts
 	waits      = testbed.Command("wait")
 )
 
@@ -49,6 +49,14 @@ func refused(t *testing.T, l redlatch.Locker, phrases ...string) {
 	t.Helper()
 	err := locktest.Receive(t, locktest.Go(t.Context(), l)).Err
 	locktest.Is(t, err, redlatch.ErrUnavailable)
+	locktest.Mentions(t, err, phrases...)
+}
+
+// invalid checks that a plain Lock ends by itself, as ErrInvalid, and mentions the phrases.
+func invalid(t *testing.T, l redlatch.Locker, phrases ...string) {
+	t.Helper()
+	err := locktest.Receive(t, locktest.Go(t.Context(), l)).Err
+	locktest.Is(t, err, redlatch.ErrInvalid)
 	locktest.Mentions(t, err, phrases...)
 }
 

@@ -90,7 +90,7 @@ func TestValkeyGoClientThatCannotServeIsNamed(t *testing.T) {
 	locktest.Mentions(t, err, "the same server")
 
 	// A restart leaves dead connections in the pool, which are no outage.
-	m := onValkeyGo(t, client).Mutex("x")
+	m := onValkeyGo(t, client, redlatch.WithRestartGuard(0)).Mutex("x")
 	cycle(t, m)
 	s.Restart()
 	h, err := m.TryLock(t.Context())
@@ -179,5 +179,5 @@ func (r renaming) Do(ctx context.Context, command valkey.Completed) valkey.Valke
 func TestValkeyGoClusterClientThatChangesKeysIsRefused(t *testing.T) {
 	t.Parallel()
 	client := valkeybed.New(t, valkey.ClientOption{InitAddress: testbed.StartCluster(t, 0).Addrs})
-	refused(t, onValkeyGo(t, renaming{client}).Mutex("x"), "changes keys")
+	invalid(t, onValkeyGo(t, renaming{client}).Mutex("x"), "changes keys")
 }

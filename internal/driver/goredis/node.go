@@ -85,12 +85,20 @@ func (n *node) Admit(ctx context.Context, key string) error {
 		return classify(err)
 	}
 	if single.Val() != direct.Val() || piped.Val() != direct.Val() {
-		return driver.Lasting("a hook or wrapper of the cluster client changes keys, and locks would bypass it: " +
-			"give the locks a cluster client without it, and they keep the keys that they have had; " +
-			"WithPrefix renames them, so it must not be added while other clients go without")
+		return driver.Lasting("%w: give the locks a cluster client without it, and they keep the keys that they have had; "+
+			"WithPrefix renames them, so it must not be added while other clients go without", driver.ErrChangesKeys)
 	}
 	n.cluster.hooksAgree.Store(true)
 	return nil
+}
+
+// Database implements driver.Node. A wrapper may hide the client's options, and OnConnect may
+// select another database than they name. Then a connection has to be believed.
+func (n *node) Database(ctx context.Context) (int, error) {
+	if rdb := n.rdb.plain; rdb != nil && rdb.Options().OnConnect == nil {
+		return rdb.Options().DB, nil
+	}
+	return driver.AskDatabase(ctx, n)
 }
 
 // readOnlyScript is answered as a replica answers a write.
@@ -101,7 +109,6 @@ const readOnlyScript = `return redis.error_reply("READONLY You can't write again
 func (n *node) Redial(ctx context.Context, key string) {
 	if n.cluster != nil {
 		n.cluster.rdb.cluster.ReloadState(ctx)
-		return
 	}
 	n.rdb.pipeline(ctx, redis.NewCmd(ctx, "eval", readOnlyScript, 1, key))
 }

@@ -94,6 +94,20 @@ func (q *Quorum) Silence(owner *store.Owner) error {
 	return v.account()
 }
 
+// Check implements store.Store.
+func (q *Quorum) Check() {
+	for _, node := range q.nodes {
+		node.Check()
+	}
+}
+
+// OnLoss implements store.Store.
+func (q *Quorum) OnLoss(hear func()) {
+	for _, node := range q.nodes {
+		node.OnLoss(hear)
+	}
+}
+
 // Heartbeat implements store.Store. A quorum keeps no queue, so no ask has a place.
 func (q *Quorum) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
 	result := store.HeartbeatResult{Result: store.Result{Outcome: store.Busy}}
@@ -103,7 +117,9 @@ func (q *Quorum) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) 
 	q.sched.Go(func() { done(result) })
 }
 
-// Renew implements store.Store. It puts the hold back on nodes that have lost it.
+// Renew implements store.Store. It puts the hold back on nodes that have lost it. That takes the
+// place of a reclaim, which a quorum never offers: a majority that has forgotten the hold may be
+// made of nodes that forgot at different times, with a grant in between.
 func (q *Quorum) Renew(r store.Renew, done func(store.RenewResult)) {
 	v := q.newVote(toConfirm, 0, func(result store.Result, ballots []ballot) {
 		done(store.RenewResult{Result: result, Revocation: revocationIn(ballots)})
@@ -221,7 +237,7 @@ func mergeAsks(result store.Result, ballots []ballot) store.AcquireResult {
 		// A node that has the last holder's write-back begins its block above that.
 		merged.Token, merged.LastToken = max(merged.Token, b.Token), max(merged.LastToken, b.LastToken)
 		merged.SeenKey = cmp.Or(merged.SeenKey, b.SeenKey)
-		merged.Partial = merged.Partial || b.Outcome == store.Done
+		merged.Partial = merged.Partial || b.Outcome == store.Done || b.Outcome == store.Delayed
 		merged.Unfinished = merged.Unfinished || b.Unfinished
 		if b.Outcome != store.Busy {
 			continue
@@ -230,6 +246,30 @@ func mergeAsks(result store.Result, ballots []ballot) store.AcquireResult {
 			merged.Holder, merged.Left, merged.External = b.Holder, b.Left, b.External
 		}
 	}
+	merged.Pause = pauseOf(result.Outcome, ballots)
 	merged.Split = result.Outcome == store.Busy && held[merged.Holder] < majority(len(ballots))
 	return merged
+}
+
+// pauseOf returns when an ask with the given outcome is worth following up: once all its delayed
+// keys count, or as soon as any node that abstains votes again.
+func pauseOf(outcome store.Outcome, ballots []ballot) store.Pause {
+	var pauses []store.Pause
+	for _, b := range ballots {
+		if b.Outcome == outcome && (outcome == store.Delayed || outcome == store.Withheld) {
+			pauses = append(pauses, b.Pause)
+		}
+	}
+	byLength := func(a, b store.Pause) int { return cmp.Compare(a.Lasts, b.Lasts) }
+	switch {
+	case len(pauses) == 0:
+		return store.Pause{}
+	case outcome == store.Delayed:
+		return slices.MaxFunc(pauses, byLength)
+	}
+	// A node that does not have the key has no wait of its own, and must not hide that of the others.
+	if waiting := slices.DeleteFunc(slices.Clone(pauses), func(p store.Pause) bool { return p.Lasts == 0 }); len(waiting) > 0 {
+		pauses = waiting
+	}
+	return slices.MinFunc(pauses, byLength)
 }

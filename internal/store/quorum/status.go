@@ -19,13 +19,14 @@ func mergeStatuses(ballots []ballot) (status store.Status) {
 	}
 	var seen []*sighting
 	byOwner := make(map[string]*sighting)
+	var graces []time.Duration
 	unknown := 0
 	for _, b := range ballots {
 		if b.status == nil {
 			unknown++
 			continue
 		}
-		status.SeenKey = b.status.SeenKey
+		status.SeenKey, graces = b.status.SeenKey, append(graces, b.status.Grace)
 		holders := b.status.Holders
 		if b.status.State == store.Plain {
 			holders = []store.Holder{{Left: b.status.Left, Age: -1}}
@@ -41,6 +42,10 @@ func mergeStatuses(ballots []ballot) (status store.Status) {
 		}
 	}
 
+	if len(graces) >= need {
+		slices.Sort(graces)
+		status.Grace = graces[need-1] // A majority votes again then.
+	}
 	for _, s := range seen {
 		if len(s.lefts)+unknown < need {
 			continue

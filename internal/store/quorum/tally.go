@@ -26,18 +26,21 @@ func majority(nodes int) int { return nodes/2 + 1 }
 
 // tally decides a question as soon as its outcome is certain.
 func tally(q question, c counts) verdict {
-	yes, wrong, missing := c[store.Done], c[store.WrongKind], c[store.Unknown]
+	yes, delayed, wrong, missing := c[store.Done], c[store.Delayed], c[store.WrongKind], c[store.Unknown]
 	no := c[store.NotHeld] + c[store.Busy] + wrong
-	failed := c[store.NotReplicated] + c[store.Unavailable] + c[store.Refused]
-	nodes := yes + no + failed + missing
+	broken := c[store.NotReplicated] + c[store.Unavailable] + c[store.Refused]
+	failed := broken + c[store.Withheld] // A node abstains during its grace period.
+	nodes := yes + delayed + no + failed + missing
 	need := majority(nodes)
-	answered, spare := yes+no >= need, nodes-need
+	answered, spare := yes+delayed+no >= need, nodes-need
 
 	switch {
 	case q == toSurvey && answered && wrong <= spare:
 		return verdict{store.Done, missing > 0}
 	case q != toSurvey && yes >= need:
 		return verdict{outcome: store.Done}
+	case yes+delayed >= need:
+		return verdict{store.Delayed, yes+missing >= need}
 	case wrong > spare:
 		return verdict{outcome: store.WrongKind}
 	case c[store.NotHeld] > spare:
@@ -47,11 +50,13 @@ func tally(q question, c counts) verdict {
 		return verdict{store.Done, missing > 0}
 	case q == toAcquire && answered:
 		// While a node is silent, two contenders could each sit on half the rest.
-		return verdict{store.Busy, yes+missing >= need}
+		return verdict{store.Busy, yes+delayed+missing >= need}
 	case c[store.NotReplicated] > spare:
 		return verdict{outcome: store.NotReplicated}
 	case c[store.Refused] > spare:
 		return verdict{outcome: store.Refused}
+	case c[store.Withheld] > 0 && broken <= spare && (failed > spare || missing == 0):
+		return verdict{outcome: store.Withheld}
 	case failed > spare || missing == 0:
 		return verdict{outcome: store.Unavailable}
 	}

@@ -161,6 +161,8 @@ func (v *vote) account() error {
 			said = "refused"
 		case b.Outcome == store.NotHeld:
 			said = "does not have the hold"
+		case b.Outcome == store.Withheld, b.Outcome == store.Delayed:
+			said = fmt.Sprint("waits: ", b.Err)
 		case driver.Permanent(b.Err):
 			said, permanent = fmt.Sprint("failed: ", b.Err), append(permanent, b.Err)
 		default:

@@ -80,8 +80,18 @@ func (c *call) Finish(result batch.Result) {
 		c.op.flags, declined, result.Copies = c.op.flags&^fair, true, result.Copies+1
 	}
 	c.leaveTrail(result.Copies, declined || r.Outcome == store.Busy && c.op.flags&queues == 0)
-	if declined {
+	// An ask that has found no result has taken the lock, which counts only once the replicas have it.
+	unacknowledged := c.op.recalls && r.Outcome == store.Done && r.acking
+	if c.op.asks() {
+		r.Result = c.keepToWaits(r, &result)
+	}
+	if r.Outcome != store.Withheld && (declined || unacknowledged) {
 		c.sendInFull(result.Copies)
+		c.settle()
+		return
+	}
+	if c.isDoubtful(r) {
+		c.sendAgainWithProof(r)
 		c.settle()
 		return
 	}
@@ -97,7 +107,7 @@ func (c *call) Finish(result batch.Result) {
 func (c *call) leaveTrail(copies int, turnedAway bool) {
 	if copies > 1 || copies == 1 && !turnedAway {
 		c.Late()
-	} else if turnedAway && c.op.grants() {
+	} else if turnedAway && c.op.grants() && c.op.verb != verbReclaim {
 		c.op.owner.Trail.Refused.Or(c.store.bit)
 	}
 }
@@ -108,14 +118,38 @@ func (c *call) settle() {
 	}
 }
 
-// sendInFull gives the lock script a call that a lone script or an ACL has declined, with the time that
-// it has left. Of the copies that have run, only the last is known to have changed nothing.
+// sendInFull sends a call again without its short cuts, and with the time that it has left. The last of
+// the copies that have run is accounted for, and the others are not.
 func (c *call) sendInFull(copies int) {
 	o := c.op
-	o.lone = false
+	o.lone, o.recalls = false, false
 	next := c.store.newCall(o, c.Priority, c.done)
 	next.Deadline, next.retryUntil = c.Deadline, c.retryUntil
 	next.AddCopies(copies - 1)
+	next.send(0)
+}
+
+// isDoubtful reports whether a holder has been told "not held" by a call that needed no proof. That call
+// may have run in another database, and a renewal must also find out whether it may reclaim.
+func (c *call) isDoubtful(r reply) bool {
+	aboutHolder := c.op.verb == verbRenew || c.op.verb == verbRelease && c.Priority == batch.Release
+	wasRefusedHere := c.op.owner.Trail.Refused.Load()&c.store.bit != 0 && c.op.verb == verbRelease
+	return r.Outcome == store.NotHeld && c.Proof == batch.NoProof && aboutHolder && !wasRefusedHere && c.store.router.Guard.On
+}
+
+// sendAgainWithProof repeats a doubtful call. The first answer to a release stands unless the second finds the holder.
+func (c *call) sendAgainWithProof(first reply) {
+	o, done := c.op, c.done
+	o.lone, o.doubts = false, true
+	next := c.store.newCall(o, c.Priority, func(second reply) {
+		if o.verb == verbRelease && second.Outcome != store.Done {
+			second = first
+		}
+		if done != nil {
+			done(second)
+		}
+	})
+	next.Deadline = c.Deadline
 	next.send(0)
 }
 
@@ -141,7 +175,7 @@ func (c *call) Late() {
 	}
 	trail.Reached.Or(c.store.bit)
 	if trail.Released.Load() {
-		again := op{verb: verbRelease, owner: c.op.owner, flags: noNotify.when(trail.NoNotify.Load()) | recorded.when(c.op.verb == verbResume || c.op.owner.Upgrade)}
+		again := op{verb: verbRelease, owner: c.op.owner, flags: noNotify.when(trail.NoNotify.Load()) | recorded.when(c.op.verb != verbAcquire || c.op.owner.Upgrade)}
 		c.store.sendRelease(again, batch.Withdrawal, c.op.lease, nil)
 	}
 }

@@ -49,7 +49,7 @@ func withRarerKeys(keys []any, o *op) []any {
 	switch o.verb {
 	case verbAwait, verbAwaited:
 		add(stem + "awaits")
-	case verbRenew, verbResume, verbInspect, verbRevoke:
+	case verbRenew, verbReclaim, verbResume, verbInspect, verbRevoke:
 		add(stem + "records")
 	default:
 		if o.flags&recorded != 0 || o.owner.Upgrade || o.verb == verbRelease && o.lease > 0 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -46,7 +47,7 @@ func (s *Store) Inspect(key string, done func(store.InspectResult)) {
 			page, next := r.status()
 			if cursor == "" {
 				whole = page
-				whole.Holders, whole.Waiters = nil, 0
+				whole.Holders, whole.Waiters, whole.Grace = nil, 0, s.graceIn(r)
 			}
 			whole.Waiters += page.Waiters
 			for _, h := range page.Holders {
@@ -65,6 +66,15 @@ func (s *Store) Inspect(key string, done func(store.InspectResult)) {
 		}).send(0)
 	}
 	read("")
+}
+
+// graceIn returns what was left of the server's grace period when it was inspected.
+func (s *Store) graceIn(r reply) time.Duration {
+	marker, err := guard.Parse(r.marker)
+	if err != nil {
+		return 0 // There is no marker, or the user may not read it.
+	}
+	return s.router.Guard.StandingOf(&marker, r.words.number(7)).Grace
 }
 
 // status returns one page of a lock's state, and the cursor of the next if there is one.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -16,8 +17,11 @@ func sharesSlot(key string) bool {
 	return !strings.ContainsAny(key, "{}") || strings.IndexByte(rest, '}') > 0
 }
 
-// CheckKey refuses a key that could be another lock's side key.
+// CheckKey refuses a key that could be another lock's side key, or a server's marker.
 func CheckKey(key string) error {
+	if _, rest, found := strings.Cut(key, guard.Name); found && (rest == "" || rest[0] == '{') {
+		return errors.New(`a name must not end with "` + guard.Name + `", or have that before a brace`)
+	}
 	if strings.Contains(key, sideMark) {
 		return errors.New(`a name must not contain "` + sideMark + `"`)
 	}

@@ -17,6 +17,7 @@ const (
 	verbTouch
 	verbResume
 	verbRenew
+	verbReclaim
 	verbRelease
 	verbForce
 	verbFence
@@ -41,7 +42,7 @@ const (
 // These are the verbs and the modes as arguments, which takes an allocation each.
 var (
 	words = [...]any{
-		verbAcquire: "acquire", verbTouch: "touch", verbResume: "resume", verbRenew: "renew", verbRelease: "release",
+		verbAcquire: "acquire", verbTouch: "touch", verbResume: "resume", verbRenew: "renew", verbReclaim: "reclaim", verbRelease: "release",
 		verbForce: "force", verbFence: "fence", verbInspect: "inspect", verbRevoke: "revoke", verbAwait: "await", verbAwaited: "awaited",
 		verbPost: "post", verbCollect: "collect", verbAppend: "append", verbRecall: "recall",
 		verbSet: "set", verbDown: "down", verbCount: "count", verbLeave: "leave", verbDelete: "delete",
@@ -62,7 +63,7 @@ const (
 	skipQueue
 	fenced
 	permanent
-	guarded
+	confirms
 	noNotify
 	vets
 	transfers
@@ -76,8 +77,9 @@ const (
 	renames
 	upgrades
 	resizable
+	returnsTokens
 
-	flagLetters = "wqlctpgsvxbmjurfonez"
+	flagLetters = "wqlctpksvxbmjurfonezy"
 )
 
 // when returns f if on is true.
@@ -92,6 +94,9 @@ func (f flags) when(on bool) flags {
 type op struct {
 	verb         verb
 	lone         bool // it tries the small script for an uncontended mutex first
+	recalls      bool // it may only find a result, and so is sent without WAIT first
+	restores     bool // it puts a hold back on a node of a quorum, and asks for nothing new
+	doubts       bool // it repeats a call that has said "not held", and needed no proof
 	flags        flags
 	origin       store.Origin
 	owner        *store.Owner
@@ -102,7 +107,14 @@ type op struct {
 }
 
 // grants reports whether the op can make its owner a holder or a waiter.
-func (o *op) grants() bool { return o.verb == verbAcquire || o.verb == verbResume }
+func (o *op) grants() bool {
+	return o.verb == verbAcquire || o.verb == verbResume || o.verb == verbReclaim
+}
+
+// asks reports whether the op is for a grant that its owner has not had, and so must wait after a loss of data.
+func (o *op) asks() bool {
+	return o.verb == verbAcquire && !o.restores || o.verb == verbResume || o.verb == verbTouch
+}
 
 // unsettles reports whether the op takes away something that the client has left, or may
 // leave something that a release must follow.
@@ -115,13 +127,17 @@ func (o *op) changesLatch() bool {
 }
 
 // proof is what must be established about the server for the op's reply to count.
-// A release that goes astray only keeps the lock for longer.
+// A release that goes astray, and leaves no result, only keeps the lock for longer.
 func (o *op) proof() batch.Proof {
 	switch {
+	case o.recalls, o.doubts, o.verb == verbForce, o.verb == verbRevoke:
+		return batch.OnPrimary
 	case o.grants(), o.verb == verbTouch, o.verb == verbFence, o.verb == verbRenew && (o.lease > 0 || o.flags&renames != 0):
 		return batch.Acknowledged
-	case o.verb == verbForce, o.verb == verbRevoke, o.changesLatch():
-		return batch.OnPrimary
+	case o.changesLatch(), o.verb == verbRelease && o.flags&once != 0:
+		return batch.Acknowledged
+	case o.verb == verbCount, o.verb == verbInspect:
+		return batch.InDatabase // In another one, the latch would be at zero and the lock free.
 	}
 	return batch.NoProof
 }
@@ -129,7 +145,7 @@ func (o *op) proof() batch.Proof {
 // encode fills in what c is to send. It uses args for the arguments.
 func (o *op) encode(c *batch.Call, args *[5]any) {
 	key, name := o.owner.Key, o.owner.Name
-	c.Key, c.Proof, c.Origin = key, o.proof(), o.origin
+	c.Key, c.Proof, c.Asks, c.Origin = key, o.proof(), o.asks(), o.origin
 	if o.verb == verbPost || o.verb == verbCollect {
 		c.Script, c.Keys, c.Source = mailScript, []any{key, stem(key)}, true
 		c.Args = append(args[:0], words[o.verb], key, o.text)

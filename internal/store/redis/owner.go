@@ -18,9 +18,10 @@ import (
 //
 // Earlier releases take any digits for a serial, so it has room for traits. It is a 0, then the
 // lease and the watchdog's in units of leaseUnit and the length of the client's prefix, each
-// after its number of digits, and then a count.
+// after its number of digits, and then a count. That begins with a 0 if the client keeps to grace periods.
 var (
 	ownerForm   = regexp.MustCompile(`(?s)^[0-9a-f-]{36}:(\d+):(\d+)@([\w.-]*)(?:\|(\d+)\|(.*)|(:kept))?$`)
+	anyOwner    = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]+){4}:`) // as OWNER in main.lua
 	unsafeInDNS = regexp.MustCompile(`[^\w.-]`)
 )
 
@@ -33,20 +34,21 @@ const (
 type Owners struct {
 	uuid, process string
 	prefix        string
+	guarded       bool
 	serial        atomic.Int64
 }
 
 // NewOwners returns a source of owners that no other will ever repeat.
-func NewOwners(pid int, host, prefix string) *Owners {
+func NewOwners(pid int, host, prefix string, guarded bool) *Owners {
 	var b [16]byte
 	_, _ = rand.Read(b[:]) // never fails
 	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
-	return OwnersOf(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:]), pid, host, prefix)
+	return OwnersOf(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:]), pid, host, prefix, guarded)
 }
 
 // OwnersOf returns the owners of the client with the given UUID.
-func OwnersOf(uuid string, pid int, host, prefix string) *Owners {
-	return &Owners{uuid: uuid, prefix: prefix, process: fmt.Sprintf(":%d@%s", pid, unsafeInDNS.ReplaceAllString(host, "_"))}
+func OwnersOf(uuid string, pid int, host, prefix string, guarded bool) *Owners {
+	return &Owners{uuid: uuid, prefix: prefix, guarded: guarded, process: fmt.Sprintf(":%d@%s", pid, unsafeInDNS.ReplaceAllString(host, "_"))}
 }
 
 // Mailbox is the channel of the client whose owners these are.
@@ -59,6 +61,9 @@ func (o *Owners) Next(t store.Traits) string {
 		at := len(name)
 		name = strconv.AppendInt(append(name, 0), n, 10)
 		name[at] = byte('0' + len(name) - at - 1)
+	}
+	if o.guarded {
+		name = append(name, '0')
 	}
 	name = append(strconv.AppendInt(name, o.serial.Add(1), 10), o.process...)
 	if t.Token > 0 {
@@ -76,8 +81,17 @@ type OwnerInfo struct {
 	Kept bool
 	store.Traits
 	// Current is false for an earlier release's owner, which tells no lease and has no mailbox.
-	Current   bool
+	Current bool
+	// Guarded is true if its client keeps to grace periods.
+	Guarded   bool
 	prefixLen int
+}
+
+// IsOwner reports whether name could be a holder's, of this library or another. A lock's hash has other
+// fields too, which a call about a holder must not name: its mode, and a writer's owner with an ending.
+func IsOwner(name string) bool {
+	isWriterField := strings.HasSuffix(name, ":write") && ParseOwner(name).Token == 0 // A leader's value may end so.
+	return anyOwner.MatchString(name) && !isWriterField
 }
 
 // isOurs reports whether an owner is this library's and not Redisson's.
@@ -108,6 +122,6 @@ func ParseOwner(owner string) OwnerInfo {
 		digits = digits[end:]
 	}
 	info.Lease, info.Renewal = time.Duration(numbers[0])*leaseUnit, time.Duration(numbers[1])*leaseUnit
-	info.Current, info.prefixLen = true, numbers[2]
+	info.Current, info.Guarded, info.prefixLen = true, strings.HasPrefix(digits, "0"), numbers[2]
 	return info
 }

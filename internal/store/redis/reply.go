@@ -8,10 +8,9 @@ import (
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/store"
 )
-
-var errYoung = errors.New("restarted too recently to vote")
 
 // A reply is a script's answer to one op: its outcome, and the rest as it came.
 type reply struct {
@@ -19,10 +18,13 @@ type reply struct {
 	number int64 // if it is only a number
 	words  array // if it is an array
 	acking bool  // writes on its server need acknowledgement
+
+	standing guard.Standing
+	marker   string
 }
 
 func decode(o *op, r batch.Result) reply {
-	decoded := reply{acking: r.Acking}
+	decoded := reply{acking: r.Acking, standing: r.Standing, marker: r.Marker}
 	switch value := r.Value.(type) {
 	case int64:
 		if decoded.number, decoded.Outcome = value, store.Done; value <= 0 && !o.onLatch() {
@@ -35,10 +37,11 @@ func decode(o *op, r batch.Result) reply {
 	}
 	if r.Err != nil {
 		decoded.Result = failed(o, r.Err)
-	} else if decoded.Outcome == store.Done && r.Unacked != nil {
-		decoded.Result = store.Result{Outcome: store.NotReplicated, Err: r.Unacked}
+	} else if r.Unacked != nil && (decoded.Outcome == store.Done || decoded.Outcome == store.Busy) {
+		// The owner that is in the way may be as unacknowledged as this one would have been.
+		decoded.Result = unreplicated(r.Unacked)
 	}
-	decoded.Repeated, decoded.Server = r.Copies > 1, r.Server
+	decoded.Repeated, decoded.Server, decoded.Process = r.Copies > 1, r.Server, r.Process
 	return decoded
 }
 
@@ -57,13 +60,18 @@ func outcomeOf(o *op, a array) store.Result {
 	case "limit":
 		return wrongKind(fmt.Errorf("it is in use with a limit of %d, not %d", a.number(1), o.owner.Limit))
 	case "lacks":
-		return lacking(o, a.text(1), driver.ErrorReply(a.text(2)))
-	case "young":
-		return failed(o, errYoung)
+		return failed(o, driver.Lacking(a.text(1), driver.ErrorReply(a.text(2))))
 	case "error":
 		return scriptFailed(o, driver.ErrorReply(a.text(1)))
 	}
 	return failed(o, fmt.Errorf("unexpected reply %v", []any(a)))
+}
+
+func unreplicated(err error) store.Result {
+	if driver.Permanent(err) {
+		return store.Result{Outcome: store.Refused, Err: fmt.Errorf("%w: %w", store.ErrNotReplicated, err)}
+	}
+	return store.Result{Outcome: store.NotReplicated, Err: err}
 }
 
 func wrongKind(err error) store.Result { return store.Result{Outcome: store.WrongKind, Err: err} }
@@ -73,7 +81,7 @@ func scriptFailed(o *op, err error) store.Result {
 	switch {
 	case !driver.WrongType(err):
 		return failed(o, err)
-	case o.verb == verbRenew || o.verb == verbRelease || o.verb == verbForce || o.verb == verbRevoke:
+	case o.verb == verbRenew || o.verb == verbReclaim || o.verb == verbRelease || o.verb == verbForce || o.verb == verbRevoke:
 		return store.Result{Outcome: store.NotHeld}
 	}
 	_, why, _ := strings.Cut(err.Error(), "WRONGTYPE ")
@@ -83,6 +91,8 @@ func scriptFailed(o *op, err error) store.Result {
 // failed is the result for an error, which it explains in terms of locks.
 func failed(o *op, err error) store.Result {
 	switch {
+	case errors.Is(err, driver.ErrChangesKeys):
+		err = driver.Lasting("%w client: %w", store.ErrInvalid, err)
 	case driver.Full(err):
 		err = fmt.Errorf("the server is full, and grants nothing until it has memory to spare: %w", err)
 	case driver.CrossSlot(err) && !sharesSlot(o.owner.Key):
@@ -97,26 +107,20 @@ func failed(o *op, err error) store.Result {
 	return store.Result{Outcome: store.Unavailable, Err: err}
 }
 
-// lacking is the result when a script cannot run a command that a holder needs.
-func lacking(o *op, command string, err error) store.Result {
-	if driver.Passing(err) {
-		return failed(o, err)
-	}
-	return failed(o, driver.Lasting("a script cannot run %s, without which the lock could not be renewed or released: "+
-		"use Redis 6.2 or later, and allow the command in the ACL (%w)", strings.ToUpper(command), err))
-}
-
 // needsConfirm reports whether a grant message for the ask would have to be confirmed. Copies
 // of one ask can be queued on two servers, and only the one that replied is known to need no
 // acknowledgement.
-func (r reply) needsConfirm() bool { return r.acking || r.Repeated }
+func (r reply) needsConfirm() bool { return r.acking || r.Repeated || r.standing.MustConfirm() }
 
 func (r reply) acquired(asker *store.Owner) store.AcquireResult {
 	result, a := store.AcquireResult{Result: r.Result, Revocation: r.revocation()}, r.words
+	if r.Outcome == store.Withheld {
+		return result // Its tokens are to be given back, and no quorum must take them for the highest.
+	}
 	switch a.text(0) {
 	case "token", "again":
 		result.Token, result.LastToken, result.Again = a.number(1), max(a.number(1), a.number(2)), a.text(0) == "again"
-		result.ServerTime = a.number(3)
+		result.ServerTime = a.number(4)
 	case "finished":
 		result.Left, result.Value = a.duration(1), a.text(2)
 	case "busy":
@@ -131,6 +135,14 @@ func (r reply) acquired(asker *store.Owner) store.AcquireResult {
 		case store.Write:
 			result.Behind = holder + ":write"
 		}
+	}
+	return result
+}
+
+func (r reply) renewed() store.RenewResult {
+	result := store.RenewResult{Result: r.Result, Revocation: r.revocation(), ReclaimWithin: r.standing.Reclaim}
+	if r.words.text(0) == "busy" && ParseOwner(strings.TrimSuffix(r.words.text(2), ":write")).Guarded {
+		result.Rival = store.Waiting
 	}
 	return result
 }

@@ -14,7 +14,6 @@ var sources embed.FS
 
 var (
 	includeLine = regexp.MustCompile(`--\[\[ include (.*) \]\]`)
-	commentLine = regexp.MustCompile(`(?m)^ *--.*\n`)
 
 	lockScript    = batch.NewScript(assemble(sources, "main.lua"))
 	latchScript   = batch.NewScript(assemble(sources, "latch.lua"))
@@ -25,18 +24,17 @@ var (
 	loneReleaseScript = batch.NewScript(assemble(sources, "lone-release.lua"))
 )
 
-// assemble returns a Lua file with its includes and without its comment lines.
+// assemble returns a Lua file with its includes.
 func assemble(sources fs.FS, name string) string {
 	source, err := fs.ReadFile(sources, "lua/"+name)
 	if err != nil {
 		panic(err) // The files are compiled in.
 	}
-	whole := includeLine.ReplaceAllStringFunc(string(source), func(line string) string {
+	return includeLine.ReplaceAllStringFunc(string(source), func(line string) string {
 		var parts []string
 		for _, name := range strings.Fields(includeLine.FindStringSubmatch(line)[1]) {
 			parts = append(parts, assemble(sources, name))
 		}
 		return strings.Join(parts, "\n")
 	})
-	return commentLine.ReplaceAllString(whole, "")
 }

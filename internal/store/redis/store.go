@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/route"
@@ -20,8 +19,6 @@ type Config struct {
 	Hub Hub
 	// Index tells the nodes of a quorum apart, and is below 64.
 	Index int
-	// RestartGuard is how long a server must have been up before it grants.
-	RestartGuard time.Duration
 }
 
 // A Store keeps locks on one server, Sentinel group or cluster.
@@ -29,7 +26,6 @@ type Store struct {
 	router *route.Router
 	hub    Hub
 	bit    uint64
-	guard  time.Duration
 
 	closed    atomic.Bool
 	unsettled atomic.Int64 // calls under way that take something away, or may leave something
@@ -45,7 +41,7 @@ type Store struct {
 
 // New returns the Store on router.
 func New(router *route.Router, cfg Config) *Store {
-	return &Store{router: router, hub: cfg.Hub, bit: 1 << cfg.Index, guard: cfg.RestartGuard}
+	return &Store{router: router, hub: cfg.Hub, bit: 1 << cfg.Index}
 }
 
 // Router returns the Store's router.
@@ -67,6 +63,12 @@ func (s *Store) Settled() bool { return s.unsettled.Load() == 0 }
 // A release goes from one count to the other and back, hence the second look.
 func (s *Store) Releasing() bool { return s.pausing.Load() > 0 || !s.Settled() || s.pausing.Load() > 0 }
 
+// Check implements store.Store.
+func (s *Store) Check() { s.router.Check() }
+
+// OnLoss implements store.Store.
+func (s *Store) OnLoss(hear func()) { s.router.OnLoss = hear }
+
 // Silence implements store.Store.
 func (s *Store) Silence(*store.Owner) error { return s.router.Silence() }
 
@@ -84,16 +86,14 @@ func (s *Store) askFor(r *store.Acquire) op {
 	}
 	o.flags = waits.when(r.Waits) | queues.when(r.Queues) | listens.when(r.Listens) | expectsToWait.when(r.ExpectsToWait) |
 		skipQueue.when(r.SkipQueue) | fenced.when(r.Fenced) | block.when(r.Block) | byMessage.when(r.TokenByMessage) |
-		permanent.when(r.Permanent)
-	if s.guard > 0 {
-		o.flags, o.text = o.flags|guarded, strconv.FormatInt(millis(s.guard), 10)
-	}
+		permanent.when(r.Permanent) | confirms.when(r.Confirms)
 	if r.Over != "" {
-		o.text += " " + r.Over
+		o.text = r.Over
 	} else if r.Once {
 		o.flags, o.text = o.flags|once, strconv.FormatInt(r.Waited.Milliseconds(), 10)
+		o.recalls = true
 	}
-	o.lone = r.ExpectsFree && r.Owner.Mode == store.Mutex && o.flags&(fenced|guarded|once) == 0
+	o.lone = r.ExpectsFree && r.Owner.Mode == store.Mutex && o.flags&(fenced|confirms|once) == 0
 	return o
 }
 
@@ -113,12 +113,19 @@ func (s *Store) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
 func (s *Store) Renew(r store.Renew, done func(store.RenewResult)) {
 	o := op{verb: verbRenew, origin: r.Origin, owner: r.Owner, lease: r.Lease, count: r.Count, reads: r.Reads, number: r.Age.Milliseconds()}
 	o.flags, o.text = transfers.when(r.Transfer)|renames.when(r.Heir == "" && r.Shown != ""), cmp.Or(r.Heir, r.Shown)
-	s.newCall(o, batch.Renewal, func(r reply) { done(store.RenewResult{Result: r.Result, Revocation: r.revocation()}) }).send(0)
+	priority := batch.Renewal
+	if r.Reclaim {
+		o.verb, o.flags, o.text = verbReclaim, fenced.when(r.Token > 0)|permanent.when(r.Permanent), strconv.FormatInt(r.Token, 10)
+	} else if r.Verifies {
+		priority = batch.Release
+	}
+	s.newCall(o, priority, func(r reply) { done(r.renewed()) }).send(0)
 }
 
 // Restore puts back the hold that r would renew, if it fits.
 func (s *Store) Restore(r store.Renew) {
-	s.newCall(op{verb: verbAcquire, origin: r.Origin, owner: r.Owner, flags: skipQueue, lease: r.Lease, count: r.Count, reads: r.Reads}, batch.Ask, nil).send(0)
+	o := op{verb: verbAcquire, restores: true, origin: r.Origin, owner: r.Owner, flags: skipQueue, lease: r.Lease, count: r.Count, reads: r.Reads}
+	s.newCall(o, batch.Ask, nil).send(0)
 }
 
 // Fence raises the token counter to token, if the ask r holds the lock.
@@ -149,7 +156,9 @@ func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
 		o.flags, o.text = o.flags|once, fmt.Sprint(millis(w.Keep), " ", w.Until, " ", r.Heir, " ", w.Value)
 	} else if r.Keep > 0 {
 		o.number = r.Age.Milliseconds()
+	} else if !r.Held {
+		s.returnTokens(&o)
 	}
-	o.lone = r.Brief && r.Owner.Mode == store.Mutex && r.Keep == 0 && r.Heir == "" && o.flags&(noNotify|recorded|fair|once) == 0
+	o.lone = r.Brief && r.Owner.Mode == store.Mutex && r.Keep == 0 && r.Heir == "" && o.flags&(noNotify|recorded|fair|once|returnsTokens) == 0
 	s.sendRelease(o, priority, r.RetryFor, func(r reply) { done(store.ReleaseResult{Result: r.Result, Heard: r.number == 2}) })
 }

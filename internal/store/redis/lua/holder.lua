@@ -53,6 +53,28 @@ function verb.renew(l, c)
   return reply
 end
 
+-- reclaim puts back a holder that a restart has lost, and then renews it. text is its highest token,
+-- or 0. It replies as renew does; {'busy', 0, a holder} if it does not fit; and 0 if a higher
+-- token has been given out, since somebody has then had the lock.
+function verb.reclaim(l, c)
+  local token = tonumber(c.text)
+  c.text = ''
+  look(l)
+  if not held(l, c) then
+    if not fits(l, c) then
+      return {'busy', 0, l.holder or ''}
+    end
+    if token > 0 then
+      if (tonumber(call('get', 'redisson_lock_token:' .. braced(l.key))) or 0) > token then
+        return 0
+      end
+      mint(l.key, c.flags, token)
+    end
+    kinds[c.mode].take(l, c, c.ms)
+  end
+  return verb.renew(l, c)
+end
+
 -- resume makes the owner the holder in place of text. It replies {'damaged'} if
 -- the claim is not for the permits that text holds, and otherwise as renew does.
 function verb.resume(l, c)

@@ -58,6 +58,7 @@ local function serve(i)
   end
   local earlier = verb ~= 'count' and call('get', stem .. 'done:' .. id)
   if earlier then
+    call('pexpire', stem .. 'done:' .. id, '300000') -- WAIT waits only for what its own connection has written.
     return tonumber(earlier)
   end
   local count = call('get', key)

@@ -17,7 +17,9 @@ local function finish(l, c, held, drop)
   c.text = heir
   look(l)
   if held(l, c) ~= 'mutex' then
-    return match(call('get', l.stem .. 'result') or '', '^%d+ (%S+) ') == owner and 1 or 0 -- This may be a second copy.
+    -- This may be a second copy, which must write something for WAIT to wait for.
+    local stored = match(call('get', l.stem .. 'result') or '', '^%d+ (%S+) ') == owner
+    return stored and call('pexpire', l.stem .. 'result', int(call('pttl', l.stem .. 'result') + 1)) or 0
   end
   drop(l, 'mutex', c.owner) -- This is the first write, which lets the next through on a full server.
   ends = math.max(tonumber(ends), keep ~= '0' and now() + keep or 0)

@@ -9,19 +9,13 @@ local function labelOf(owner)
   return match(owner, '^[^|]*|0|(%S*)$')
 end
 
--- clock is now, or zero for a user who may not read the time.
-local function clock()
-  local known, time = pcall(now)
-  return known and time or 0
-end
-
 -- recordOf returns an owner's record, or else a new one for a hold of the given age.
 local function recordOf(records, owner, age)
   local stored = pcall_('hget', records, owner)
   if type(stored) == 'string' and find(stored, '^[0-9,]+ %S* ') then
     return stored, true
   end
-  return int(math.max(clock() - age, 0)) .. ' ' .. (labelOf(owner) or '') .. ' '
+  return int(math.max(now() - age, 0)) .. ' ' .. (labelOf(owner) or '') .. ' '
 end
 
 -- keepRecord makes sure of a holder's record for ms, and returns the reply to its renewal
@@ -32,7 +26,7 @@ local function keepRecord(records, owner, age, ms, ttlTells)
   local stamps = not ttlTells or find(record, '^%d+,')
   if stamps then
     local since, rest = match(record, '^(%d*)%S*(.*)$')
-    record = since .. ',' .. int(clock()) .. rest
+    record = since .. ',' .. int(now()) .. rest
   end
   if stamps or not stored then
     pcall_('hset', records, owner, record)

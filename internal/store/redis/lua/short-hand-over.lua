@@ -9,7 +9,7 @@ if heir then
   local entry = pcall_('hget', waiters, heir)
   local asked, wanted, lease, wishes, holds, _, seq = match(type(entry) == 'string' and entry or '', WAITER)
   local grants = stem .. 'grant:' .. string.sub(heir, 1, 36)
-  local counts = counted and wanted == 'mutex' and pcall(now) and now() - asked < LIVENESS
+  local counts = counted and wanted == 'mutex' and now() - asked < LIVENESS
     and pcall_('pubsub', sharded and 'shardnumsub' or 'numsub', channel, stem .. 'news', grants)
   if counts and not counts.err and counts[2] <= counts[4] and (counts[6] > 0 or not find(wishes, 'l', 1, true)) then
     local waited = math.max(now() - asked, 0)

@@ -3,7 +3,8 @@
 -- mint raises the counter to floor or, without one, to a new token. Since a token is
 -- at least the time in microseconds, an idle counter can expire. It returns the first
 -- and the last of a block: with the flag b, tokens below the new one that nobody has
--- had. They are from the past because the counter must never lead the clock.
+-- had. They are from the past because the counter must never lead the clock. After
+-- those it returns what the counter was before.
 local function mint(key, flags, floor)
   local BLOCK = 2048
   local counter = 'redisson_lock_token:' .. braced(key)
@@ -21,7 +22,7 @@ local function mint(key, flags, floor)
     call('set', counter, int(top), 'px', int(math.max(top / 1000 - ms, 0) + 3600000))
   end
   -- Without a counter it is not known which tokens have been given out.
-  return stored and find(flags, 'b', 1, true) and math.max(last + 1, top - BLOCK + 1) or top, top
+  return stored and find(flags, 'b', 1, true) and math.max(last + 1, top - BLOCK + 1) or top, top, last
 end
 
 -- tokensFor returns what a grant message ends with: a block, if the waiter's wishes

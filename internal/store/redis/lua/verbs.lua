@@ -3,13 +3,14 @@
 -- Flags: w the caller waits      q it takes a place in the queue
 --        l it is listening       c it need not wait for its turn
 --        t it wants a token      p the token counter is permanent
---        g the restart guard     s release without waking anybody
+--        k it only confirms      s release without waking anybody
 --        v try the commands first   x pass the lock to text, for a ticket
 --        b it wants a block of tokens     m it wants them in its grant message
 --        j it expects to wait             u it expects nobody to be waiting
 --        r it may have a record           f wake Redisson's fair queue too
 --        o it is for work done once       n a leader's owner is text from now on
 --        e it upgrades the reader in text z its limit may differ from others'
+--        y the tokens that it was given are unused
 -- On a release, t says only that the token counter is declared.
 local verb = {}
 
@@ -17,25 +18,16 @@ local function once()
   --[[ include once.lua ]]
 end
 
-local uptime
-local function young(c)
-  if flagged(c, 'g') then
-    uptime = uptime or tonumber(string.match(call('info', 'server'), 'uptime_in_seconds:(%d+)'))
-    -- The count of seconds may be nearly one too high.
-    return (uptime - 1) * 1000 < tonumber(match(c.text, '^%d+'))
-  end
-end
-
 local function granted(l, c, mode, again)
-  local first, last = 0, 0
+  local first, last, was = 0, 0, 0
   if flagged(c, 't') then
-    first, last = mint(l.key, c.flags)
+    first, last, was = mint(l.key, c.flags)
   end
   kinds[mode].take(l, c, c.ms)
-  if flagged(c, 'o') then
-    return {again and 'again' or 'token', first, last, now()}
+  if again or last > 0 or flagged(c, 'o') then
+    return {again and 'again' or 'token', first, last, was, flagged(c, 'o') and now() or 0}
   end
-  return again and {'again', first, last} or last > 0 and {'token', first, last} or 1
+  return 1
 end
 
 -- newer reports whether one client has made owner after other. owner.go gives the serial's form.
@@ -79,16 +71,12 @@ local function heldOff(l, c)
   return left > 0 and left
 end
 
--- acquire: number is the ask's sequence number. text is the restart guard in ms, followed for e by
--- a space and the reader; once.lua has it for o.
--- Replies 1 or {'token', first, last}; {'again', first, last} to one who held it already,
--- both with the time after them for o; 0 if the reader to upgrade has gone;
+-- acquire: number is the ask's sequence number. text is the reader for e; once.lua has it for o.
+-- Replies 1 or {'token', first, last, the counter before, the time for o}; the same with 'again' to one who
+-- held it already; 0 if the reader to upgrade has gone, or for k the owner itself;
 -- {'busy', ms to wait at most or 0, holder, 1 if newly queued, the key, 1 if unfinished, state};
--- {'limit', the semaphore's}; {'young'}.
+-- {'limit', the semaphore's}.
 function verb.acquire(l, c)
-  if young(c) then
-    return {'young'}
-  end
   local finished = flagged(c, 'o') and once()(l, c)
   if finished then
     leave(l, c.owner)
@@ -96,7 +84,7 @@ function verb.acquire(l, c)
   end
   look(l)
   local mode = holds(l, c.owner)
-  if flagged(c, 'e') and holds(l, match(c.text, ' (.*)$')) ~= 'read' then
+  if flagged(c, 'e') and holds(l, c.text) ~= 'read' or flagged(c, 'k') and not mode then
     return 0
   elseif mode then
     return granted(l, c, mode, true)
@@ -178,6 +166,7 @@ end
 
 -- release removes an owner, whether it holds or waits. With ms above zero the lock stays
 -- taken for that long, under a name that no renewal knows, and number is the hold's age.
+-- With the flag y, number is the last token that the owner was given, and text the counter before that.
 function verb.release(l, c)
   if flagged(c, 'o') then
     return select(2, once())(l, c, held, drop)
@@ -203,6 +192,15 @@ function verb.release(l, c)
     swap(l, mode, c.owner, match(c.owner, '^[^|]*') .. ':kept', c.ms, c.number)
   else
     drop(l, mode, c.owner)
+    -- It has had the lock since it was given them, so nobody else has a later token.
+    local counter = flagged(c, 'y') and 'redisson_lock_token:' .. braced(l.key)
+    if counter and call('get', counter) == c.number then
+      if c.text == '0' then
+        call('del', counter)
+      else
+        call('set', counter, c.text, 'keepttl')
+      end
+    end
     if not flagged(c, 's') then
       return passOn(l, mode)
     end

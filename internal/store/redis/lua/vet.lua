@@ -1,19 +1,17 @@
--- Before a client's first grant in a mode, the commands that would renew and
--- release it are tried. Otherwise a server or an ACL that lacks one would grant a
--- lock that is then lost, or cannot be freed. Each is tried on the stem, which
+-- Before a client's first grant in a mode, the commands that would wait for it, renew it and
+-- release it are tried. Otherwise a server or an ACL that lacks one would grant a lock that
+-- is then lost, or cannot be freed or waited for. Each is tried on the stem, which
 -- does not exist, so nothing changes.
 --
 -- It returns {'lacks', command, error} from the call, or lets the call go on.
 local trials = {
   {'pttl', stem}, {'exists', stem}, {'hrandfield', stem, '1', 'withvalues'}, {'pexpire', stem, '1'}, {'hdel', stem, ''},
-  {'time'}, {'del', stem}, {'hget', stem, ''}, {'hexists', stem, ''}, {'zrange', stem, '0', '0'}, {'zrem', stem, ''},
+  {'time'}, {'del', stem}, {'hget', stem, ''}, {'hexists', stem, ''},
+  {'zadd', stem, 'xx', '0', ''}, {'zrange', stem, '0', '0'}, {'zrem', stem, ''},
 }
-if mode == 'mutex' then
-  trials = {unpack(trials, 1, 5)}
-elseif mode == 'semaphore' then
-  table.insert(trials, {'zadd', stem, 'xx', '0', ''})
+if mode == 'semaphore' then
   table.insert(trials, {'zrangebyscore', stem, '0', '0'})
-else
+elseif mode ~= 'mutex' then
   table.insert(trials, {'hlen', stem})
 end
 for _, trial in ipairs(trials) do

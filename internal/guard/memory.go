@@ -1,0 +1,195 @@
+package guard
+
+import "time"
+
+const (
+	// examineEvery is how soon a change in a server's settings is noticed, as of its eviction policy.
+	examineEvery = 5 * time.Second
+	// freshFor is for how long after a probe a check would add nothing.
+	freshFor = 100 * time.Millisecond
+)
+
+// A Probe is a way to read the marker.
+type Probe uint8
+
+// The probes, from the cheapest.
+const (
+	// Get is a plain GET. It shows a flush, and whatever another client has found.
+	Get Probe = iota + 1
+	// Glance is the script, which stops early if neither the marker nor the count of evictions has changed.
+	Glance
+	// Examine is the whole script.
+	Examine
+	// Investigate is the whole script, on a connection that also says which database it is in.
+	Investigate
+)
+
+// A Memory is what a client knows of the marker at one address. The zero value knows nothing.
+type Memory struct {
+	// view is of the server that answered last, and other of the one before. Connections to one
+	// address can reach two servers for a while, and going back and forth is no news.
+	view
+	other view
+	// settled is false at first, and from a surprise until it has been investigated.
+	settled bool
+	// renamed is true if a hook changes the script's key, so that a GET may read another.
+	renamed  bool
+	probedAt time.Duration
+	// sync is the script's argument about which process syncs each write.
+	sync string
+}
+
+// A view is what is known of one server's marker.
+type view struct {
+	text     string
+	marker   Marker
+	standing Standing
+
+	// These are from when the marker was last examined. server is what INFO said on that connection.
+	server     Server
+	examinedAt time.Duration
+	appends    bool // the server has an append-only file
+}
+
+// A Server is a process under one replication id. Either is empty if it is not known.
+type Server struct{ Process, ReplicationID string }
+
+// A Reading is the answer to a probe.
+type Reading struct {
+	Probe  Probe
+	SentAt time.Duration
+	// Server is what INFO said on the same connection.
+	Server Server
+	// Text is the marker, and is empty if there is none.
+	Text string
+
+	// The rest is from the script. Examined is false if that has stopped early.
+	Now                        int64
+	Examined, Appends, Renamed bool
+}
+
+// Next returns the probe to send now.
+func (m *Memory) Next(now time.Duration) Probe {
+	switch {
+	case !m.settled:
+		return Investigate
+	case now-m.examinedAt >= examineEvery || m.durabilityUnrecorded():
+		return Examine
+	case m.needsScript():
+		return Glance
+	}
+	return Get
+}
+
+// needsScript reports whether a GET would tell too little. Only the script gives the
+// server's time, by which a wait ends, and its count of evictions.
+func (m *Memory) needsScript() bool {
+	return m.standing.Grace > 0 || m.standing.Delay > 0 || m.marker.Evicts || m.renamed
+}
+
+// Args returns the script's arguments for a probe.
+func (m *Memory) Args(c *Config, p Probe) []any {
+	depth := "examine"
+	if p == Glance {
+		depth = "glance"
+	}
+	return []any{m.text, c.shared(GracePeriod), c.shared(LockDelay), c.shared(c.Lease), m.sync, depth}
+}
+
+// LooksFirst reports whether a probe should go alone before any ask. An ask during a
+// grace period would be in the way of the holder that comes to reclaim its key.
+func (m *Memory) LooksFirst() bool {
+	return !m.settled || m.standing.Grace > 0 || m.durabilityUnrecorded()
+}
+
+// Fresh reports whether the marker has been read so lately that a check would add nothing.
+func (m *Memory) Fresh(now time.Duration) bool { return m.settled && now-m.probedAt < freshFor }
+
+// Known reports whether the marker has ever been read.
+func (m *Memory) Known() bool { return m.text != "" }
+
+// Doubt follows anything that may mean another server or another database.
+func (m *Memory) Doubt() { m.settled = false }
+
+// An Insight is what follows from a reading.
+type Insight struct {
+	Standing
+	// Surprise is true if the reading explains nothing. No reply that came with it counts.
+	Surprise bool
+	// Loss is true if keys may have been lost since the last reading, or if there was none.
+	Loss bool
+}
+
+// Learn takes in a reading.
+func (m *Memory) Learn(c *Config, r Reading) (Insight, error) {
+	if r.Server != m.server && r.Server == m.other.server && m.other.text != "" {
+		m.view, m.other = m.other, m.view
+	}
+	if !r.Examined && (r.Text != m.text || r.Server != m.server || !m.Known() || r.Probe == Get && m.needsScript()) {
+		// A snapshot brings back the very marker that is known, but under another process.
+		m.Doubt()
+		return Insight{Surprise: true}, nil
+	}
+	marker := m.marker
+	if r.Text != m.text {
+		var err error
+		if marker, err = Parse(r.Text); err != nil {
+			return Insight{}, err
+		}
+	}
+	if marker.DataSet != m.marker.DataSet && r.Probe != Investigate {
+		// Another data set may also be another database, after the application's SELECT.
+		m.Doubt()
+		return Insight{Surprise: true}, nil
+	}
+
+	loss := !marker.keptAll(&m.marker)
+	if r.Server != m.server {
+		m.other = m.view
+	}
+	m.text, m.marker, m.probedAt = r.Text, marker, max(m.probedAt, r.SentAt)
+	if r.Probe != Get {
+		m.standing, m.renamed = c.StandingOf(&marker, r.Now), r.Renamed
+	}
+	if r.Examined {
+		m.server, m.appends, m.examinedAt = r.Server, r.Appends, r.SentAt
+	}
+	m.settled = m.settled || r.Probe == Investigate
+	insight := Insight{Standing: m.standing, Loss: loss}
+	if marker.Process != r.Server.Process {
+		insight.Reclaim = 0 // Behind a proxy, the locks may be on another server than the marker.
+	}
+	return insight, nil
+}
+
+// AsksAboutSync reports whether a probe should go with the question whether the server syncs each write.
+// A script may not ask that.
+func (m *Memory) AsksAboutSync(p Probe) bool {
+	return p >= Examine && m.appends && m.sync != syncRefused
+}
+
+// syncRefused is no process's run id, so the script leaves the marker's word on durability as it is.
+const syncRefused = "?"
+
+// LearnSync takes in the answer to that question. It was refused if process is empty.
+func (m *Memory) LearnSync(process string, always bool) {
+	switch {
+	case process == "":
+		m.sync = syncRefused
+	case always:
+		m.sync = process
+	default:
+		m.sync = "!" + process
+	}
+}
+
+// durabilityUnrecorded reports whether the client can find out, or knows, what the marker does not say.
+func (m *Memory) durabilityUnrecorded() bool {
+	if !m.appends || m.sync == syncRefused || m.marker.Process != m.server.Process {
+		return false
+	}
+	if m.marker.Durable {
+		return m.sync == "!"+m.marker.Process
+	}
+	return m.sync != "!"+m.marker.Process
+}

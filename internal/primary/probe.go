@@ -1,0 +1,266 @@
+package primary
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/guard"
+)
+
+// This file sends the probes that package guard asks for, and gives it their answers.
+
+var markerScript = batch.NewScript(guard.Script)
+
+// markerState is what an endpoint knows about its server's marker.
+type markerState struct {
+	mu     sync.Mutex
+	memory guard.Memory
+	// key is the marker's, as a string that is boxed once. On a cluster it is the nth that a marker can have.
+	key any
+	nth int
+	// scope follows the client's prefix in that key, if an ACL allows the user only names that begin so.
+	scope string
+	// moving is true if the slot of that key is leaving the node.
+	moving bool
+}
+
+// A probe is the commands that read the marker. Those that are not sent are nil.
+type probe struct {
+	kind         guard.Probe
+	marker, sync *driver.Command
+	key          any
+	err          error // why it cannot be sent
+}
+
+func (p *probe) investigates() bool { return p.kind == guard.Investigate }
+
+// text is the marker as the probe has found it, or empty.
+func (p *probe) text() string {
+	if p.marker == nil {
+		return ""
+	}
+	if reply, ok := p.marker.Value.([]any); ok && len(reply) > 1 && reply[0] == "marker" {
+		text, _ := reply[1].(string)
+		return text
+	}
+	return p.marker.Text()
+}
+
+func (e *Endpoint) looksFirst() bool {
+	e.marker.mu.Lock()
+	defer e.marker.mu.Unlock()
+	return e.deployment.Guard.On && e.marker.memory.LooksFirst()
+}
+
+func (e *Endpoint) probedLately() bool {
+	e.marker.mu.Lock()
+	defer e.marker.mu.Unlock()
+	return e.marker.memory.Fresh(e.deployment.Sched.Now())
+}
+
+func (e *Endpoint) doubtMarker() {
+	e.marker.mu.Lock()
+	defer e.marker.mu.Unlock()
+	e.marker.memory.Doubt()
+}
+
+// planProbe returns the probe for an exchange. One that only reads must not write a marker.
+func (e *Endpoint) planProbe(ctx context.Context, o *outlook, proof batch.Proof, doubts bool) probe {
+	m := &e.marker
+	m.mu.Lock()
+	p := probe{kind: guard.Get, key: m.key}
+	var args []any
+	if proof >= batch.OnPrimary && doubts {
+		p.kind = guard.Investigate
+	} else if proof >= batch.OnPrimary {
+		p.kind = m.memory.Next(e.deployment.Sched.Now())
+	}
+	if p.kind != guard.Get {
+		args = m.memory.Args(&e.deployment.Guard, p.kind)
+	}
+	asksAboutSync := m.memory.AsksAboutSync(p.kind) && o.sight == byInfo
+	m.mu.Unlock()
+
+	if p.key == nil || p.kind >= guard.Examine {
+		p.key, p.err = e.findMarker(ctx, o)
+	}
+	switch {
+	case p.err != nil:
+	case p.kind == guard.Get:
+		p.marker = driver.NewCommand("get", p.key)
+	case p.kind == guard.Investigate: // The server may have restarted, and then has no script.
+		p.marker = &driver.Command{Args: append([]any{"eval", markerScript.Source, 1, p.key}, args...), Script: true}
+	default:
+		p.marker = &driver.Command{Args: append([]any{"evalsha", markerScript.SHA, 1, p.key}, args...), Script: true}
+	}
+	if asksAboutSync && p.err == nil {
+		p.sync = driver.NewCommand("config", "get", "*appendfsync*")
+	}
+	return p
+}
+
+// findMarker returns the marker's key. On a cluster all clients must agree on it, so it is the first
+// that the node owns. While that key's slot is being moved away, it is the next.
+func (e *Endpoint) findMarker(ctx context.Context, o *outlook) (any, error) {
+	m := &e.marker
+	m.mu.Lock()
+	prefix, nth := e.deployment.Guard.Prefix+m.scope, 0
+	if m.moving {
+		nth = m.nth + 1
+	}
+	m.mu.Unlock()
+
+	key := guard.Key(prefix)
+	for ; o.sharded; nth++ {
+		var exists bool
+		if key, exists = guard.ClusterKey(prefix, nth); !exists {
+			return nil, driver.ErrorReply("TRYAGAIN the node has no slot for its marker")
+		}
+		owner, err := e.deployment.Driver.Primary(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		if owner == e.node {
+			break
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.key, m.nth, m.moving = key, nth, false
+	return m.key, nil
+}
+
+// judgeProbe completes the verdict with what the marker says.
+func (d *delivery) judgeProbe(x *exchange, facts Facts, v *verdict) {
+	reading, err := x.probe.reading()
+	if err != nil {
+		v.again = d.mendProbe(x)
+		v.probeErr, d.trouble = err, err
+		return
+	}
+	reading.SentAt, reading.Server = x.sentAt, guard.Server{Process: facts.Server, ReplicationID: facts.Reign}
+
+	m := &d.marker
+	m.mu.Lock()
+	isFirst := !m.memory.Known()
+	if x.probe.sync != nil {
+		learnSync(&m.memory, x.probe.sync, facts.Server)
+	}
+	insight, err := m.memory.Learn(&d.deployment.Guard, reading)
+	m.mu.Unlock()
+	v.standing, v.again, v.probeErr = insight.Standing, insight.Surprise, err
+	d.doubts = d.doubts || insight.Surprise
+	if !insight.Loss {
+		return
+	}
+	d.logWait(insight.Standing)
+	// The first marker of all is no news, since nothing can have been granted before it. But a
+	// server that is met later may have taken over from one that has granted.
+	if (d.deployment.marked.Swap(true) || !isFirst) && d.deployment.OnLoss != nil {
+		d.deployment.OnLoss()
+	}
+}
+
+// mendProbe follows a probe that has failed, and reports whether another may do better at once.
+func (e *Endpoint) mendProbe(x *exchange) bool {
+	m, p, prefix := &e.marker, &x.probe, e.deployment.Guard.Prefix
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.memory.Doubt()
+	if p.marker == nil {
+		return false
+	}
+	_, hasOthers := guard.ClusterKey(prefix+m.scope, 1)
+	switch err := p.marker.Err; {
+	case driver.Rerouted(err) && hasOthers && e.deployment.Driver.Clustered():
+		m.moving = m.key == p.key
+		e.deployment.Driver.Reload()
+		return true
+	case driver.Forbidden(err):
+		return m.key != p.key || m.narrow(prefix, x)
+	}
+	return !p.investigates() && driver.FromServer(p.marker.Err)
+}
+
+// narrow moves the marker to where an ACL may allow it, and reports whether there is such a place. Under
+// the pattern app:* that is app:redlatch:epoch, just as for a client with that prefix. It goes by a
+// key that the ACL has allowed, and tries what comes before each colon, and then all of it.
+func (m *markerState) narrow(prefix string, x *exchange) bool {
+	for _, cmd := range x.commands {
+		if cmd.Err != nil {
+			continue
+		}
+		name := strings.TrimPrefix(cmd.calls[0].Key, prefix)
+		rest, continues := strings.CutPrefix(name, m.scope)
+		if !continues {
+			m.scope, rest = "", name
+		}
+		if word, _, found := strings.Cut(rest, ":"); found {
+			rest = word + ":"
+		}
+		m.scope += rest
+		return rest != ""
+	}
+	// If the calls were merged, one forbidden key has stopped them all. They are sent again one by one.
+	return false
+}
+
+func (e *Endpoint) logWait(s guard.Standing) {
+	log, server := e.deployment.Logger, e.deployment.Driver.Name()
+	switch {
+	case s.Grace > 0:
+		log.Warn("redlatch: a grace period has begun", "server", server, "cause", s.GraceError())
+	case s.Delay > 0 && s.Evicting:
+		e.deployment.Warn("locks are slow to grant, and may be lost", s.DelayError(s.Delay))
+	case s.Delay > 0:
+		log.Warn("redlatch: a lock-delay has begun", "server", server, "cause", s.DelayError(s.Delay))
+	}
+}
+
+// reading returns the answer to a probe.
+func (p *probe) reading() (guard.Reading, error) {
+	r := guard.Reading{Probe: p.kind}
+	if p.err != nil {
+		return r, p.err
+	}
+	if err := p.marker.Err; driver.Forbidden(err) {
+		return r, fmt.Errorf("the user may not use the key %q, which shows whether the server has lost locks: "+
+			"allow it in the ACL (%w)", p.key, err)
+	} else if err != nil {
+		return r, err
+	}
+	if p.kind == guard.Get {
+		r.Text = p.marker.Text()
+		return r, nil
+	}
+
+	var words [5]any
+	reply, _ := p.marker.Value.([]any)
+	copy(words[:], reply)
+	switch words[0] {
+	case "marker":
+		r.Text, _ = words[1].(string)
+		r.Now, _ = words[2].(int64)
+		r.Renamed, r.Examined, r.Appends = words[3] != p.key, words[4] != nil, words[4] == int64(1)
+		return r, nil
+	case "foreign":
+		return r, driver.Lasting("the key %q, which shows whether the server has lost locks, holds other data: rename that, or use another prefix", p.key)
+	case "lacks":
+		return r, driver.Lacking(fmt.Sprint(words[1]), driver.ErrorReply(fmt.Sprint(words[2])))
+	}
+	return r, fmt.Errorf("unexpected reply about the marker: %.100v", p.marker.Value)
+}
+
+// learnSync reads the answer to CONFIG GET, which is a map in RESP3 and an array in RESP2.
+func learnSync(m *guard.Memory, config *driver.Command, process string) {
+	switch {
+	case config.Err == nil:
+		m.LearnSync(process, field(config, "appendfsync") == "always" && field(config, "no-appendfsync-on-rewrite") != "yes")
+	case driver.FromServer(config.Err) && !driver.Passing(config.Err):
+		m.LearnSync("", false)
+	}
+}
