@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // maxReigns bounds the memory. A client meets a few for each failover of a shard.
@@ -38,6 +39,8 @@ type Facts struct {
 	// Online is the number of replicas that are connected and have the data, and Current that
 	// of those which are keeping up, and so could be promoted.
 	Online, Current int64
+	// Expected is how many were keeping up before one left, if that was a moment ago.
+	Expected int64
 	// Replicated is true if the server has had a replica since it became a
 	// primary. It may then have been replaced by that replica, even if it lists
 	// none now, so its grants count only once they are acknowledged.
@@ -66,6 +69,9 @@ type reign struct {
 	earlierSyncs int64
 	// counted is the latest count of those replicas that was read in this reign.
 	counted syncCount
+	// The replicas as they were last seen, and how many to expect until when, after one has left.
+	online, current, expected int64
+	expectedUntil             time.Duration
 }
 
 // A syncCount is how often a replica had attached to a process at some moment.
@@ -128,6 +134,26 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 	f.Process = r.process
 	f.Mode, f.Server, f.Replicated = r.mode, cmp.Or(r.runID, f.Reign), r.replicated
 	return f, true
+}
+
+// expect returns Expected for facts that Learn has just established. A replica leaves its primary's list
+// when it is promoted, and the others go on acknowledging that primary's writes until they are told. So one
+// that has left is waited for as long as one that has fallen silent.
+func (m *Memory) expect(f Facts, now time.Duration) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.byName[cmp.Or(f.Reign, f.Server)]
+	if r == nil || f.Role != Primary {
+		return 0
+	}
+	if now >= r.expectedUntil {
+		r.expected = 0
+	}
+	if f.Online < r.online && f.Current < r.current {
+		r.expected, r.expectedUntil = max(r.expected, r.current), now+staleLag*time.Second
+	}
+	r.online, r.current = f.Online, f.Current
+	return r.expected
 }
 
 // meet starts the record of a reign. Only a promotion or a restart makes a server

@@ -30,7 +30,7 @@ func (cfg *Config) required(facts Facts) int {
 	case cfg.Replicas != AutoReplicas:
 		return cfg.Replicas
 	case facts.Replicated:
-		return max(int(facts.Current), 1)
+		return int(max(facts.Current, facts.Expected, 1))
 	}
 	return 0
 }
@@ -94,7 +94,7 @@ func (d *delivery) tooFew(got int64, need int, facts Facts) error {
 	case facts.Online == 0:
 		return errors.New(text + ": the server " + replicaGone)
 	case got > 0:
-		return fmt.Errorf("%s: one that stays silent is left out after %d s, and WithReplicas can require fewer", text, staleLag)
+		return fmt.Errorf("%s: one that is silent or has left may have been promoted, and is required for %d s, and WithReplicas can require fewer", text, staleLag)
 	}
 	return errors.New(text + ": mend replication, or change what is required with WithReplicas")
 }

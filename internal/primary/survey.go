@@ -93,6 +93,7 @@ func (e *Endpoint) learn(q inquiry) (Facts, error) {
 	if !established {
 		return facts, errIncomplete
 	}
+	facts.Expected = e.deployment.servers.expect(facts, e.deployment.Sched.Now())
 	if info.Field("garnet_version") != "" {
 		e.deployment.Warn("Garnet can give a lock two holders unless it runs with --lua-transaction-mode, which cannot be checked", nil)
 	}

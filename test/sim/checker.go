@@ -18,6 +18,8 @@ const (
 	oneLife     = "no owner asks after its release"
 	tidiness    = "nothing is left when all is quiet"
 	doneOnce    = "work that has succeeded is not run again while its result counts"
+	fairReclaim = "a hold is reclaimed only where nobody can have had its lock"
+	outlives    = "work outlives a restart"
 	progress    = "every waiter is served once faults stop"
 )
 
@@ -63,7 +65,7 @@ type checker struct {
 	Counts
 	loop      *loop
 	addresses []*address
-	// guard is how long a restarted node of a quorum grants nothing.
+	// guard is what all clients give to WithRestartGuard, or zero if they do not.
 	guard time.Duration
 	// calmSince is when the last fault was over.
 	calmSince time.Duration
@@ -72,8 +74,7 @@ type checker struct {
 	owners  map[string]*ownerRecord
 	tokens  map[string]int64 // the highest for each key
 	results map[string][]*result
-	// amnesia counts the times that a lone server has lost its data.
-	amnesia   int
+	forgetting
 	violation *Violation
 }
 
@@ -85,7 +86,12 @@ type ownerRecord struct {
 	released bool
 	used     bool // a hold has started as it
 	swapped  bool // a Transfer or a Resume has named it
-	amnesia  int  // the count when it first asked
+
+	askedAt time.Duration
+	// confirmedBy are the servers that its client knows to have had it.
+	confirmedBy   []string
+	reclaimedFrom *server
+	reclaimedAt   time.Duration
 }
 
 // A result is the success of work that is done once.
@@ -93,17 +99,11 @@ type result struct {
 	value  string
 	at     time.Duration
 	stored bool // its Unlock has said so
-	epoch  int
+	losses int  // how often data had been lost before
 }
 
-// epoch changes when a release that no replica had may have been lost.
-func (c *checker) epoch() int { return c.amnesia + c.Seen["failover"] }
-
 func (c *checker) succeeds(key, value string) *result {
-	r := &result{value: value, at: c.loop.now, epoch: c.epoch()}
-	if c.loop.now < c.calmSince {
-		r.epoch = -1 // An old primary may take it.
-	}
+	r := &result{value: value, at: c.loop.now, losses: len(c.losses)}
 	c.results[key] = append(c.results[key], r)
 	return r
 }
@@ -127,13 +127,10 @@ func (c *checker) fail(invariant, format string, args ...any) {
 
 func (c *checker) owner(name string) *ownerRecord {
 	if c.owners[name] == nil {
-		c.owners[name] = &ownerRecord{amnesia: c.amnesia}
+		c.owners[name] = &ownerRecord{askedAt: c.loop.now}
 	}
 	return c.owners[name]
 }
-
-// excused reports whether Redis may have forgotten h's grant, which no lock can survive.
-func (c *checker) excused(h *hold) bool { return c.owner(h.core.Owner().Name).amnesia != c.amnesia }
 
 func (c *checker) asked(r store.Acquire) {
 	if c.owner(r.Owner.Name).released {
@@ -148,6 +145,9 @@ func (c *checker) asked(r store.Acquire) {
 }
 
 func (c *checker) renewed(r store.Renew) {
+	if r.Reclaim {
+		c.reclaims(r)
+	}
 	if owner := c.owner(r.Owner.Name); r.Heir != "" {
 		owner.heir, owner.swapped = r.Heir, true
 	} else if r.Shown != "" && !slices.Contains(owner.shown, r.Shown) {
@@ -170,16 +170,17 @@ func (c *checker) started(h *hold, waited bool) {
 	c.see(h.kind(), 1)
 	c.seeSharing(h)
 	for _, r := range c.results[h.want.Key] {
-		if keep := h.want.Memory.Keep; r.stored && r.epoch == c.epoch() && c.loop.now < r.at+keep-keep/50 {
+		if keep := h.want.Memory.Keep; r.stored && r.losses == len(c.losses) && c.loop.now < r.at+keep-keep/50 {
 			c.fail(doneOnce, "%v has started after the %s", h, r.value)
 		}
 	}
 
 	token, last := h.core.Token(), c.tokens[h.want.Key]
 	switch {
-	case h.parent != nil || !h.want.Fenced || c.excused(h):
+	case h.parent != nil || !h.want.Fenced:
 	case token > last || token == last && h.resumed:
 		c.tokens[h.want.Key] = token
+	case c.mayFallBehind(h, last):
 	default:
 		c.fail(tokensRise, "%v has token %d after %d", h, token, last)
 	}
@@ -231,6 +232,9 @@ func (c *checker) ended(h *hold, loss *core.Loss) {
 	if loss != nil && c.Faults == 0 && loss.Cause != core.LeaseOver && loss.Cause != core.MaxHoldOver {
 		c.fail(progress, "%v was lost with no fault: %v", h, loss)
 	}
+	if loss != nil && (loss.Cause == core.Gone || loss.Cause == core.NotReclaimed) && c.mustOutlive(h) {
+		c.fail(outlives, "%v was lost: %v", h, loss)
+	}
 }
 
 func (c *checker) served(by *client, began time.Duration) {
@@ -266,14 +270,14 @@ func (c *checker) check() {
 func (c *checker) checkRivals(h *hold, later []*hold) {
 	permits, limit := h.want.Permits, h.want.Limit
 	for _, other := range later {
-		// Even when Redis forgets, one client knows better than to have two holders.
-		if other.want.Key != h.want.Key || c.loop.now >= other.end() || other.descendsFrom(h) ||
-			other.client != h.client && (c.excused(h) || c.excused(other)) {
+		if other.want.Key != h.want.Key || c.loop.now >= other.end() || other.descendsFrom(h) {
 			continue
 		}
-		if h.want.Mode != store.Semaphore || !c.excused(h) && !c.excused(other) {
-			permits += other.want.Permits
+		// Even outside the promises, one client knows better than to have two holders. But it cannot tell which of its permits is lost.
+		if (other.client != h.client || h.want.Mode == store.Semaphore) && (c.mayOverlap(h, other) || c.mayOverlap(other, h)) {
+			continue
 		}
+		permits += other.want.Permits
 		if h.want.Resizable {
 			limit = semaphoreLimit + 1
 		}
@@ -288,13 +292,12 @@ func (c *checker) checkBacking(h *hold, end time.Duration) {
 	owner, backers := h.core.Owner().Name, 0
 	for _, a := range c.addresses {
 		s := a.primary
-		guarded := s.startedAt+c.guard >= s.reading(end)
 		keeps := func(name string) bool { return keepsUntil(s, h, name) >= end }
-		if guarded || keeps(owner) || keeps(c.owner(owner).heir) || slices.ContainsFunc(c.owner(owner).shown, keeps) {
+		if keeps(owner) || keeps(c.owner(owner).heir) || slices.ContainsFunc(c.owner(owner).shown, keeps) || c.givesTime(a, h) {
 			backers++
 		}
 	}
-	if backers <= len(c.addresses)/2 && !c.excused(h) {
+	if backers <= len(c.addresses)/2 && !c.cutOff(h) {
 		c.fail(holderHears, "%v counts on %v, which %d of %d primaries have", h, end, backers, len(c.addresses))
 	}
 }
@@ -339,7 +342,7 @@ func (c *checker) checkQuiet(clients []*client, callers int, longestLease time.D
 		// A stray ask may have been the last event, and the scripts round a lease up.
 		const rounding = 3
 		for _, key := range s.data.Keys(s.ms() + longestLease.Milliseconds() + rounding) {
-			if !strings.HasPrefix(key, "redisson_lock_token:") {
+			if !strings.HasPrefix(key, "redisson_lock_token:") && key != markerKey {
 				c.fail(tidiness, "%s keeps %s for longer than any lease", s.name, key)
 			}
 		}

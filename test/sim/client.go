@@ -22,6 +22,9 @@ type client struct {
 	requests []*storeRequest
 	checker  *checker
 	pollOnly bool
+	guarded  bool
+	// troubles are the times in which its calls were not answered promptly.
+	troubles []interval
 }
 
 // A hold is an engine.Holder, and what the checker knows of it.
@@ -45,7 +48,7 @@ func (h *hold) Extended(deadline core.Instant) {
 
 func (h *hold) Renewed(time.Duration, core.Failure) {}
 
-func (h *hold) Reclaimed() {}
+func (h *hold) Reclaimed() { h.client.checker.reclaimed(h) }
 
 func (h *hold) Revoked(string) { h.revoked = true }
 
@@ -187,7 +190,10 @@ func track[R any](c *client, request any, done func(R)) func(R) {
 
 func (s spy) Acquire(r store.Acquire, done func(store.AcquireResult)) {
 	s.client.checker.asked(r)
-	s.Store.Acquire(r, track(s.client, r, done))
+	s.Store.Acquire(r, track(s.client, r, func(result store.AcquireResult) {
+		s.client.checker.answered(s.client, r, result)
+		done(result)
+	}))
 }
 
 func (s spy) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
@@ -197,7 +203,10 @@ func (s spy) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
 
 func (s spy) Renew(r store.Renew, done func(store.RenewResult)) {
 	s.client.checker.renewed(r)
-	s.Store.Renew(r, track(s.client, r, done))
+	s.Store.Renew(r, track(s.client, r, func(result store.RenewResult) {
+		s.client.checker.confirmed(r.Owner.Name, result.Result)
+		done(result)
+	}))
 }
 
 func (s spy) Release(r store.Release, done func(store.ReleaseResult)) {

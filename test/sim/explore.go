@@ -224,7 +224,8 @@ func (b *branch) fingerprint() uint64 {
 func (b *branch) setUp() {
 	b.addAddress(clock{1})
 	for _, callers := range b.search.Clients {
-		c := b.addClient(clock{1}, false, func(upTo time.Duration) time.Duration { return upTo / 2 })
+		// No fault here loses data, and the guard's checks would only multiply the states.
+		c := b.addClient(clock{1}, false, false, func(upTo time.Duration) time.Duration { return upTo / 2 })
 		for _, caller := range callers {
 			b.spawn(c, func() {
 				want := core.Want{Lock: caller.Want.Lock}

@@ -63,6 +63,9 @@ func (w *weather) strike(name string, d time.Duration) {
 	w.Faults++
 	w.see(name, 1)
 	w.calmSince = max(w.calmSince, w.now+d)
+	if name != "restart" {
+		w.troubledUntil = max(w.troubledUntil, w.now+d)
+	}
 }
 
 func (w *weather) someClient() *client   { return w.clients[w.IntN(len(w.clients))] }
@@ -77,7 +80,9 @@ func (w *weather) fault() {
 		func() {
 			w.traps[kind%message] = &trap{"duplicate", func(p *packet) bool { return p.resend != nil }, w.duplicate}
 		},
-		w.pause, w.partition, w.cutSubscriber, w.strikeServer, w.strikeServer,
+		func() { w.pause(w.someClient(), w.while()) },
+		func() { w.partition(w.someClient(), w.while()) },
+		w.cutSubscriber, w.strikeServer, w.strikeServer,
 	}
 	if w.hardOnServers && w.IntN(2) == 0 {
 		w.strikeServer()
@@ -86,8 +91,16 @@ func (w *weather) fault() {
 	}
 }
 
-func (w *weather) delay(p *packet) { w.deliver(p, w.while()) }
-func (w *weather) drop(p *packet)  { w.after(w.while(), p.lose) }
+func (w *weather) delay(p *packet) { w.deliver(p, w.holdUp(p.awaitedBy, w.while())) }
+func (w *weather) drop(p *packet)  { w.after(w.holdUp(p.awaitedBy, w.while()), p.lose) }
+
+// holdUp notes that a client, if there is one, is without an answer for d. It returns d.
+func (w *weather) holdUp(c *client, d time.Duration) time.Duration {
+	if c != nil {
+		c.troubles = append(c.troubles, interval{w.now, w.now + d + 4*w.latency})
+	}
+	return d
+}
 
 // duplicate has the client send a request again. If the first copy has not arrived, it is late.
 func (w *weather) duplicate(p *packet) {
@@ -97,15 +110,13 @@ func (w *weather) duplicate(p *packet) {
 	p.resend()
 }
 
-func (w *weather) pause() {
-	c, d := w.someClient(), w.while()
-	w.strike("pause", d)
+func (w *weather) pause(c *client, d time.Duration) {
+	w.strike("pause", w.holdUp(c, d))
 	c.pausedUntil = max(c.pausedUntil, w.now+d)
 }
 
-func (w *weather) partition() {
-	c, d := w.someClient(), w.while()
-	w.strike("partition", d)
+func (w *weather) partition(c *client, d time.Duration) {
+	w.strike("partition", w.holdUp(c, d))
 	w.partitions[c] = w.now + d
 }
 
@@ -113,89 +124,4 @@ func (w *weather) cutSubscriber() {
 	c, d := w.someClient(), w.while()
 	w.strike("cut subscriber", d)
 	c.links[w.IntN(len(c.links))].resubscribe(d)
-}
-
-func (w *weather) strikeServer() {
-	a, d := w.someAddress(), w.while()
-	switch s := a.primary; {
-	case w.now < w.steadyAt:
-	case w.IntN(4) == 0:
-		w.strike("full server", d)
-		s.full = true
-		w.after(d, func() { s.full = false })
-	case w.IntN(8) == 0:
-		w.strike("script flush", 0)
-		clear(s.scripts)
-	case s.replica == nil:
-		w.restart(a, d)
-	case w.IntN(3) == 0:
-		w.strike("stalled replica", d)
-		s.stalled, w.steadyAt = true, w.now+d+1
-		w.after(d, func() {
-			s.stalled = false
-			s.replay(s.offset)
-		})
-	default:
-		// The replica falls behind for a moment, and then takes over.
-		lag := w.upTo(20 * time.Millisecond)
-		s.stalled, w.steadyAt = true, w.now+lag+1
-		w.after(lag, func() { w.failOver(a, d) })
-	}
-}
-
-// restart replaces a server with an empty one, which is down for d.
-func (w *weather) restart(a *address, d time.Duration) {
-	w.strike("restart", d+w.guard)
-	old := a.primary
-	old.down, w.steadyAt = true, w.now+d+1
-	w.after(d, func() {
-		if a.primary = w.newServer(old.clock); len(w.addresses) == 1 {
-			w.amnesia++
-		}
-		w.moveSubscribers(a)
-	})
-}
-
-// failOver moves the address to the replica. The old primary stays up for d, and serves the
-// connections that it has. Then it becomes the replica.
-func (w *weather) failOver(a *address, d time.Duration) {
-	w.strike("failover", d)
-	old, next := a.primary, a.primary.replica
-	old.replica, old.log = nil, nil
-	w.servers++
-	next.isReplica, next.stalled, next.formerReign, next.reign = false, false, old.reign, reignOf(w.servers)
-	a.primary = next
-	// Grants by message are not acknowledged for a waiter that last asked before the primary had a
-	// replica. That is outside the promise, so the next failover waits until such asks have lapsed.
-	w.steadyAt = w.now + d + watchdogLease
-	w.after(d, func() {
-		next.attach(old)
-		w.moveSubscribers(a)
-	})
-}
-
-func (w *weather) moveSubscribers(a *address) {
-	for _, c := range w.clients {
-		for _, l := range c.links {
-			if l.address == a {
-				l.resubscribe(w.latency)
-			}
-		}
-	}
-}
-
-// addReplica gives a's primary a replica, on the same clock.
-func (w *weather) addReplica(a *address) {
-	replica := w.newServer(a.primary.clock)
-	a.primary.attach(replica)
-	for _, s := range []*server{a.primary, replica} {
-		s.replicate = func() {
-			offset, attachment := s.offset, s.attachments
-			w.after(w.upTo(w.latency), func() {
-				if s.attachments == attachment {
-					s.replay(offset)
-				}
-			})
-		}
-	}
 }

@@ -26,6 +26,8 @@ const (
 type packet struct {
 	kind packetKind
 	to   *client // nil if it is for a server
+	// awaitedBy is the client whose call it holds up if it is late, if any.
+	awaitedBy *client
 	// describe tells it from every other packet.
 	describe func() string
 	arrive   func()
@@ -56,6 +58,8 @@ type link struct {
 	pool []*server
 	// listening are the client's subscriptions here.
 	listening []*linkSubscription
+	// knows is the first server to answer after the client has come to know a marker here.
+	knows *server
 }
 
 var errConnection = errors.New("the connection broke")
@@ -135,12 +139,14 @@ func (x *exchange) write() {
 		return fmt.Sprint(x.client.name, " to ", s.name, ", copy ", x.writes, ":", words(x.commands))
 	}
 	x.medium.carry(&packet{
-		kind: request, describe: describe, lose: x.fail,
+		kind: request, describe: describe, lose: x.fail, awaitedBy: x.client,
 		arrive: func() {
 			if s.down {
 				x.fail()
 			} else {
-				s.serve(x.commands, func(replies []reply) { x.respond(s, replies) })
+				x.client.checker.reached(x, s)
+				feeds := s.feeds
+				s.serve(x.commands, func(replies []reply) { x.respond(s, feeds, replies) })
 			}
 		},
 		resend: func() {
@@ -155,13 +161,36 @@ func (x *exchange) write() {
 	})
 }
 
-func (x *exchange) respond(s *server, replies []reply) {
+// probes reports whether the exchange runs the marker's script, and whether it only makes sure of a marker that is known.
+func (x *exchange) probes() (byScript, known bool) {
+	for _, args := range x.commands {
+		last := args[len(args)-1]
+		byScript, known = byScript || last == "examine" || last == "glance", known || args[0] == "get" || last == "glance"
+	}
+	return byScript, known
+}
+
+// noteAnswer records what an answer has shown the client, for the faults and the checker.
+func (x *exchange) noteAnswer(s *server, feeds []*feed) {
+	if _, known := x.probes(); !known {
+		return
+	}
+	if x.knows == nil {
+		x.knows = s
+	}
+	for _, f := range feeds {
+		f.seenBy[x.client] = true
+	}
+}
+
+func (x *exchange) respond(s *server, feeds []*feed, replies []reply) {
 	x.medium.carry(&packet{
-		kind: response, to: x.client, lose: x.fail, resend: x.write,
+		kind: response, to: x.client, lose: x.fail, resend: x.write, awaitedBy: x.client,
 		describe: func() string {
 			return fmt.Sprint(s.name, " to ", x.client.name, ", copy ", x.writes, ":", words(x.commands), ": ", replies[0])
 		},
 		arrive: func() {
+			x.noteAnswer(s, feeds)
 			if x.replies = replies; !driver.ReadOnly(replies[0].err) {
 				x.pool = append(x.pool, s)
 			}
@@ -171,7 +200,7 @@ func (x *exchange) respond(s *server, replies []reply) {
 }
 
 func (x *exchange) fail() {
-	x.medium.carry(&packet{kind: response, to: x.client, arrive: x.wake, describe: func() string {
+	x.medium.carry(&packet{kind: response, to: x.client, awaitedBy: x.client, arrive: x.wake, describe: func() string {
 		return fmt.Sprint("error to ", x.client.name, ", copy ", x.writes, ":", words(x.commands))
 	}})
 }
@@ -182,6 +211,7 @@ type linkSubscription struct {
 	hears   pubsub.Listener
 	server  *server // nil while it is not subscribed
 	told    bool    // the listener has been told that it is live
+	broken  bool    // it has broken since, and the listener has not been told
 	stopped bool
 }
 
@@ -192,7 +222,10 @@ func (l *link) Listen(_ string, channels []string, hears pubsub.Listener) (stop 
 		l.medium.carry(&packet{
 			kind: message, to: l.client, lose: func() {},
 			describe: func() string { return fmt.Sprint("message to ", l.client.name, " ", channel, " ", payload) },
-			arrive:   func() { hears.Message(channel, payload) },
+			arrive: func() {
+				sub.tellOfBreak()
+				hears.Message(channel, payload)
+			},
 		})
 	}}
 	l.listening = append(l.listening, sub)
@@ -202,6 +235,15 @@ func (l *link) Listen(_ string, channels []string, hears pubsub.Listener) (stop 
 		sub.leave()
 		l.listening = slices.DeleteFunc(l.listening, func(other *linkSubscription) bool { return other == sub })
 	}
+}
+
+// tellOfBreak does as a hub, which says that a connection has broken before it passes on anything from the next.
+func (sub *linkSubscription) tellOfBreak() {
+	if sub.broken && sub.told && !sub.stopped {
+		sub.told = false
+		sub.hears.Live(false)
+	}
+	sub.broken = false
 }
 
 func (sub *linkSubscription) leave() {
@@ -226,6 +268,7 @@ func (l *link) subscribe(sub *linkSubscription) {
 func (l *link) tell(sub *linkSubscription) {
 	describe := func() string { return fmt.Sprint(l.client.name, " is subscribed ", sub.stopped) }
 	l.medium.carry(&packet{kind: subscription, to: l.client, describe: describe, arrive: func() {
+		sub.tellOfBreak()
 		if live := sub.server != nil; live != sub.told && !sub.stopped {
 			sub.told = live
 			sub.hears.Live(live)
@@ -237,6 +280,7 @@ func (l *link) tell(sub *linkSubscription) {
 func (l *link) resubscribe(after time.Duration) {
 	for _, sub := range l.listening {
 		sub.leave()
+		sub.broken = true
 		l.tell(sub)
 		l.client.loop.after(after, func() { l.subscribe(sub) })
 	}

@@ -77,10 +77,18 @@ func (r *run) setUp() {
 		r.idle, r.callsLeft = oneOf(r, 40*r.latency, time.Second), 100
 	}
 
-	deployment := oneOf(r, "one server", "one server", "replicated", "replicated", "quorum")
+	deployment := oneOf(r, "one server", "one server", "replicated", "two replicas", "quorum")
 	r.see(deployment, 1)
 	r.hardOnServers = r.IntN(3) == 0
+	r.evicts, r.durable = r.IntN(3) == 0, r.IntN(6) == 0
+	if r.IntN(5) == 0 {
+		r.guard = restartGuard
+		r.see("a guard of the longest lease", 1)
+	}
 	switch a := r.addAddress(r.drifting()); deployment {
+	case "two replicas":
+		r.addReplica(a)
+		r.addReplica(a)
 	case "replicated":
 		r.addReplica(a)
 	case "quorum":
@@ -107,7 +115,7 @@ func (r *run) setUp() {
 	r.logf("%s, locks %v, latency %v, %d callers in each client", deployment, r.locks, r.latency, callers)
 
 	for range oneOf(r, 2, 3, 4) {
-		c := r.addClient(r.drifting(), r.IntN(10) == 0, r.upTo)
+		c := r.addClient(r.drifting(), r.IntN(10) == 0, true, r.upTo)
 		for range callers {
 			r.spawn(c, func() { r.call(c) })
 		}
@@ -236,15 +244,6 @@ func (r *run) work(c *client) {
 	}
 }
 
-// loseAtOnce restarts the only server and has h find out, while its grant may still be handed over.
-func (r *run) loseAtOnce(h *hold) {
-	if a := r.addresses[0]; len(r.addresses) == 1 && a.primary.replica == nil && !a.primary.down && r.now >= r.steadyAt &&
-		r.faultEvery > 0 && r.callsLeft > r.calmCalls && a.primary.attachments == 0 {
-		r.restart(a, 0)
-		h.extend(watchdogLease)
-	}
-}
-
 // use does something under a hold, and sees to it that it is unlocked.
 func (r *run) use(h *hold) {
 	c := h.client
@@ -253,6 +252,8 @@ func (r *run) use(h *hold) {
 			r.revoke(h)
 		} else if r.IntN(100) == 0 {
 			r.loseAtOnce(h)
+		} else if r.IntN(24) == 0 {
+			r.loseUnder(h)
 		}
 		switch r.IntN(6) {
 		case 0:

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -34,28 +33,17 @@ type server struct {
 	down      bool
 	listeners []*listener
 
-	// A primary logs each write, and its replica replays a prefix of that log.
-	reign, formerReign string
-	isReplica          bool
-	replica            *server
-	attachments, infos int
-	log                []change // what the replica does not have yet
-	offset, acked      int
-	stalled            bool // the replica is getting nothing
-	waits              []*pendingWait
-	// replicate is called when there is something for the replica.
-	replicate func()
+	// Its settings, which a restart keeps.
+	evicts, durable bool
+	// What INFO counts.
+	evicted, flushes, infos int
+
+	replication
 }
 
 type change struct {
 	key   string
 	value model.Value
-}
-
-// A pendingWait is a WAIT that has no answer yet.
-type pendingWait struct {
-	offset int
-	answer func(replicas int64)
 }
 
 // A listener is a subscription on one server.
@@ -91,25 +79,28 @@ func (s *server) Subscribers(channel string) (n int) {
 }
 
 func (s *server) Info(section string) string {
-	switch {
-	case section == "server":
-		uptime := (s.reading(s.loop.now) - s.startedAt) / time.Second
-		return fmt.Sprintf("redis_mode:standalone\r\nrun_id:%s\r\nuptime_in_seconds:%d\r\n", s.name, uptime)
-	case section == "commandstats":
+	var fields []string
+	add := func(format string, args ...any) { fields = append(fields, fmt.Sprintf(format, args...)) }
+	switch section {
+	case "server":
+		// Redis takes the difference of two times in whole seconds.
+		add("redis_mode:standalone\r\nrun_id:%s\r\nuptime_in_seconds:%d", s.name, s.micros()/1e6-(epochMicros+s.startedAt.Microseconds())/1e6)
+	case "stats":
+		add("evicted_keys:%d\r\ntotal_net_repl_input_bytes:%d", s.evicted, s.received)
+	case "memory":
+		add("maxmemory_policy:%s", map[bool]string{true: "volatile-lru", false: "noeviction"}[s.evicts])
+	case "persistence":
+		add("aof_enabled:%d", map[bool]int{true: 1}[s.durable])
+	case "commandstats":
 		s.infos++
-		return fmt.Sprintf("cmdstat_psync:calls=%d,failed_calls=0\r\ncmdstat_info:calls=%d\r\n", s.attachments, s.infos)
-	case s.isReplica:
-		return "role:slave\r\nconnected_slaves:0\r\n"
+		add("cmdstat_psync:calls=%d,failed_calls=0\r\ncmdstat_info:calls=%d", s.attachments, s.infos)
+		if s.flushes > 0 {
+			add("cmdstat_flushall:calls=%d", s.flushes)
+		}
+	default:
+		fields = s.describeReplication()
 	}
-	replicas, backlog := "connected_slaves:0", "0"
-	if s.replica != nil {
-		replicas = "connected_slaves:1\r\nslave0:state=online"
-	}
-	if s.attachments > 0 || s.formerReign != "" {
-		backlog = "1"
-	}
-	return "role:master\r\n" + replicas + "\r\nmaster_replid:" + s.reign + "\r\nmaster_replid2:" + s.formerReign +
-		"\r\nrepl_backlog_active:" + backlog + "\r\n"
+	return "# " + section + "\r\n" + strings.Join(fields, "\r\n") + "\r\n"
 }
 
 // A reply is what a server says to one command.
@@ -129,8 +120,16 @@ func (s *server) serve(commands [][]string, done func([]reply)) {
 			replies[i].value = s.Info(args[1])
 		case "ping":
 			replies[i].value = "PONG"
+		case "get":
+			if v := s.data.Get(args[1], s.ms()); v.Type != "" {
+				replies[i].value = v.Text
+			}
+		case "client":
+			replies[i].value = "db=0"
+		case "config": // Only a server with an append-only file is asked.
+			replies[i].value = []any{"appendfsync", "always"}
 		case "wait":
-			s.wait(time.Duration(integer(args[2]))*time.Millisecond, func(n int64) {
+			s.wait(integer(args[1]), time.Duration(integer(args[2]))*time.Millisecond, func(n int64) {
 				replies[i].value = n
 				done(replies)
 			})
@@ -156,56 +155,19 @@ func (s *server) eval(args []string) reply {
 	if s.loop.trace != nil {
 		s.loop.logf("%s runs %s: %v %v", s.name, strings.Join(args[keys:], " "), value, err)
 	}
-	for _, key := range run.Written {
-		if s.offset++; s.replica != nil {
-			s.log = append(s.log, change{key, s.data[key]})
-		}
-	}
-	if len(s.log) > 0 && len(run.Written) > 0 {
-		s.replicate()
-	}
+	s.propagate(run.Written)
 	if err != nil {
 		return reply{err: driver.ErrorReply(err.Error())}
 	}
 	return reply{value: value}
 }
 
-func (s *server) wait(timeout time.Duration, answer func(replicas int64)) {
-	if s.replica != nil && s.acked >= s.offset {
-		answer(1)
-		return
+// delete takes keys away, as a flush or an eviction does.
+func (s *server) delete(keys ...string) {
+	for _, key := range keys {
+		delete(s.data, key)
 	}
-	w := &pendingWait{s.offset, answer}
-	s.waits = append(s.waits, w)
-	s.loop.after(timeout, func() {
-		if i := slices.Index(s.waits, w); i >= 0 {
-			s.waits = slices.Delete(s.waits, i, i+1)
-			answer(0)
-		}
-	})
-}
-
-// replay gives the replica the log up to offset, which is the end of some script.
-func (s *server) replay(offset int) {
-	if s.replica == nil || s.stalled || offset <= s.acked {
-		return
-	}
-	for _, c := range s.log[:offset-s.acked] {
-		s.replica.data.Put(c.key, c.value)
-	}
-	s.log, s.acked = s.log[offset-s.acked:], offset
-	for len(s.waits) > 0 && s.waits[0].offset <= offset {
-		w := s.waits[0]
-		s.waits = s.waits[1:]
-		w.answer(1)
-	}
-}
-
-// attach makes r a replica that has all of s's data.
-func (s *server) attach(r *server) {
-	r.isReplica, r.replica, r.log, r.data = true, nil, nil, maps.Clone(s.data)
-	s.replica, s.log, s.acked, s.stalled = r, nil, s.offset, false
-	s.attachments++
+	s.propagate(keys)
 }
 
 func integer(text string) (n int) {
@@ -214,6 +176,3 @@ func integer(text string) (n int) {
 	}
 	return n
 }
-
-// reignOf returns the nth replication id.
-func reignOf(n int) string { return fmt.Sprintf("%040x", n) }

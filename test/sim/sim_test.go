@@ -82,13 +82,15 @@ func endOfTrace(seed uint64) []byte {
 func TestInvariantsHoldOnFixedSeeds(t *testing.T) {
 	total := runSeeds(t, 1, func(started uint64, _ *Counts) bool { return started >= *seeds })
 	for _, what := range []string{
-		"one server", "replicated", "quorum",
+		"one server", "replicated", "two replicas", "quorum", "a guard of the longest lease",
 		"mutex", "read", "write", "semaphore", "fenced", "fair", "timed", "nested", "resumed",
 		"mutex, handed over", "write, handed over", "semaphore, handed over", "fenced, handed over", "timed, handed over",
 		"cohort", "read on a write's grant", "transfer from a cohort", "token by message", "heartbeat", "lone ask",
 		"labelled", "resizable", "success", "result", "upgrade", "revocation", "new value", "shutdown",
 		"delay", "drop", "duplicate", "reorder", "pause", "partition", "cut subscriber", "close",
-		"full server", "script flush", "restart", "stalled replica", "failover",
+		"full server", "script flush", "restart", "stalled replica", "failover", "failover to the slower replica",
+		"flush", "eviction", "snapshot", "restart that loses nothing", "newcomer", "newcomer with no guard",
+		"reclaim", "withheld ask", "delayed grant",
 	} {
 		if total.Seen[what] == 0 && !t.Failed() {
 			t.Errorf("no seed has tried %q", what)

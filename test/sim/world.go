@@ -18,6 +18,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/engine"
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/primary"
 	"github.com/redlatch/redlatch/internal/route"
 	"github.com/redlatch/redlatch/internal/store/quorum"
@@ -41,12 +42,15 @@ type world struct {
 	clients []*client
 	servers int // how many there have been
 	callers int // how many have not finished
+	// These are the settings of all its servers.
+	evicts, durable bool
 }
 
 func newWorld(lua evaluator, m medium, trace io.Writer) *world {
 	w := &world{lua: lua, medium: m}
 	w.trace = trace
 	w.checker = checker{loop: &w.loop, owners: make(map[string]*ownerRecord), tokens: make(map[string]int64), results: make(map[string][]*result)}
+	w.granted, w.tokenOf = make(map[string]bool), make(map[[2]string]int64)
 	return w
 }
 
@@ -54,8 +58,9 @@ func newWorld(lua evaluator, m medium, trace io.Writer) *world {
 func (w *world) newServer(c clock) *server {
 	w.servers++
 	return &server{
-		clock: c, loop: &w.loop, lua: w.lua, name: fmt.Sprint("server", w.servers), reign: reignOf(w.servers),
-		startedAt: c.reading(w.now), data: model.Data{}, scripts: make(map[string]bool),
+		clock: c, loop: &w.loop, lua: w.lua, name: fmt.Sprint("server", w.servers), evicts: w.evicts, durable: w.durable,
+		replication: replication{reign: reignOf(w.servers), formerReign: reignOf(0)},
+		startedAt:   c.reading(w.now), data: model.Data{}, scripts: make(map[string]bool),
 	}
 }
 
@@ -63,18 +68,18 @@ func (w *world) newServer(c clock) *server {
 func (w *world) addAddress(c clock) *address {
 	a := &address{name: fmt.Sprint("address", len(w.addresses)+1), primary: w.newServer(c)}
 	a.primary.startedAt = -time.Hour
-	if w.addresses = append(w.addresses, a); len(w.addresses) > 1 {
-		w.guard = restartGuard
-	}
+	w.addresses = append(w.addresses, a)
 	return a
 }
 
-// addClient puts a client together as the library's constructor does.
-func (w *world) addClient(c clock, pollOnly bool, jitter func(time.Duration) time.Duration) *client {
+// addClient puts a client together as the library's constructor does. One that is not guarded stands
+// for Redisson and earlier releases too.
+func (w *world) addClient(c clock, pollOnly, guarded bool, jitter func(time.Duration) time.Duration) *client {
 	n := len(w.clients) + 1
-	cl := &client{name: fmt.Sprint("client", n), checker: &w.checker, pollOnly: pollOnly}
+	cl := &client{name: fmt.Sprint("client", n), checker: &w.checker, pollOnly: pollOnly, guarded: guarded}
 	cl.process = &process{clock: c, loop: &w.loop, thaw: func() time.Duration { return jitter(100 * time.Microsecond) }}
 	settings := primary.Config{Replicas: primary.AutoReplicas, ReplicaTimeout: replicaTimeout, Logger: slog.New(slog.DiscardHandler)}
+	settings.Guard = guard.Config{On: guarded, Lease: watchdogLease, Wait: w.guard}
 	var nodes []quorum.Node
 	for i, a := range w.addresses {
 		l := &link{client: cl, medium: w.medium, address: a}
@@ -87,10 +92,10 @@ func (w *world) addClient(c clock, pollOnly bool, jitter func(time.Duration) tim
 	if cl.store = nodes[0]; len(nodes) > 1 {
 		cl.store = quorum.New(nodes, cl.process)
 	}
-	cl.owners = redis.OwnersOf(fmt.Sprintf("%08d-0000-4000-8000-000000000000", n), n, "sim", "", false)
-	config := core.Config{WatchdogLease: watchdogLease, Quorum: len(nodes) > 1, NewOwner: cl.owners.Next, Jitter: jitter}
+	cl.owners = redis.OwnersOf(fmt.Sprintf("%08d-0000-4000-8000-000000000000", n), n, "sim", "", guarded)
+	config := core.Config{WatchdogLease: watchdogLease, Quorum: len(nodes) > 1, Guarded: guarded, NewOwner: cl.owners.Next, Jitter: jitter}
 	cl.engine = engine.New(config, spy{cl.store, cl}, cl.process, cl.owners.Mailbox(), func(string, core.Failure) {})
-	w.clients = append(w.clients, cl)
+	w.clients, w.unguarded = append(w.clients, cl), w.unguarded || !guarded
 	return cl
 }
 
@@ -119,5 +124,5 @@ func (w *world) finish() {
 	if w.runUntil(max(w.now, w.calmSince)+serviceTime, always); w.events.Next() != int64(core.Never) {
 		w.fail(tidiness, "timers keep running")
 	}
-	w.checkQuiet(w.clients, w.callers, longestLease)
+	w.checkQuiet(w.clients, w.callers, longestLease+w.longestProbation())
 }

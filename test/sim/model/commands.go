@@ -192,6 +192,9 @@ func set(r *Run, old Value, args []string) any {
 	if i := slices.Index(args[2:], "px"); i >= 0 {
 		v.Expires = r.ms() + int64(number(args[i+3]))
 	}
+	if slices.Contains(args[2:], "keepttl") {
+		v.Expires = old.Expires
+	}
 	r.put(args[0], v)
 	return Status("OK")
 }

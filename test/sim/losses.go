@@ -1,0 +1,80 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// Most holds are too brief for a fault to find them. These callers have Redis lose data under theirs.
+
+// mostClients keeps newcomers from slowing a run down.
+const mostClients = 7
+
+func (r *run) mayLoseData() bool {
+	return r.now >= r.steadyAt && r.faultEvery > 0 && r.callsLeft > r.calmCalls
+}
+
+// loseAtOnce restarts the only server and has h find out, while its grant may still be handed over.
+func (r *run) loseAtOnce(h *hold) {
+	if a := r.addresses[0]; len(r.addresses) == 1 && a.primary.lag == nil && r.mayLoseData() {
+		if r.IntN(2) == 0 {
+			r.restart(a, 0, nil)
+		} else {
+			r.loseData(a, 0)
+		}
+		h.extend(watchdogLease)
+	}
+}
+
+// loseUnder has data lost while h works on, often with its client or all clients cut off, and with a rival that is new.
+func (r *run) loseUnder(h *hold) {
+	if !r.mayLoseData() {
+		return
+	}
+	a, cutOff := r.someAddress(), oneOf(r, r.pause, r.partition)
+	switch r.IntN(4) {
+	case 0:
+		cutOff(h.client, r.upTo(watchdogLease))
+	case 1:
+		for _, c := range r.clients {
+			r.pause(c, gracePeriod+r.upTo(gracePeriod))
+		}
+	}
+	r.loseData(a, r.upTo(20*r.latency))
+	if r.IntN(2) == 0 && len(r.clients) < mostClients {
+		r.after(r.upTo(40*r.latency), func() { r.newcomer(h.want) })
+	}
+	if a.primary.evicts && r.IntN(2) == 0 {
+		r.after(r.upTo(gracePeriod), func() {
+			if !a.primary.down {
+				r.evictKey(a, h.want.Key)
+			}
+		})
+	}
+	switch r.IntN(6) {
+	case 0:
+		r.spawn(h.client, func() { h.extend(longestLease) })
+	case 1:
+		r.spawn(h.client, func() { r.nest(h) })
+	}
+	h.client.Sleep(r.upTo(watchdogLease))
+}
+
+// newcomer starts a client that has never met the servers, and has it ask for a lock that somebody wants.
+func (r *run) newcomer(want core.Want) {
+	guarded := r.guard > 0 || r.IntN(3) > 0
+	c := r.addClient(r.drifting(), false, guarded, r.upTo)
+	r.see(map[bool]string{true: "newcomer", false: "newcomer with no guard"}[guarded], 1)
+	want.Upgrade, want.Terms = false, core.Terms{Fenced: want.Mode != store.Semaphore}
+	if want.Mode == store.Read {
+		want.Mode = store.Write
+	}
+	r.spawn(c, func() {
+		if h := c.take(c.newRequest(want, false), nil); h != nil {
+			c.Sleep(r.upTo(oneOf(r, r.latency, time.Second)))
+			h.unlock()
+		}
+	})
+}
