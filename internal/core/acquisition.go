@@ -114,7 +114,7 @@ func (s step) spend(t *Ticket, resumed bool) {
 // which counts from the last ask, is over already.
 func (s step) win(a *acquisition, lease time.Duration, r store.AcquireResult) bool {
 	sentAt := a.ask.sentAt
-	deadline := s.deadlineOf(sentAt, lease, a.want.renewUntil(s.now))
+	deadline := s.deadlineOf(sentAt, lease, a.want.renewUntil(sentAt))
 	if s.now >= deadline {
 		return false
 	}

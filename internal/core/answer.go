@@ -179,6 +179,6 @@ func (s step) trusts(a *acquisition, n store.Notice) bool {
 	}
 	// Its lease counts from the ask that it echoes, and only the last ask's time is known.
 	// It must also leave enough to be renewed in time.
-	left := s.deadlineOf(a.ask.sentAt, n.Lease, a.want.renewUntil(s.now)).Sub(s.now)
+	left := s.deadlineOf(a.ask.sentAt, n.Lease, a.want.renewUntil(a.ask.sentAt)).Sub(s.now)
 	return n.Seq == a.seq && left > min(s.lease(a), time.Second)/2
 }

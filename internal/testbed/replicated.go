@@ -94,3 +94,11 @@ func (s *Server) listsOnline(replica *Server) bool {
 		}
 	}
 }
+
+// AddReplica gives the primary another replica, and returns the pair that the two make.
+func (r *Replicated) AddReplica(args ...string) *Replicated {
+	r.Primary.t.Helper()
+	second := &Replicated{Primary: r.Primary, Replica: StartNew(r.Primary.t, args...), Link: r.Primary.Relay()}
+	second.attach()
+	return second
+}

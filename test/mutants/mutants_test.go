@@ -20,6 +20,8 @@ const (
 	core   = "internal/core/"
 	lua    = "internal/store/redis/lua/"
 	quorum = "internal/store/quorum/"
+	guard  = "internal/guard/"
+	redis  = "internal/store/redis/"
 )
 
 var mutants = []struct {
@@ -57,6 +59,10 @@ var mutants = []struct {
 	{"the old primary behind a moved address is believed", "internal/primary/memory.go",
 		"r.replicated = r.replicated || f.Online > 0\n", "r.replicated = f.Online > 0\nr.earlierSyncs = 1 << 30\n"},
 	{"too few replicas are enough", "internal/primary/replicas.go", "case got >= int64(need):", "case got >= 0:"},
+	{"one replica of two is enough", "internal/primary/replicas.go", "max(facts.Current, facts.Expected, 1)", "max(facts.Expected, 1)"},
+	{"a replica that has just left is not waited for", "internal/primary/replicas.go", "facts.Current, facts.Expected, 1", "facts.Current, 1"},
+	{"a success is not acknowledged", redis + "op.go", "case o.changesLatch(), o.verb == verbRelease && o.flags&once != 0:", "case o.changesLatch():"},
+	{"work that is done once begins unacknowledged", redis + "call.go", "(declined || unacknowledged)", "(declined || unacknowledged && false)"},
 	{"half of a quorum is enough", quorum + "tally.go", "yes >= need:", "yes >= need-1:"},
 	{"a quorum's token is not written back", quorum + "quorum.go", "merged.Outcome == store.Done && r.Fenced", "false"},
 
@@ -78,6 +84,35 @@ var mutants = []struct {
 	{"an upgrade comes in beside other readers", lua + "verbs.lua", " or call('hlen', l.key) > 2", ""},
 	{"an upgrade's release takes its read", lua + "rwlock.lua", "l.forced or empty(l)", "true"},
 	{"a result is not looked for", lua + "verbs.lua", "flagged(c, 'o') and once()(l, c)", "false"},
+
+	{"wait: there is no grace period", guard + "marker.lua", "max(m.graceEnd, now + GRACE)", "m.graceEnd"},
+	{"wait: there is no long grace period", guard + "marker.lua", "m.startedAt + LEASE)", "m.startedAt)"},
+	{"wait: a flush has no lock-delay", guard + "marker.lua", "process == process then\n    delay(m, DELAY)", "process == process then"},
+	{"wait: an eviction has no lock-delay", guard + "marker.lua", "if old.evicted ~= evicted then", "if false then"},
+	{"wait: the option does not lengthen the grace period", guard + "standing.go", "left(m.RestartedAt+c.Wait.Milliseconds())", "0"},
+	{"wait: the option does not lengthen the lock-delay", guard + "standing.go", "left(m.DeletedAt+c.Wait.Milliseconds())", "0"},
+	{"wait: a snapshot is taken for a promotion", guard + "marker.lua", " and info('stats', 'total_net_repl_input_bytes') ~= '0'", ""},
+	{"wait: a snapshot's marker is believed", guard + "marker.lua", "return m.durable and appends", "return true"},
+	{"wait: a probation ends at once", guard + "probation.go", "now+Stretched(delay)", "now"},
+	{"wait: a probation's key need not be unbroken", lua + "verbs.lua", " or flagged(c, 'k') and not mode", ""},
+	{"wait: a grant message is trusted where keys are evicted", guard + "standing.go", "return s.Evicts || s.Grace", "return s.Grace"},
+	{"wait: a quorum counts a delayed vote", quorum + "tally.go", "verdict{store.Delayed, yes+missing >= need}", "verdict{outcome: store.Done}"},
+
+	{"holder: nothing is checked", "internal/engine/checker.go", "\t\tc.check()\n", ""},
+	{"holder: a loss is not swept", core + "verify.go", "\t\tg.doubts++\n\t\ts.verify(g)\n", "g.doubts++\n"},
+	{"holder: a grant on its way is not verified", core + "verify.go", "a.poked || a.owner != nil", "a.poked"},
+	{"holder: a snapshot's earlier expiry stands", core + "verify.go", "nil, 0, life)", "nil, 0, min(life, 1+time.Duration(why/forReclaim)*life))"},
+
+	{"reclaim: the same process gives a grant back", core + "reclaim.go", "case result.Process <= g.process || g.process == 0:", "case false:"},
+	{"reclaim: a second grace period allows it", guard + "marker.lua", "if m.reclaimEnd > now then", "if true then"},
+	{"reclaim: it need not fit", lua + "holder.lua", "if not fits(l, c) then", "if false then"},
+	{"reclaim: a higher token is ignored", lua + "holder.lua", "or 0) > token then", "or 0) < 0 then"},
+	{"reclaim: an upgrade has one", core + "reclaim.go", "case g.owner.Upgrade:", "case false:"},
+	{"reclaim: a transfer has one", core + "reclaim.go", `return g.peek().heir == ""`, "return true"},
+	{"reclaim: a vote has one", quorum + "quorum.go", "done(store.RenewResult{Result: result,",
+		"result.Process = 2\ndone(store.RenewResult{Result: result, ReclaimWithin: time.Second,"},
+	{"reclaim: an ask that is in its way stays", core + "pause.go", "\tif a.ticket == nil {", "\tif false {"},
+	{"reclaim: unused tokens are not given back", redis + "store.go", "\t\ts.returnTokens(&o)\n", ""},
 }
 
 var violation = regexp.MustCompile(`seed (\d+): at \S+ not true that [^:]*`)

@@ -1,0 +1,23 @@
+package testbed
+
+import (
+	"os"
+	"path/filepath"
+)
+
+// RestartFromLastSnapshot kills the server, and starts it from the RDB file that it last saved.
+func (s *Server) RestartFromLastSnapshot() {
+	s.t.Helper()
+	s.Kill()
+	s.run()
+}
+
+// RestartWithoutFiles is Restart for a server with an append-only file, which it loses.
+func (s *Server) RestartWithoutFiles() {
+	s.t.Helper()
+	s.Kill()
+	for _, name := range []string{"appendonly.aof", "appendonlydir"} {
+		must(s.t, "remove "+name, os.RemoveAll(filepath.Join(s.dir, name)))
+	}
+	s.Restart()
+}
