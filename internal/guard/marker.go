@@ -41,6 +41,8 @@ type Marker struct {
 	Evicted int64
 	// Evicts is true if its policy allows that, and Durable if it syncs each write to its disk.
 	Evicts, Durable bool
+	// Unacknowledged is true if it has granted locks that its replicas could not be asked about.
+	Unacknowledged bool
 
 	WrittenAt int64
 	// StartedAt is when the process that began the data set had started.
@@ -59,7 +61,7 @@ func Parse(text string) (m Marker, err error) {
 	if err != nil {
 		return Marker{}, fmt.Errorf("unexpected marker %.200q: %w", text, err)
 	}
-	m.Evicts, m.Durable = strings.Contains(flags, "e"), strings.Contains(flags, "d")
+	m.Evicts, m.Durable, m.Unacknowledged = strings.Contains(flags, "e"), strings.Contains(flags, "d"), strings.Contains(flags, "u")
 	return m, nil
 }
 

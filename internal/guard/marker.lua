@@ -4,6 +4,7 @@
 -- Arguments: the marker that the client last read at this address, or '';
 --   the grace period, the lock-delay and the long grace period, in milliseconds;
 --   the run id of a process that is known to sync each write, or the same after a ! if it is known not to;
+--   'unacknowledged' if the client has found that the server refuses WAIT, or else '';
 --   and 'glance' if the client can tell by itself that the process is the same, or else 'examine'.
 -- Replies: {'marker', the marker, the time, the key}, followed by 1 or 0 for whether there is an
 --   append-only file if it has examined the server; {'foreign'} if the key holds something else;
@@ -45,7 +46,7 @@ end
 local micros = time[1] * 1000000 + time[2]
 local now = math.floor(micros / 1000)
 local evicted = info('stats', 'evicted_keys') or '0'
-if ARGV[6] == 'glance' and stored == ARGV[1] and match(stored, '^%S+ %S+ %S+ (%S+)') == evicted then
+if ARGV[7] == 'glance' and stored == ARGV[1] and match(stored, '^%S+ %S+ %S+ (%S+)') == evicted then
   return {'marker', stored, now, key}
 end
 
@@ -58,7 +59,7 @@ local function parse(text)
     return nil
   end
   local m = {dataSet = words[1], process = words[2], replid = words[3], evicted = words[4]}
-  m.evicts, m.durable = find(words[5], 'e', 1, true), find(words[5], 'd', 1, true)
+  m.evicts, m.durable, m.unacknowledged = find(words[5], 'e', 1, true), find(words[5], 'd', 1, true), find(words[5], 'u', 1, true)
   -- If the clock has gone back since, the waits must not grow by as much.
   local setBack = max(words[6] - now, 0)
   for i, name in ipairs(TIMES) do
@@ -72,7 +73,8 @@ local function int(n)
 end
 
 local function format(m)
-  local text = m.dataSet .. ' ' .. m.process .. ' ' .. m.replid .. ' ' .. m.evicted .. ' -' .. (m.evicts and 'e' or '') .. (m.durable and 'd' or '')
+  local flags = '-' .. (m.evicts and 'e' or '') .. (m.durable and 'd' or '') .. (m.unacknowledged and 'u' or '')
+  local text = m.dataSet .. ' ' .. m.process .. ' ' .. m.replid .. ' ' .. m.evicted .. ' ' .. flags
   for _, name in ipairs(TIMES) do
     text = text .. ' ' .. int(m[name])
   end
@@ -104,7 +106,7 @@ end
 -- over from that very primary: one in between may have lost data without anybody looking.
 local function survived(m)
   if promoted then
-    return formerID == m.replid
+    return formerID == m.replid and not m.unacknowledged
   end
   return m.durable and appends
 end
@@ -182,6 +184,7 @@ if process ~= UNKNOWN then
   end
   m.replid, m.evicted = info('replication', 'master_replid') or UNKNOWN, evicted
   m.evicts = (info('memory', 'maxmemory_policy') or 'noeviction') ~= 'noeviction'
+  m.unacknowledged = m.unacknowledged or ARGV[6] ~= ''
   m.durable = appends and (ARGV[5] == process or m.durable and ARGV[5] ~= '!' .. process)
 end
 

@@ -37,6 +37,8 @@ type Memory struct {
 	probedAt time.Duration
 	// sync is the script's argument about which process syncs each write.
 	sync string
+	// unacknowledged is true once a server here has had replicas, and has refused WAIT.
+	unacknowledged bool
 }
 
 // A view is what is known of one server's marker.
@@ -93,7 +95,22 @@ func (m *Memory) Args(c *Config, p Probe) []any {
 	if p == Glance {
 		depth = "glance"
 	}
-	return []any{m.text, c.shared(GracePeriod), c.shared(LockDelay), c.shared(c.Lease), m.sync, depth}
+	acknowledgement := ""
+	if m.unacknowledged {
+		acknowledgement = "unacknowledged"
+	}
+	return []any{m.text, c.shared(GracePeriod), c.shared(LockDelay), c.shared(c.Lease), m.sync, acknowledgement, depth}
+}
+
+// GoesUnacknowledged notes that the server's replicas cannot be waited for. The marker is to say so, and
+// then a promotion has a grace period. It reports whether a probe must first write that.
+func (m *Memory) GoesUnacknowledged() bool {
+	first := !m.unacknowledged && m.marker.Process == m.server.Process
+	m.unacknowledged = true
+	if first {
+		m.Doubt()
+	}
+	return first
 }
 
 // LooksFirst reports whether a probe should go alone before any ask. An ask during a

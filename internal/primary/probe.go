@@ -62,6 +62,12 @@ func (e *Endpoint) probedLately() bool {
 	return e.marker.memory.Fresh(e.deployment.Sched.Now())
 }
 
+func (e *Endpoint) goesUnacknowledged() bool {
+	e.marker.mu.Lock()
+	defer e.marker.mu.Unlock()
+	return e.deployment.Guard.On && e.marker.memory.GoesUnacknowledged()
+}
+
 func (e *Endpoint) doubtMarker() {
 	e.marker.mu.Lock()
 	defer e.marker.mu.Unlock()

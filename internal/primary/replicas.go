@@ -65,8 +65,8 @@ func (d *delivery) judgeWait(ctx context.Context, x *exchange, facts Facts, v *v
 		v.unacked = fmt.Errorf("the server refuses WAIT (%s), and %s", err.Error(), replicaGone)
 		d.node.Redial(ctx, key)
 	case driver.Refused(err) && d.deployment.Replicas == AutoReplicas:
-		d.deployment.Warn("the server refuses WAIT; a failover can lose a lock", err)
-		v.acking = false
+		d.deployment.Warn("the server refuses WAIT, so a failover can lose holds, and is followed by a grace period", err)
+		v.acking, v.again = false, d.goesUnacknowledged()
 	case driver.Refused(err):
 		v.unacked = fmt.Errorf("WithReplicas needs WAIT: %w", err)
 	case err != nil:

@@ -134,6 +134,20 @@ func TestPromotedReplicaThatNeverGotTheMarkerHasAGracePeriod(t *testing.T) {
 	succeeds(t, h, locktest.New(t, r.Replica.Client(), opts...).Mutex("x"))
 }
 
+func TestPromotionHasAGracePeriodWhereWAITIsRefused(t *testing.T) {
+	r := replicated(t)
+	p := r.Primary.Proxy()
+	p.Reject(testbed.Command("wait"), "ERR unknown command 'wait'")
+	c := acquainted(t, locktest.New(t, p.Client(), shortLease))
+	r.AwaitSync()
+	r.Link.Blackhole()
+	h := lock(t, c.Mutex("x"), anHour)
+	r.Primary.Kill()
+	r.Promote()
+	p.MoveTo(r.Replica)
+	succeeds(t, h, locktest.New(t, r.Replica.Client()).Mutex("x"))
+}
+
 func TestShardThatExportsSlotsIsNotTakenToHaveReplicas(t *testing.T) {
 	t.Parallel()
 	cluster := testbed.StartCluster(t, 0)

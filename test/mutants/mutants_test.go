@@ -14,7 +14,10 @@ import (
 	"github.com/redlatch/redlatch/test/sim/model"
 )
 
-var mutating = flag.Bool("mutate", false, "build each mutant, and run the simulator on it")
+var (
+	mutating = flag.Bool("mutate", false, "build each mutant, and run the simulator on it")
+	seeds    = flag.String("seeds", "4000", "how many seeds a mutant may survive")
+)
 
 const (
 	core   = "internal/core/"
@@ -125,7 +128,7 @@ func TestSimulatorCatchesEachMutant(t *testing.T) {
 				return
 			}
 			// The run ends at the first violation, so most need few of these seeds.
-			out, _ := exec.Command("go", "test", overlay, "-vet=off", "../sim", "-run", "FixedSeeds", "-varied", "-seeds", "4000").CombinedOutput()
+			out, _ := exec.Command("go", "test", overlay, "-vet=off", "../sim", "-run", "FixedSeeds", "-varied", "-seeds", *seeds).CombinedOutput()
 			caught := violation.FindStringSubmatch(string(out))
 			if caught == nil {
 				t.Fatalf("it was not caught:\n%.2000s", out)
