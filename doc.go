@@ -1,13 +1,11 @@
 // Package redlatch provides distributed locks on Redis and Valkey.
 //
-// A lock on Redis is a lease. It cannot stop a holder that is paused, or that
-// ignores its context, from working on after the lease has run out, and it
-// excludes others only while Redis keeps its data and clocks run at about the
-// same rate. Where a second holder would do harm, use [Fenced] and have the
-// guarded store check the token.
+// A lock on Redis is a lease. It cannot stop a holder that is paused, ignores its
+// context, or is cut off while Redis loses data. Where a second holder would do
+// harm, use [Fenced] and have the store check the token.
 //
-// Within those limits two conflicting holds are never live at once, and a holder
-// hears first: its context ends before its lease can have run out in Redis.
+// Otherwise a lock has one holder, even if Redis restarts, is flushed, evicts or
+// fails over. A holder that loses its lock hears first, through its context.
 //
 //	locks, err := redlatch.New(rdb) // the application's own go-redis client
 //	defer locks.Close()

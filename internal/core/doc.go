@@ -3,7 +3,7 @@
 // says what is to be done. It has no clock, goroutine, mutex, randomness or I/O.
 //
 // It does not promise that a holder has stopped when its hold ends, and it trusts the
-// store not to lose a grant. docs/guarantees.md says what follows from that.
+// store to say when it may have lost a grant. docs/guarantees.md says what follows from that.
 //
 // # States
 //
@@ -19,6 +19,9 @@
 //	asking           granted in time                    idle, with a grant
 //	asking           granted too late                   backoff: release, new owner
 //	asking           busy                               queued: subscribe
+//	asking           withheld: a grace period           backoff: release, new owner
+//	asking           delayed: a lock-delay              on probation
+//	on probation     the timer                          asking, only to confirm
 //	asking           a passing error                    backoff
 //	asking           a permanent error                  idle: release, fail the first waiter
 //	asking           the work is done already           idle: wake those for whom the result counts
@@ -49,7 +52,8 @@
 // is a second grant, beside its read's, which keeps a nested hold's turn there until it ends.
 //
 // The first three states become lost at the deadline, on "not held", on Close, and when
-// this client gets a newer grant that conflicts.
+// this client gets a newer grant that conflicts. But if "not held" comes from a new process that
+// has granted nothing, the grant is closed and reclaimed, and is lost only if that fails or is late.
 //
 // A [Hold] is what a caller gets. It goes from pending to confirming, if it is nested,
 // then to live, and ends as unlocked, lost or transferred. A nested call waits for its
@@ -62,7 +66,7 @@
 // it carries out the [Effects], in the order of their fields. Only the logging comes after.
 //
 // The lock order is: a hub's "telling" mutex, a quorum subscription's, a shard's, the mailbox's,
-// and then any one of a hold's, a vote's, a hub's or a batcher's. Nothing below a shard calls up
+// and then any one of a hold's, a vote's, a hub's, the sweeper's or a batcher's. Nothing below a shard calls up
 // while it holds a mutex, and none of the application's code runs under a shard's.
 //
 // # Why the promises follow
@@ -74,7 +78,7 @@
 // A hold is live only while its grant is, and its end is the first effect.
 //
 // Exclusion (promise 1). Redis never has two conflicting owners, and by promise 2 every live
-// hold's owner is in Redis. An owner is released only when its last hold has ended, and never
+// hold's owner is in Redis, or is being reclaimed from a server that grants nothing. An owner is released only when its last hold has ended, and never
 // asks again, so no release can remove a live holder. Within one grant, a second outermost
 // hold starts only in the step in which the last one ends, unless all are reads, and nested
 // holds take turns. A write's grant closes before Redis is told to let other readers in.

@@ -21,7 +21,7 @@ var update = flag.Bool("update", false, "rewrite the effects in testdata; read t
 //
 //	acquire CALL MODE [OPTION...]    nest CALL PARENT MODE [OPTION...]    cancel CALL [overdue]
 //	unlock CALL    extend CALL DURATION    transfer CALL    expel CALL    drain    close    quorum
-//	answer REQUEST OUTCOME [OPTION...]    up    freed    poked OWNER    granted OWNER SEQ DURATION [OPTION...]
+//	answer REQUEST OUTCOME [OPTION...]    up    down    freed    doubted    poked OWNER    granted OWNER SEQ DURATION [OPTION...]
 //	wait DURATION, which runs the timers on time    pause DURATION, which runs none
 func TestScenarios(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.txt")
@@ -146,6 +146,10 @@ func (p *player) do(words []string) {
 		p.answer(p.requests[words[1]], words[2], words[3:])
 	case "up":
 		notice(store.Notice{Kind: store.SubscriptionUp})
+	case "down":
+		notice(store.Notice{Kind: store.SubscriptionDown})
+	case "doubted":
+		p.step(Doubted{})
 	case "freed":
 		notice(store.Notice{Kind: store.Freed})
 	case "granted":
@@ -172,7 +176,8 @@ var (
 )
 
 func (p *player) answer(request any, outcome string, options []string) {
-	result := store.Result{Outcome: store.Outcome(slices.Index(outcomes, outcome))}
+	result := store.Result{Outcome: store.Outcome(slices.Index(outcomes, outcome)), Process: uint32(number(option(options, "process")))}
+	result.Pause = store.Pause{Lasts: duration(option(options, "lasts")), Outage: slices.Contains(options, "outage")}
 	switch r := request.(type) {
 	case *Ask:
 		refusal := store.Refusal{
@@ -190,7 +195,11 @@ func (p *player) answer(request any, outcome string, options []string) {
 	case *Renewal:
 		reason := option(options, "revoked")
 		revocation := store.Revocation{Revoked: reason != "", Reason: reason}
-		p.step(RenewalAnswered{Renewal: r, Result: store.RenewResult{Result: result, Revocation: revocation}})
+		answer := store.RenewResult{Result: result, Revocation: revocation, ReclaimWithin: duration(option(options, "within"))}
+		if slices.Contains(options, "waiting") {
+			answer.Rival = store.Waiting
+		}
+		p.step(RenewalAnswered{Renewal: r, Result: answer})
 	default:
 		p.step(ReleaseAnswered{Release: r.(*Release), Result: store.ReleaseResult{Result: result}})
 	}
@@ -223,6 +232,9 @@ func (p *player) step(e Event) {
 	for _, h := range out.Extended {
 		p.say("%s holds until %v", h.Caller, time.Duration(h.Deadline()).Round(time.Millisecond))
 	}
+	for _, h := range out.Reclaimed {
+		p.say("%s is reclaimed", h.Caller)
+	}
 	for _, s := range out.Successions {
 		p.say("%s is next after %s", s.Next.Caller, s.Served.Caller)
 	}
@@ -238,13 +250,23 @@ func (p *player) step(e Event) {
 	}
 	for _, r := range out.Renewals {
 		q := r.Request
-		p.say("%s", strings.TrimSpace(fmt.Sprintf("%s renews %s for %v, count %d, reads %d %s", p.number(r), q.Owner.Name, q.Lease, q.Count, q.Reads, q.Heir)))
+		verb, lease := "renews", q.Lease
+		if q.Reclaim {
+			verb, lease = "reclaims", lease.Round(time.Millisecond)
+		} else if q.Verifies {
+			verb, lease = "verifies", lease.Round(time.Millisecond)
+		}
+		p.say("%s", strings.TrimSpace(fmt.Sprintf("%s %s %s for %v, count %d, reads %d %s", p.number(r), verb, q.Owner.Name, lease, q.Count, q.Reads, q.Heir)))
 	}
 	for _, r := range out.Releases {
 		p.say("%s releases %s, keeping it for %v", p.number(r), r.Request.Owner.Name, r.Request.Keep)
 	}
 	for _, a := range out.Asks {
-		p.say("%s asks for %s, number %d", p.number(a), a.Request.Owner.Name, a.Request.Seq)
+		if a.Request.Confirms {
+			p.say("%s confirms %s for %v", p.number(a), a.Request.Owner.Name, a.Request.Lease)
+		} else {
+			p.say("%s asks for %s, number %d", p.number(a), a.Request.Owner.Name, a.Request.Seq)
+		}
 	}
 	for _, h := range out.Heartbeats {
 		p.say("%s keeps %d places", p.number(h), len(h.Request.Asks))

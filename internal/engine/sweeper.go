@@ -70,7 +70,7 @@ func (s *sweeper) begin() {
 	s.sched.Go(s.sweep)
 }
 
-// sweep goes on until all keys have been told, or half a window more and the window is full.
+// sweep tells keys until none is left, or the window is full. It looks at the window after each half of one.
 func (s *sweeper) sweep() {
 	for told := 1; s.shard < shardCount || len(s.keys) > 0; {
 		if len(s.keys) == 0 {

@@ -39,7 +39,7 @@ func read(t *testing.T, dir string) *source {
 	locktest.Must(t, err)
 	for _, path := range paths {
 		if !strings.HasSuffix(path, "_test.go") {
-			file, err := parser.ParseFile(s.positions, path, nil, 0)
+			file, err := parser.ParseFile(s.positions, path, nil, parser.ParseComments)
 			locktest.Must(t, err)
 			s.files = append(s.files, file)
 		}
@@ -123,10 +123,11 @@ func circle(calls map[string]map[string]string) []string {
 	return walk(nil, slices.Sorted(maps.Keys(calls)))
 }
 
-func TestCoreIsPure(t *testing.T) {
-	allowed := []string{"container/heap", "iter", "math", "slices", "time", module + "internal/alarm", module + "internal/store"}
+func TestCoreAndGuardArePure(t *testing.T) {
+	ofTheCore := []string{"container/heap", "iter", "math", "slices", "time", module + "internal/alarm", module + "internal/store"}
+	ofTheGuard := []string{"cmp", "embed", "fmt", "strconv", "strings", "time"}
 	durations := []string{"Duration", "Millisecond", "Second", "Hour"}
-	for _, dir := range []string{"internal/core", "internal/alarm"} {
+	for dir, allowed := range map[string][]string{"internal/core": ofTheCore, "internal/alarm": ofTheCore, "internal/guard": ofTheGuard} {
 		s := read(t, dir)
 		for _, path := range s.imports() {
 			if !slices.Contains(allowed, path) {
@@ -140,12 +141,17 @@ func TestCoreIsPure(t *testing.T) {
 				}
 			}
 			for _, decl := range file.Decls {
-				if general, ok := decl.(*ast.GenDecl); ok && general.Tok == token.VAR {
+				if general, ok := decl.(*ast.GenDecl); ok && general.Tok == token.VAR && !isEmbedded(general) {
 					t.Errorf("%s: a global variable", s.positions.Position(decl.Pos()))
 				}
 			}
 		}
 	}
+}
+
+// isEmbedded reports whether a declaration is that of a file's text, which Go does not allow to be a constant.
+func isEmbedded(decl *ast.GenDecl) bool {
+	return decl.Doc != nil && strings.HasPrefix(decl.Doc.List[len(decl.Doc.List)-1].Text, "//go:embed ")
 }
 
 // impurity names what is wrong with a node. durations are what it may take from package time.

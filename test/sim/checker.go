@@ -74,6 +74,7 @@ type checker struct {
 	owners  map[string]*ownerRecord
 	tokens  map[string]int64 // the highest for each key
 	results map[string][]*result
+	latest  *result
 	forgetting
 	violation *Violation
 }
@@ -96,15 +97,15 @@ type ownerRecord struct {
 
 // A result is the success of work that is done once.
 type result struct {
-	value  string
-	at     time.Duration
-	stored bool // its Unlock has said so
-	losses int  // how often data had been lost before
+	key, value string
+	at         time.Duration
+	stored     bool // its Unlock has said so
+	losses     int  // how often data had been lost before
 }
 
 func (c *checker) succeeds(key, value string) *result {
-	r := &result{value: value, at: c.loop.now, losses: len(c.losses)}
-	c.results[key] = append(c.results[key], r)
+	r := &result{key: key, value: value, at: c.loop.now, losses: len(c.losses)}
+	c.results[key], c.latest = append(c.results[key], r), r
 	return r
 }
 
@@ -265,6 +266,7 @@ func (c *checker) check() {
 			c.checkBacking(h, end)
 		}
 	}
+	c.checkLatestResult()
 }
 
 func (c *checker) checkRivals(h *hold, later []*hold) {
@@ -289,16 +291,45 @@ func (c *checker) checkRivals(h *hold, later []*hold) {
 
 // checkBacking is worth most, since it fails on the cause and needs no rival.
 func (c *checker) checkBacking(h *hold, end time.Duration) {
-	owner, backers := h.core.Owner().Name, 0
-	for _, a := range c.addresses {
-		s := a.primary
+	name, backers := h.core.Owner().Name, 0
+	backs := func(s *server) bool {
 		keeps := func(name string) bool { return keepsUntil(s, h, name) >= end }
-		if keeps(owner) || keeps(c.owner(owner).heir) || slices.ContainsFunc(c.owner(owner).shown, keeps) || c.givesTime(a, h) {
+		return keeps(name) || keeps(c.owner(name).heir) || slices.ContainsFunc(c.owner(name).shown, keeps)
+	}
+	for _, a := range c.addresses {
+		if c.anySuccessor(a, func(s *server) bool { return !backs(s) }) == nil || c.givesTime(a, h) {
 			backers++
 		}
 	}
 	if backers <= len(c.addresses)/2 && !c.cutOff(h) {
-		c.fail(holderHears, "%v counts on %v, which %d of %d primaries have", h, end, backers, len(c.addresses))
+		c.fail(holderHears, "%v counts on %v, which %d of %d primaries have, with their replicas", h, end, backers, len(c.addresses))
+	}
+}
+
+// anySuccessor returns a's primary, or else a replica that could take its place, if that is as wanted.
+func (c *checker) anySuccessor(a *address, wanted func(*server) bool) *server {
+	if wanted(a.primary) {
+		return a.primary
+	}
+	for _, f := range a.primary.feeds {
+		// A waiter that last asked before the primary had a replica trusts a grant by message.
+		settled := c.loop.now > f.attachedAt+watchdogLease || f.attachedAt == 0
+		if settled && (!f.stalled || c.loop.now < f.stalledAt+staleLag) && wanted(f.replica) {
+			return f.replica
+		}
+	}
+	return nil
+}
+
+// checkLatestResult is to a success what checkBacking is to a hold.
+func (c *checker) checkLatestResult() {
+	r := c.latest
+	if r == nil || !r.stored || r.losses != len(c.losses) || c.loop.now >= r.at+remembered-remembered/50 {
+		return
+	}
+	lacks := func(s *server) bool { return s.data.Get(r.key+"{"+r.key+"}:redlatch:result", s.ms()).Type == "" }
+	if s := c.anySuccessor(c.addresses[0], lacks); s != nil {
+		c.fail(doneOnce, "%s does not have the %s", s.name, r.value)
 	}
 }
 

@@ -15,6 +15,8 @@ const (
 	markerKey   = "redlatch:epoch"
 	gracePeriod = 1500 * time.Millisecond
 	lockDelay   = 750 * time.Millisecond
+	// staleLag is how long a replica must have been silent for its promotion to be outside the promises.
+	staleLag = 5 * time.Second
 )
 
 // forgetting is what the checker knows about losses of data.

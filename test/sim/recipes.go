@@ -33,9 +33,6 @@ func (r *run) once(c *client, want core.Want) {
 		return
 	}
 	r.see("success", 1)
-	if len(r.addresses[0].primary.feeds) > 0 && r.mayLoseData() && r.IntN(4) == 0 {
-		r.strikeServer() // The success is on its way for too short a time for a fault to find it.
-	}
 	value, end := fmt.Sprint("result of ", h.core.Owner().Name), c.newCall()
 	result := r.succeeds(want.Key, value)
 	result.stored = c.await(want.Key, end, core.Unlock{Waiter: &end.Waiter, Hold: &h.core, Result: &value}) && !h.lost

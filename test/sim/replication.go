@@ -23,9 +23,10 @@ type replication struct {
 
 // A feed is a primary's link to one replica.
 type feed struct {
-	replica *server
-	log     []change // what the replica does not have yet
-	acked   int
+	replica    *server
+	log        []change // what the replica does not have yet
+	acked      int
+	attachedAt time.Duration
 	// stalled is true while the replica is getting nothing, which it has since stalledAt.
 	stalled   bool
 	stalledAt time.Duration
@@ -126,7 +127,7 @@ func (s *server) wait(replicas int, timeout time.Duration, answer func(replicas 
 func (s *server) attach(r *server) {
 	r.isReplica, r.feeds, r.data = true, nil, maps.Clone(s.data)
 	r.received++
-	s.feeds = append(s.feeds, &feed{replica: r, acked: s.offset, seenBy: make(map[*client]bool)})
+	s.feeds = append(s.feeds, &feed{replica: r, acked: s.offset, attachedAt: s.loop.now, seenBy: make(map[*client]bool)})
 	s.attachments++
 	s.answerWaits()
 }
