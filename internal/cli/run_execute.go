@@ -47,6 +47,7 @@ func (r *runner) execute(held *claim) error {
 		}
 	}
 	capped := func() bool { return r.maxHold > 0 && granted.Add(r.maxHold).Before(hold.ValidUntil()) }
+	job.Final = capped
 	if r.maxHold > 0 {
 		job.Lease = min(r.lease, r.maxHold)
 		job.Deadline = func() time.Time {

@@ -102,10 +102,12 @@ func TestWithoutRenewalsTheGroupIsDeadBeforeTheLeaseEnds(t *testing.T) {
 	p := u.start("run", "--redis", proxy.URL(), "--lease", "8s", "--kill-after", "1h", "job", "-c", stubborn)
 	worker := u.number("started")
 	proxy.Blackhole()
-	takeOver(t, locks, worker)
-	if !u.exists("termed") {
-		t.Error("KILL came with no TERM before it")
+	testbed.Eventually(t, promptly, "a TERM before the KILL", func() bool { return u.exists("termed") })
+	// The renewal was due with two thirds of the lease left, and may fail for one of them.
+	if left := server.Admin().PTTL(t.Context(), "job").Val(); left > 8*time.Second/3 {
+		t.Errorf("TERM came with %v of the lease left", left)
 	}
+	takeOver(t, locks, worker)
 	p.exits(75)
 }
 

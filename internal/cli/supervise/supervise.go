@@ -24,7 +24,8 @@ type Job struct {
 	Command *exec.Cmd // gets this process's standard streams
 
 	Deadline  func() time.Time // by when the group must be dead; renewals move it
-	Lease     time.Duration    // how far ahead the deadline is just after a renewal
+	Final     func() bool      // whether no renewal can move the deadline any more
+	Lease     time.Duration    // the length of a renewal, which puts the deadline nearly that far ahead
 	Stop      <-chan struct{}  // closes if the group must stop before the deadline
 	KillAfter time.Duration    // between TERM and KILL, where the lease leaves that long
 

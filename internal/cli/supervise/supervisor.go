@@ -84,10 +84,16 @@ func (s *supervisor) margin() time.Duration { return min(s.Lease/20, 500*time.Mi
 
 func (s *supervisor) lastMoment() time.Time { return s.Deadline().Add(-s.margin()) }
 
-// termAt is late enough that renewals can fail for a third of the lease, and
-// then recover, without the command noticing.
+// termAt is late enough that renewals can fail for a third of the lease, and then recover, without
+// the command noticing. A renewal is due after a third of the lease and the deadline is at nine
+// tenths, which leaves a tenth between TERM and KILL. Below a lease of about three seconds, the
+// fixed margins take a little from that third.
 func (s *supervisor) termAt() time.Time {
-	return s.killAt.Add(-min(s.KillAfter, s.Lease/5))
+	notice := s.Lease / 10
+	if s.Final() {
+		notice = s.Lease / 5 // No renewal is waited for.
+	}
+	return s.killAt.Add(-min(s.KillAfter, notice))
 }
 
 func (s *supervisor) pause() time.Duration {
