@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/redlatch/redlatch/internal/cli/supervise"
+	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
 // Main runs the command line in os.Args and returns the exit status.
@@ -37,9 +38,9 @@ func Main() int {
 	case exit.status == exitUsage, exit.status == exitNotFound, exit.status == exitCannotRun:
 		say("%s", withoutPasswords(exit.cause.Error()))
 	case exit.status == exitUnavailable && server.opened != nil:
-		say("%v", server.opened.Explain(exit.cause))
+		say("%s", text.Cause(server.opened.Explain(exit.cause)))
 	default:
-		say("%v", exit.cause)
+		say("%s", text.Cause(exit.cause))
 	}
 	return exit.status
 }

@@ -60,9 +60,9 @@ func (r *runner) lead(value string) error {
 		passing := exit == nil && r.answered && statusOf(err) == exitUnavailable && !driver.Permanent(err)
 		switch {
 		case stopped:
-			say("%v; campaigning again", exit.cause)
+			say("%s; campaigning again", text.Cause(exit.cause))
 		case passing || errors.Is(err, redlatch.ErrLost):
-			say("%v; campaigning again", err)
+			say("%s; campaigning again", text.Cause(err))
 		default:
 			return err
 		}

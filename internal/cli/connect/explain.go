@@ -70,7 +70,7 @@ func (c *Conn) fromReply(err error) string {
 // fromProbes asks only the addresses that the user has given, and sends them no password
 // that would not be sent anyway.
 func (c *Conn) fromProbes(err error) string {
-	if driver.DeniesLogin(err) || driver.Passing(err) {
+	if driver.DeniesLogin(err) || driver.Passing(err) || text.SaysDataWasLost(err) {
 		return ""
 	}
 	d := &c.diagnosis

@@ -101,8 +101,10 @@ func Earlier(a, b time.Time) int {
 	return a.Compare(b)
 }
 
-// Cause is an error's text without the library's name.
-func Cause(err error) string { return strings.TrimPrefix(err.Error(), "redlatch: ") }
+// Grace explains a grace period of which left remains.
+func Grace(left time.Duration) string {
+	return fmt.Sprintf("a server has restarted or is new, and grants no lock for another %s, while holders reclaim theirs", Span(left))
+}
 
 // Held says for how long a record's holder had had the lock.
 func Held(r redlatch.Record) string {

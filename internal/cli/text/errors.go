@@ -1,0 +1,46 @@
+package text
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/redlatch/redlatch"
+)
+
+// flagFor has the command's words for the library's options.
+var flagFor = map[string]string{
+	"WithRestartGuard":        "--restart-guard",
+	"WithReplicas":            "--replicas",
+	"WithReplicas(0, 0)":      "--replicas 0",
+	"which WithReplicas sets": "which --replica-timeout sets",
+}
+
+// quotation matches what the library has quoted. That is a user's own text, such as a lock's name.
+const quotation = `"(?:[^"\\]|\\.)*"`
+
+var (
+	quoted         = regexp.MustCompile(quotation)
+	quotedOrOption = regexp.MustCompile(quotation + `|which WithReplicas sets|WithReplicas(?:\(0, 0\))?|WithRestartGuard`)
+	// lostData matches the library's accounts of a grace period and of a lock-delay, which have no error of their own.
+	lostData = regexp.MustCompile(`the server has restarted or is new|a new grant counts only after|was not kept for the lock-delay`)
+)
+
+// Cause is an error's text without the library's name, and with flags in place of its options.
+func Cause(err error) string { return WithFlags(strings.TrimPrefix(err.Error(), "redlatch: ")) }
+
+// WithFlags puts the command's flags in place of the options that a message of the library names.
+func WithFlags(message string) string {
+	return quotedOrOption.ReplaceAllStringFunc(message, func(match string) string {
+		if flag, ok := flagFor[match]; ok {
+			return flag
+		}
+		return match
+	})
+}
+
+// SaysDataWasLost reports whether err comes from a server that answers, but grants nothing yet
+// because it has lost data or is new.
+func SaysDataWasLost(err error) bool {
+	return errors.Is(err, redlatch.ErrUnavailable) && lostData.MatchString(quoted.ReplaceAllString(err.Error(), ""))
+}
