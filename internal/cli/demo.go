@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -40,6 +41,8 @@ It uses an embedded server unless --redis is given. REDLATCH_REDIS alone is not 
 				defer embedded.Close()
 				config.URLs = []string{"redis://" + embedded.Addr()}
 			}
+			// Nobody can have held the demo's lock before, so the guard would only add a wait and a marker.
+			config.RestartGuard = new(time.Duration)
 			conn, err := config.Open()
 			if err != nil {
 				return usage("%w", err)

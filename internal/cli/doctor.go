@@ -18,8 +18,9 @@ func newDoctor(server *serverFlags) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the servers for what endangers locks",
 		Long: `Check each primary's eviction policy, persistence, replicas, refused commands
-and latency, and say how to mend what is wrong. Give it the flags and the user
-that your locks have. It changes no setting, and takes only locks of its own.
+and latency, and the restart guard, and say how to mend what is wrong. Give it the
+flags and the user that your locks have. It changes no setting, takes only locks
+of its own, and leaves only the restart guard's marker, as every client does.
 
 The exit status is 1 if it finds a danger, and 69 if no server answers.`,
 		Args: noArgs,

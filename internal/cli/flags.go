@@ -15,6 +15,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/cli/connect"
+	"github.com/redlatch/redlatch/internal/core"
 )
 
 const (
@@ -28,6 +29,7 @@ type serverFlags struct {
 	set          *pflag.FlagSet
 	given        connect.Config
 	replicas     int
+	restartGuard time.Duration
 	passwordFile string
 	// opened is the last connection, which knows more about its errors than they say.
 	opened *connect.Conn
@@ -42,9 +44,10 @@ func addServerFlags(set *pflag.FlagSet) *serverFlags {
 	set.StringVar(&s.given.CAFile, "tls-ca", "", "PEM `file` of the authorities to trust, in place of the system's")
 	set.StringVar(&s.given.CertFile, "tls-cert", "", "PEM `file` of the client certificate")
 	set.StringVar(&s.given.KeyFile, "tls-key", "", "PEM `file` of the client certificate's key")
-	set.IntVar(&s.replicas, "replicas", 0, "`N` replicas must acknowledge a lock (default 1 where there are any)")
+	set.IntVar(&s.replicas, "replicas", 0, "`N` replicas must acknowledge a lock (default all that keep up, and at least 1 where there are any)")
 	durationVar(set, &s.given.ReplicaTimeout, "replica-timeout", "", time.Second, "how long to wait for --replicas")
-	durationVar(set, &s.given.RestartGuard, "restart-guard", "", 0, "a quorum's server does not vote until it has been up this long")
+	durationVar(set, &s.restartGuard, "restart-guard", "", 0,
+		"grant nothing for this long after Redis has lost data; 0 turns the guard off (default from 0.75s to a lease)")
 	for _, name := range []string{"password-file", "tls-ca", "tls-cert", "tls-key"} {
 		_ = cobra.MarkFlagFilename(set, name) // fails only for an unknown flag
 	}
@@ -69,6 +72,12 @@ func (s *serverFlags) config() (config connect.Config, err error) {
 		config.Replicas = &s.replicas
 	case s.set.Changed("replica-timeout"):
 		return config, usage("--replica-timeout needs --replicas")
+	}
+	if s.set.Changed("restart-guard") {
+		if s.restartGuard != 0 && (s.restartGuard < core.MinLease || s.restartGuard > core.MaxLease) {
+			return config, usage("--restart-guard must be 0, or between %v and 30 days", core.MinLease)
+		}
+		config.RestartGuard = &s.restartGuard
 	}
 	if s.set.Changed("password-file") {
 		config.Password, err = readPassword(s.passwordFile)

@@ -5,7 +5,6 @@ package cli_test
 import (
 	"testing"
 
-	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/testbed"
 )
 
@@ -18,9 +17,10 @@ func TestDemoNeedsNoServerAndIgnoresTheEnvironments(t *testing.T) {
 
 func TestDemoOnARealServerCleansUp(t *testing.T) {
 	t.Parallel()
-	u, server, _ := onRedis(t)
+	server := testbed.StartNew(t)
+	u := newUser(t, server.URL())
 	u.run(0, "demo", "--redis", server.URL()).stdout.has(story)
-	testbed.Eventually(t, promptly, "no keys", func() bool { return len(locktest.Keys(t, server)) == 0 })
+	testbed.Eventually(t, promptly, "no keys, and no marker", func() bool { return server.Admin().DBSize(t.Context()).Val() == 0 })
 	server.Kill()
 	u.run(69, "demo", "--redis", server.URL())
 }

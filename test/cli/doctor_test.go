@@ -63,7 +63,7 @@ func TestDoctorJudgesSettings(t *testing.T) {
 	set("maxmemory-policy", "volatile-lru")
 	u.diagnose(0, "warning eviction")
 	set("maxmemory", "1gb")
-	u.diagnose(1, "danger eviction: volatile-lru.*noeviction")
+	u.diagnose(1, "danger eviction: volatile-lru.*750ms slower.*cut off.*noeviction")
 	u.run(1, "doctor").stdout.has(server.Addr + `\n(?s).*danger +eviction +volatile-lru[^\n]*\n +Fix: CONFIG SET`)
 	set("maxmemory-policy", "noeviction")
 	set("maxmemory", "1")
@@ -78,6 +78,7 @@ func TestDoctorNamesRefusedCommands(t *testing.T) {
 	for _, command := range []string{"SUBSCRIBE", "PUBLISH", "INFO", "WAIT", "SCAN"} {
 		u.diagnose(0, "warning commands: "+command+" fails")
 	}
+	u.diagnose(0, "warning commands: CLIENT INFO fails")
 	must(t, server.Admin().Do(t.Context(), "acl", "setuser", "app", "-@scripting").Err())
 	u.diagnose(1, "danger locking: .*NOPERM")
 }
@@ -120,7 +121,7 @@ func TestDoctorKnowsAQuorum(t *testing.T) {
 	servers, urls := startQuorum(t)
 	u := newUser(t, urls...)
 	u.diagnose(0, "warning persistence: .*--restart-guard 30s")
-	u.diagnose(1, "ok persistence", "--restart-guard", "1h") // and too young to vote
+	u.diagnose(0, "ok persistence", "--restart-guard", "1h")
 	newUser(t, urls[0], urls[1], servers[1].Proxy().URL()).diagnose(1, "danger quorum: .*the same server")
 	newUser(t, append(urls, testbed.Start(t).URL())...).diagnose(0, "warning quorum")
 	servers[2].Kill()
@@ -188,6 +189,15 @@ func TestDoctorFindsAProxyWhoseINFOIsAnotherServers(t *testing.T) {
 	u := newUser(t, proxy.URL())
 	u.diagnose(0, "warning routing: keys are spread")
 	u.diagnose(0, "warning replicas: they are unknown")
+}
+
+func TestDoctorCountsTheReplicasThatKeepUp(t *testing.T) {
+	t.Parallel()
+	proxy := testbed.StartReplicated(t).Primary.Proxy()
+	proxy.RewriteInfo(func(info string) string {
+		return strings.Replace(info, "connected_slaves:1", "connected_slaves:2\r\nslave1:ip=127.0.0.1,port=1,state=online,offset=0,lag=9", 1)
+	})
+	newUser(t, proxy.URL()).diagnose(0, "warning replicas: 1 of 2 keep up")
 }
 
 func TestDoctorKnowsThatAReplicaHasLeft(t *testing.T) {

@@ -27,7 +27,7 @@ type Config struct {
 
 	Replicas       *int // nil leaves it to the library
 	ReplicaTimeout time.Duration
-	RestartGuard   time.Duration
+	RestartGuard   *time.Duration // nil leaves it to the library, and zero turns the guard off
 }
 
 // A Target is what one URL names.
@@ -48,12 +48,13 @@ type Conn struct {
 	Locks   *redlatch.Client
 	Targets []Target
 
+	prefix    string
 	diagnosis diagnosis
 }
 
 // Open makes the clients and does no network I/O, so any error is one in c or opts.
 func (c Config) Open(opts ...redlatch.ClientOption) (_ *Conn, err error) {
-	conn := &Conn{}
+	conn := &Conn{prefix: c.Prefix}
 	defer func() {
 		if err != nil {
 			conn.Close()
@@ -76,12 +77,12 @@ func (c Config) Open(opts ...redlatch.ClientOption) (_ *Conn, err error) {
 	if c.Replicas != nil {
 		opts = append(opts, redlatch.WithReplicas(*c.Replicas, c.ReplicaTimeout))
 	}
-	switch {
-	case len(nodes) > 1:
-		conn.Locks, err = redlatch.NewQuorum(nodes, append(opts, redlatch.WithRestartGuard(c.RestartGuard))...)
-	case c.RestartGuard > 0:
-		err = errors.New("--restart-guard is for a quorum: give --redis several times")
-	default:
+	if c.RestartGuard != nil {
+		opts = append(opts, redlatch.WithRestartGuard(*c.RestartGuard))
+	}
+	if len(nodes) > 1 {
+		conn.Locks, err = redlatch.NewQuorum(nodes, opts...)
+	} else {
 		conn.Locks, err = redlatch.New(nodes[0], opts...)
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/cli/connect"
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/primary"
 )
 
@@ -46,7 +47,7 @@ func (n *node) checkEviction() Finding {
 	case policy == "":
 		return found(Warning, "Make sure with the provider that no key is evicted.", "the policy is unknown, and most can evict a lock that is held")
 	case policy != "noeviction" && limit > 0:
-		return found(Danger, fix, "%s can evict a lock that is held, and let a second holder in", policy)
+		return found(Danger, fix, "%s %s", policy, n.evictionCost())
 	case policy != "noeviction":
 		return found(Warning, fix, "%s can evict a lock that is held, once maxmemory is set", policy)
 	case limit > 0 && used > limit/10*9:
@@ -56,30 +57,51 @@ func (n *node) checkEviction() Finding {
 	return fine("no key is evicted")
 }
 
+// evictionCost says what the restart guard makes of an eviction.
+func (n *node) evictionCost() string {
+	const evicts = "can evict a lock that is held"
+	wait := n.config.RestartGuard
+	switch {
+	case guardIsOff(n.config):
+		return evicts + ", and let a second holder in"
+	case wait != nil && *wait >= n.lease:
+		return fmt.Sprintf("%s: the hold is lost, and grants wait for %v after each eviction", evicts, *wait)
+	case wait != nil:
+		return fmt.Sprintf("%s: the hold is lost, grants wait for %v after each eviction, and a holder that is cut off is not told", evicts, *wait)
+	}
+	return fmt.Sprintf("%s: the hold is lost, and during evictions each grant is %v slower so that the holder is told first, unless it is cut off", evicts, guard.LockDelay)
+}
+
 func (n *node) checkPersistence() Finding {
-	const always = "set appendonly yes and appendfsync always"
 	appends := n.info.Field("aof_enabled") == "1"
 	switch {
-	case appends && n.appendfsync == "always":
+	case appends && n.appendfsync == "always" && !n.skipsSync:
 		return fine("locks survive a restart")
-	case len(n.config.URLs) > 1 && n.config.RestartGuard >= n.lease:
+	case n.config.RestartGuard != nil && *n.config.RestartGuard >= n.lease && n.refused["INFO"] == nil:
 		return fine("the restart guard outlasts the locks that a restart forgets")
 	}
-	fix := fmt.Sprintf("Keep the server down for %v after a crash, use fencing tokens, or %s.", n.lease, always)
-	if len(n.config.URLs) > 1 {
-		fix = fmt.Sprintf("Give every client --restart-guard %v (WithRestartGuard), or %s.", n.lease, always)
+	fix := fmt.Sprintf("Give every client --restart-guard %v (WithRestartGuard), use fencing tokens, or set appendonly yes and appendfsync always.", n.lease)
+	then := "; a running holder reclaims its lock, but a ticket is lost, and a holder that is cut off may be joined by a second"
+	if guardIsOff(n.config) {
+		then = ", and the restart guard is off"
 	}
-	if n.info.Field("aof_enabled") == "" {
-		return found(Warning, fix, "it is unknown whether a restart forgets locks that are held")
-	} else if appends {
-		return found(Warning, fix, "appendfsync is %s, so a power cut can forget locks that are held", cmp.Or(n.appendfsync, "unknown"))
+	switch {
+	case n.refused["INFO"] != nil:
+		return found(Warning, "Allow +info, or use fencing tokens.",
+			"it is unknown whether a restart forgets locks that are held, and without INFO a restart from a snapshot goes unnoticed")
+	case n.info.Field("aof_enabled") == "":
+		return found(Warning, fix, "it is unknown whether a restart forgets locks that are held%s", then)
+	case appends && n.appendfsync == "always":
+		return found(Warning, "CONFIG SET no-appendfsync-on-rewrite no.", "a power cut during a rewrite can forget locks that are held%s", then)
+	case appends:
+		return found(Warning, fix, "appendfsync is %s, so a power cut can forget locks that are held%s", cmp.Or(n.appendfsync, "unknown"), then)
 	}
-	return found(Warning, fix, "a restart forgets locks that are held")
+	return found(Warning, fix, "a restart forgets locks that are held%s", then)
 }
 
 func (n *node) checkReplicas() Finding {
 	have, want := n.facts.Online, n.config.Replicas
-	acks := int64(1)
+	acks := max(n.facts.Current, 1)
 	if want != nil {
 		acks = int64(*want)
 	}
@@ -104,8 +126,13 @@ func (n *node) checkReplicas() Finding {
 		return fine("it lists none")
 	case acks > 0 && n.refused["WAIT"] != nil:
 		return found(Warning, "Allow +wait, or use fencing tokens.", "%d connected, but WAIT fails, so a failover can lose a lock", have)
+	case want == nil && n.facts.Current == 0:
+		return found(Danger, "Mend replication.", "%d connected, but none keeps up, so no lock is granted", have)
+	case want == nil && acks < have:
+		return found(Warning, "Mend or disconnect those that lag, or use fencing tokens.",
+			"%d of %d keep up and acknowledge each lock, and a failover to another can lose it", acks, have)
 	case acks < have:
-		return found(Warning, fmt.Sprintf("Use --replicas %d (WithReplicas), or fencing tokens.", have),
+		return found(Warning, "Leave out --replicas (WithReplicas), so that all that keep up acknowledge, or use fencing tokens.",
 			"%d of %d acknowledge each lock, and a failover to another can lose it", acks, have)
 	}
 	return fine("%d connected, and each lock waits for as many", have)
@@ -117,7 +144,10 @@ func (n *node) checkCommands() []Finding {
 	for _, c := range []struct{ name, cost, fix string }{
 		{"SUBSCRIBE", "waiters poll, about once a second", pubsub},
 		{"PUBLISH", "a release wakes nobody", pubsub},
-		{"INFO", "replicas go unnoticed", "Allow +info, or give --replicas (WithReplicas)."},
+		{"INFO", "replicas, evictions and a restart from a snapshot go unnoticed, and no lock is reclaimed after a restart",
+			"Allow +info, or give --replicas (WithReplicas) and use fencing tokens."},
+		{"CLIENT INFO", "a SELECT on the Redis client of an application's locks goes unnoticed",
+			"Allow +client|info, or give the locks a Redis client of their own."},
 		{"WAIT", "replicas cannot acknowledge a lock", "Allow +wait, or use fencing tokens."},
 		{"SCAN", "ls and top do not work", "Allow +scan."},
 	} {
@@ -126,7 +156,7 @@ func (n *node) checkCommands() []Finding {
 		}
 	}
 	if len(refusals) == 0 {
-		return []Finding{fine("pub/sub, INFO, WAIT and SCAN work")}
+		return []Finding{fine("pub/sub, INFO, CLIENT INFO, WAIT and SCAN work")}
 	}
 	return refusals
 }

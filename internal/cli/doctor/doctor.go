@@ -75,6 +75,8 @@ func Examine(ctx context.Context, conn *connect.Conn, config connect.Config, lea
 		findings = append(findings, checkQuorum(len(conn.Targets), nodes).about("", "quorum"))
 	}
 	if reached {
+		// The guard is looked at first, since the trials begin a grace period on a new server.
+		findings = append(findings, checkGuard(ctx, conn, config).about("", "guard"))
 		findings = append(findings, tryLocks(ctx, conn, config.Prefix, lease)...)
 	}
 	return findings, reached

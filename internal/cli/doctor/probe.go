@@ -23,6 +23,7 @@ type node struct {
 	info        primary.Info     // empty if INFO is refused
 	facts       primary.Facts    // what the library makes of it
 	appendfsync string           // empty if CONFIG is refused
+	skipsSync   bool             // it does not sync while it saves or rewrites its file
 	routing     error            // why scripts are not known to run on the server that answers INFO
 	refused     map[string]error // by command, nil for one that works
 
@@ -47,7 +48,8 @@ func probe(ctx context.Context, label string, rdb redis.UniversalClient, prefix 
 	if n.facts, _ = new(primary.Memory).Learn(n.info, primary.AllSections); n.mayBeProxied() {
 		_, n.routing = primary.CheckRouting(ctx, goredis.NewNode(rdb), prefix+probeName())
 	}
-	n.appendfsync = rdb.ConfigGet(ctx, "appendfsync").Val()["appendfsync"]
+	settings := rdb.ConfigGet(ctx, "*appendfsync*").Val()
+	n.appendfsync, n.skipsSync = settings["appendfsync"], settings["no-appendfsync-on-rewrite"] == "yes"
 
 	key := prefix + probeName()
 	channels := redisstore.Channels(key, store.Mutex)
@@ -55,11 +57,12 @@ func probe(ctx context.Context, label string, rdb redis.UniversalClient, prefix 
 	defer subscription.Close()
 	_, subscribeErr := subscription.ReceiveTimeout(ctx, patience)
 	n.refused = map[string]error{
-		"INFO":      info.Err(),
-		"SUBSCRIBE": subscribeErr,
-		"PUBLISH":   publish(ctx, rdb, key, channels[0]),
-		"WAIT":      rdb.Do(ctx, "wait", 0, 1).Err(),
-		"SCAN":      rdb.Scan(ctx, 0, "", 1).Err(),
+		"INFO":        info.Err(),
+		"SUBSCRIBE":   subscribeErr,
+		"PUBLISH":     publish(ctx, rdb, key, channels[0]),
+		"WAIT":        rdb.Do(ctx, "wait", 0, 1).Err(),
+		"SCAN":        rdb.Scan(ctx, 0, "", 1).Err(),
+		"CLIENT INFO": rdb.Do(ctx, "client", "info").Err(),
 	}
 	return n
 }

@@ -56,7 +56,7 @@ const tokenKeys = "~redisson_lock_token:{P*"
 
 // tryLocks returns a finding for each cure that some trials need.
 func tryLocks(ctx context.Context, conn *connect.Conn, prefix string, lease time.Duration) []Finding {
-	var findings []Finding
+	var findings, untried []Finding
 	var failed [][]string // for each finding
 	for i, tr := range trials {
 		if tr.notOnQuorum && len(conn.Targets) > 1 {
@@ -67,6 +67,12 @@ func tryLocks(ctx context.Context, conn *connect.Conn, prefix string, lease time
 		if err == nil {
 			cleanUp(ctx, conn, prefix+t.name)
 			continue
+		}
+		if text.SaysDataWasLost(err) {
+			// This passes by itself, and says nothing about whether locks will work then.
+			cleanUp(ctx, conn, prefix+t.name)
+			untried = []Finding{found(Warning, "Run doctor again when the wait is over.", "not every kind could be tried: %s", text.Cause(err)).about("", "locking")}
+			break
 		}
 		fix := lockingFix(err, strings.ReplaceAll(cmp.Or(tr.keys, "~P*"), "P", prefix))
 		if i == 0 { // Nothing else can work, and each would take as long to fail.
@@ -81,6 +87,7 @@ func tryLocks(ctx context.Context, conn *connect.Conn, prefix string, lease time
 	for i, f := range findings {
 		findings[i] = found(Danger, f.Fix, "%s failed: %s", strings.Join(failed[i], ", "), f.Detail).about("", "locking")
 	}
+	findings = append(findings, untried...)
 	if findings == nil {
 		return []Finding{fine("each kind of lock and each option has worked").about("", "locking")}
 	}
