@@ -17,7 +17,7 @@ import (
 // This file has the commands for a lock that is taken in one step and freed in another.
 
 func newAcquire(server *serverFlags) *cobra.Command {
-	var f runFlags
+	f := runFlags{fixed: true}
 	cmd := &cobra.Command{
 		Use:   "acquire NAME --lease TIME",
 		Short: "Take a lock for a later step, and print its ticket",

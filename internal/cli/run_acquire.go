@@ -3,15 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
 	"github.com/redlatch/redlatch"
-	"github.com/redlatch/redlatch/internal/cli/text"
 )
-
-// firstAnswer is the least time that Redis gets to answer at all, however short -w is.
-const firstAnswer = time.Second
 
 // An outcome says how the work under a lock has ended.
 type outcome uint8
@@ -62,7 +56,10 @@ func (r *runner) acquire(ctx context.Context) (*claim, error) {
 	if r.period > 0 {
 		try = r.attemptOnce
 	}
-	g, err := r.take(ctx, try, r.options()...)
+	g, err := r.take(ctx, r.unlessReclaimed(ctx, outer, try), r.options()...)
+	if errors.Is(err, errReclaimed) {
+		return r.acquire(ctx)
+	}
 	return r.outermost(g, outer), err
 }
 
@@ -97,44 +94,4 @@ func (r *runner) options() []redlatch.Option {
 		opts = append(opts, redlatch.MinHold(r.minHold))
 	}
 	return opts
-}
-
-// take returns a hold with most of its lease ahead of it.
-func (r *runner) take(ctx context.Context, try attempt, opts ...redlatch.Option) (grant, error) {
-	// A wait rides out an outage, so it would sit on a mistyped address for
-	// ever. It begins only once Redis has answered.
-	first, cancel := ctx, func() {}
-	if r.wait > 0 {
-		first, cancel = context.WithTimeout(ctx, max(r.wait, firstAnswer))
-	}
-	g, err := try(append(opts, redlatch.Wait(0), redlatch.WaitContext(first))...)
-	cancel()
-	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, redlatch.ErrUnavailable) {
-		return g, &exitError{exitUnavailable, fmt.Errorf("lock %q: Redis is unavailable: no answer to the first attempt", r.name)}
-	}
-	busy := errors.Is(err, redlatch.ErrBusy)
-	r.answered = r.answered || busy || err == nil
-
-	left := r.wait - time.Since(r.began)
-	if busy && (r.forever || left > 0) {
-		if r.talk {
-			say("waiting for %s", text.Cause(err))
-		}
-		if !r.forever {
-			opts = append(opts, redlatch.Wait(left))
-		}
-		refusal := err
-		g, err = try(append(opts, redlatch.WaitContext(ctx))...)
-		if !r.forever && left < firstAnswer && errors.Is(err, redlatch.ErrUnavailable) {
-			err = refusal // so short a wait can end before a second answer
-		}
-	}
-
-	// A grant from the queue is short, and would look like failing renewals.
-	if err == nil && time.Until(g.hold.ValidUntil()) < r.lease*2/3 {
-		if err = g.hold.Extend(ctx, r.lease); err != nil {
-			_ = g.end(neverStarted) // or else it expires
-		}
-	}
-	return g, err
 }

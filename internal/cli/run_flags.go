@@ -34,6 +34,8 @@ type runFlags struct {
 
 	lease, minHold, maxHold, killAfter, period time.Duration
 
+	fixed bool // nothing renews the lease
+
 	label            string
 	history, verbose bool
 }
@@ -160,6 +162,15 @@ func (f *runFlags) finish(set *pflag.FlagSet, program string) error {
 		return usage("--label may have %d bytes, not %d", maxLabel, len(f.label))
 	}
 	return cmp.Or(checkName(f.name), refuseStray("the lock's name", f.name, fileMarks))
+}
+
+// watchdogLease is also how long a grace period lasts if this process sees Redis restart. A
+// ticket's lease can be hours, for which a waiting acquire must not stop every lock.
+func (f *runFlags) watchdogLease() time.Duration {
+	if f.fixed {
+		return min(f.lease, defaultLease)
+	}
+	return f.lease
 }
 
 func (f *runFlags) child() *exec.Cmd {

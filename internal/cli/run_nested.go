@@ -4,11 +4,14 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/guard"
 )
 
 // A run inside a run of the same lock re-enters. The outermost keeps the lock
@@ -17,6 +20,11 @@ import (
 
 // holdsVariable tells a command which runs it is inside, outermost first.
 const holdsVariable = "REDLATCH_HOLDS"
+
+// reclaimPoll is how often a nested run looks whether a run further out has reclaimed its lock.
+const reclaimPoll = 25 * time.Millisecond
+
+var errReclaimed = errors.New("a run further out has reclaimed the lock")
 
 // inherited is what a run tells those inside it.
 type inherited struct {
@@ -109,8 +117,36 @@ func (r *runner) takeTurn(ctx context.Context, parent inherited, outer []inherit
 }
 
 func (r *runner) stillHeld(ctx context.Context, parent inherited) (bool, error) {
-	status, err := r.locks.Inspect(ctx, r.name)
-	return slices.ContainsFunc(status.Holders, func(h redlatch.Holder) bool { return h.Owner == parent.Owner }), err
+	// In a grace period the parent may be yet to reclaim its lock, and nothing announces a reclaim. The
+	// parent reaches the server as well as this process does, so it needs no more than the short period.
+	for giveUp := time.Now().Add(guard.GracePeriod); ; time.Sleep(reclaimPoll) {
+		status, err := r.locks.Inspect(ctx, r.name)
+		held := slices.ContainsFunc(status.Holders, func(h redlatch.Holder) bool { return h.Owner == parent.Owner })
+		if held || err != nil || status.Grace == 0 || time.Now().After(giveUp) {
+			return held, err
+		}
+	}
+}
+
+// unlessReclaimed makes a refusal errReclaimed if a run further out has the lock after all. Just after a
+// restart Redis has neither that run's hold nor a grace period to show, and this run would wait for itself.
+func (r *runner) unlessReclaimed(ctx context.Context, outer []inherited, try attempt) attempt {
+	return func(opts ...redlatch.Option) (grant, error) {
+		g, err := try(opts...)
+		if r.limit > 0 || !isPassingRefusal(err) {
+			return g, err
+		}
+		for _, parent := range outer {
+			if string(parent.Name) != r.name {
+				continue
+			}
+			held, _ := r.stillHeld(ctx, parent) // If that is unknown, the refusal stands.
+			if held {
+				return g, errReclaimed
+			}
+		}
+		return g, err
+	}
 }
 
 // outside returns the runs that this process is inside. It refuses to go on if one of them has

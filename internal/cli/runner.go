@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -12,16 +13,19 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/cli/supervise"
+	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
 // A runner is one invocation of run, acquire or elect.
 type runner struct {
 	runFlags
 	locks    *redlatch.Client
-	began    time.Time
-	answered bool // Redis has, so its address is right
-	talk     bool // say whom we wait for
+	began    time.Time // from when -w counts
+	answered bool      // Redis has, so its address is right
+	talk     bool      // say whom we wait for
 	signals  chan os.Signal
+	// onPause is set during a first attempt, and is called if that begins to wait for a server that has lost data.
+	onPause atomic.Pointer[func(why error)]
 
 	// result is that of the last command.
 	result supervise.Result
@@ -29,7 +33,8 @@ type runner struct {
 
 // withRunner calls work while signals are caught, and then passes on an INT that has ended it.
 func withRunner(server *serverFlags, f runFlags, work func(*runner) error) error {
-	opts := []redlatch.ClientOption{redlatch.WithWatchdogLease(f.lease)}
+	r := &runner{runFlags: f, talk: f.verbose || term.IsTerminal(int(os.Stderr.Fd()))}
+	opts := []redlatch.ClientOption{redlatch.WithWatchdogLease(f.watchdogLease()), redlatch.WithObserver(r)}
 	if f.verbose {
 		opts = append(opts, logToStderr())
 	}
@@ -41,13 +46,7 @@ func withRunner(server *serverFlags, f runFlags, work func(*runner) error) error
 		return err
 	}
 
-	r := &runner{
-		runFlags: f,
-		locks:    conn.Locks,
-		began:    time.Now(),
-		talk:     f.verbose || term.IsTerminal(int(os.Stderr.Fd())),
-		signals:  supervise.Catch(),
-	}
+	r.locks, r.began, r.signals = conn.Locks, time.Now(), supervise.Catch()
 	err = work(r)
 	conn.Close()
 	if r.result.Interrupt != nil {
@@ -57,7 +56,26 @@ func withRunner(server *serverFlags, f runFlags, work func(*runner) error) error
 }
 
 func logToStderr() redlatch.ClientOption {
-	return redlatch.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	withFlags := func(_ []string, a slog.Attr) slog.Attr {
+		if err, ok := a.Value.Any().(error); ok {
+			return slog.String(a.Key, text.Cause(err))
+		}
+		if a.Key == slog.MessageKey {
+			return slog.String(a.Key, text.WithFlags(a.Value.String()))
+		}
+		return a
+	}
+	return redlatch.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: withFlags})))
+}
+
+// Observe implements redlatch.Observer.
+func (r *runner) Observe(_ context.Context, e redlatch.Event) {
+	if e.Type != redlatch.EventWait || e.Err == nil {
+		return
+	}
+	if onPause := r.onPause.Load(); onPause != nil {
+		(*onPause)(e.Err)
+	}
 }
 
 // obtain calls acquire, and ends its wait on a signal. It gives a busy lock its exit status.

@@ -110,9 +110,13 @@ func TestReplicasMustAcknowledge(t *testing.T) {
 	u := newUser(t, pair.Primary.URL())
 	u.run(0, "run", "--replicas", "1", "--replica-timeout", "3", "a", "--", "true")
 	pair.Link.Blackhole()
-	u.run(69, "run", "--replicas", "1", "--replica-timeout", "0.1", "b", "--", "true").stderr.has("replica")
-	u.run(69, "run", "c", "--", "true").stderr.has("replica")
+	waiter := u.start("run", "--verbose", "a", "--", "true")
+	u.run(69, "run", "-n", "--replicas", "1", "--replica-timeout", "0.1", "b", "--", "true").stderr.has("0 of 1 replicas.*--replicas requires")
+	u.run(69, "run", "-n", "c", "--", "true").stderr.has("replica")
 	u.run(0, "run", "--replicas", "0", "d", "--", "true")
+	waiter.stderr.await("redlatch: waiting for lock .*0 of 1 replicas.*--replicas")
+	pair.Link.Heal()
+	waiter.exits(0)
 }
 
 func TestARefusedCertificateIsNamed(t *testing.T) {
