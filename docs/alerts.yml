@@ -14,7 +14,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} are waiting for lock {{ $labels.name }}"
-      # The two above are silent during an outage.
+      - alert: RedlatchLongGracePeriod
+        expr: redlatch_grace_seconds > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Redis has restarted and grants no locks yet"
+      # Those above are silent during an outage.
       - alert: RedlatchCannotReadRedis
         expr: redlatch_up == 0
         for: 2m

@@ -21,6 +21,7 @@ type lockJSON struct {
 	Waiters     int           `json:"waiters"`
 	Limit       int           `json:"limit"`
 	Queue       []waiterJSON  `json:"queue"`
+	GraceMS     int64         `json:"grace_ms"`
 }
 
 type holderJSON struct {
@@ -64,7 +65,10 @@ type processJSON struct {
 }
 
 func lockToJSON(s redlatch.Status) lockJSON {
-	return lockJSON{s.Name, s.Locked, s.Kind, each(s.Holders, holderToJSON), s.LeaseLeft.Milliseconds(), s.Waiters, s.Limit, each(s.Queue, waiterToJSON)}
+	return lockJSON{
+		s.Name, s.Locked, s.Kind, each(s.Holders, holderToJSON), s.LeaseLeft.Milliseconds(), s.Waiters, s.Limit,
+		each(s.Queue, waiterToJSON), s.Grace.Milliseconds(),
+	}
 }
 
 func holderToJSON(h redlatch.Holder) holderJSON {

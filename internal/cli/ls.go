@@ -12,6 +12,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/cli/connect"
+	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
 func newLs(server *serverFlags) *cobra.Command {
@@ -27,22 +29,39 @@ The keys are scanned a few at a time, so the server is never blocked.`,
 	var age time.Duration
 	durationVar(cmd.Flags(), &age, "older-than", "", 0, "list only locks that a holder has had for this long")
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = server.onLocks(func(cmd *cobra.Command, args []string, client *redlatch.Client) error {
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		conn, err := server.open()
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
 		progress := progressLine{live: term.IsTerminal(int(os.Stderr.Fd())), last: time.Now()}
-		locks, err := listLocks(cmd.Context(), client, args, redlatch.ListProgress(progress.show))
-		if progress.erase(); age > 0 {
+		locks, err := listLocks(cmd.Context(), conn.Locks, args, redlatch.ListProgress(progress.show))
+		progress.erase()
+		if err != nil {
+			return err
+		}
+		if age > 0 {
 			locks = olderThan(locks, age)
 		}
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return printJSON(each(locks, lockToJSON))
-		default:
-			return writeLocks(os.Stdout, locks)
+		if note := graceNote(cmd.Context(), conn); note != "" {
+			say("%s", note)
 		}
+		if *asJSON {
+			return printJSON(each(locks, lockToJSON))
+		}
+		return writeLocks(os.Stdout, locks)
 	})
 	return cmd
+}
+
+// graceNote is the warning that goes with a list during a grace period, and is otherwise empty.
+func graceNote(ctx context.Context, conn *connect.Conn) string {
+	left, _ := conn.Grace(ctx) // The list is worth showing without it.
+	if left == 0 {
+		return ""
+	}
+	return "the list may lack locks that are held: " + text.Grace(left)
 }
 
 // olderThan says how many locks it has left out without knowing that they are young.

@@ -43,8 +43,8 @@ func openScreen(quit func()) (*screen, error) {
 	return &screen{saved: saved}, nil
 }
 
-// show draws a list, or the reason for having none.
-func (s *screen) show(locks []redlatch.Status, listErr error) error {
+// show draws a list under its note, or the reason for having none.
+func (s *screen) show(locks []redlatch.Status, note string, listErr error) error {
 	_, height, _ := term.GetSize(int(os.Stdout.Fd()))
 	if height <= 0 {
 		height = 24
@@ -53,7 +53,7 @@ func (s *screen) show(locks []redlatch.Status, listErr error) error {
 	if listErr != nil {
 		fmt.Fprintf(&frame, "%s  %v\n\nTrying again (q quits)\n", time.Now().Format(time.TimeOnly), listErr)
 	} else {
-		fmt.Fprintf(&frame, "%s  (q quits)\n\n", summary(locks))
+		fmt.Fprintf(&frame, "%s  (q quits)\n%s\n", summary(locks), note)
 		_ = writeLocks(&frame, locks[:min(len(locks), height)]) // a Builder takes everything
 	}
 	const least = 4 // three above the locks, and one of them

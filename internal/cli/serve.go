@@ -70,7 +70,7 @@ viewers there is none.`,
 		}
 		defer conn.Close()
 		config := dashboard.Config{
-			Locks: conn.Locks, Pattern: strings.Join(args, ""), Interval: interval, Explain: conn.Explain,
+			Locks: conn.Locks, Pattern: strings.Join(args, ""), Interval: interval, Explain: conn.Explain, Grace: conn.Grace,
 			Server: strings.Join(each(conn.Targets, func(t connect.Target) string { return t.Label }), ", "),
 		}
 		if *sample {

@@ -45,6 +45,9 @@ func writeLock(w io.Writer, s redlatch.Status) error {
 	} else {
 		fmt.Fprintf(table, "%s is not locked\n", text.Printable(s.Name))
 	}
+	if s.Grace > 0 {
+		fmt.Fprintf(table, "grace period:\t%s\n", text.Grace(s.Grace))
+	}
 	if s.Limit > 0 {
 		fmt.Fprintf(table, "permits:\t%s\n", text.Count(s))
 	}

@@ -66,7 +66,11 @@ unless it has no terminal and Redis has never answered.`,
 			if err != nil && (n == *lists || n == 1 && (!onScreen || driver.Permanent(err))) {
 				return err
 			}
-			if err := show(locks, conn.Explain(err)); err != nil || n == *lists {
+			note := ""
+			if err == nil {
+				note = graceNote(ctx, conn)
+			}
+			if err := show(locks, note, conn.Explain(err)); err != nil || n == *lists {
 				return err
 			}
 			select {
@@ -93,9 +97,18 @@ func summary(locks []redlatch.Status) string {
 	return fmt.Sprintf("%s  locks: %d  waiters: %d", time.Now().Format(time.TimeOnly), len(locks), waiters)
 }
 
-func printList(locks []redlatch.Status, err error) error {
+// sayCaveats writes what goes with a list, or in place of one, to standard error.
+func sayCaveats(note string, err error) {
 	if err != nil {
 		say("%v; trying again", err)
+	} else if note != "" {
+		say("%s", note)
+	}
+}
+
+func printList(locks []redlatch.Status, note string, err error) error {
+	sayCaveats(note, err)
+	if err != nil {
 		return nil
 	}
 	fmt.Println(summary(locks))
@@ -103,9 +116,10 @@ func printList(locks []redlatch.Status, err error) error {
 	return writeLocks(os.Stdout, locks)
 }
 
-func printListJSON(locks []redlatch.Status, err error) error {
+func printListJSON(locks []redlatch.Status, note string, err error) error {
+	sayCaveats(note, err)
 	if err != nil {
-		return printList(nil, err)
+		return nil
 	}
 	return printJSON(each(locks, lockToJSON))
 }

@@ -26,6 +26,8 @@ type Config struct {
 	Interval time.Duration
 	// Explain adds to an error what is known of its cause.
 	Explain func(error) error
+	// Grace returns the longest grace period of any primary.
+	Grace func(context.Context) (time.Duration, error)
 	// Loopback is true if only this host can connect.
 	Loopback bool
 }
@@ -39,7 +41,7 @@ type dashboard struct {
 // New returns the handler for all paths. It reads from Redis only when it is asked for something.
 func New(config Config) http.Handler {
 	d := &dashboard{Config: config}
-	d.scans = newShared(config.Interval, func() (*scan, error) { return scanLocks(context.Background(), config.Locks, config.Pattern) })
+	d.scans = newShared(config.Interval, func() (*scan, error) { return scanLocks(context.Background(), config) })
 	d.details = newSharedByName(config.Interval, func(name string) (detail, error) { return readDetail(context.Background(), config.Locks, name) })
 
 	static, _ := fs.Sub(assets, "assets") // The name is valid.

@@ -59,6 +59,9 @@ func (d *dashboard) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	newGauge(w, "scan_age_seconds", "How long ago it ended.").set(time.Since(latest.at).Seconds())
 
 	s := latest.value
+	if s.grace > 0 || s.graceErr == nil {
+		newGauge(w, "grace_seconds", "For how much longer a server that has restarted or is new grants no lock.").set(s.grace.Seconds())
+	}
 	locks := newGauge(w, "locks", "Locks that are held.")
 	for _, kind := range []redlatch.Kind{redlatch.KindMutex, redlatch.KindRead, redlatch.KindWrite, redlatch.KindSemaphore} {
 		locks.setFor("kind", string(kind), s.kinds[kind])

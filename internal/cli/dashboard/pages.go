@@ -27,7 +27,7 @@ const (
 var pages = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"visible": text.Visible, "span": text.Span, "ago": text.Ago, "state": text.State, "renewed": text.Renewed,
-		"count": text.Count, "process": text.Process, "held": text.Held, "by": text.By,
+		"count": text.Count, "process": text.Process, "held": text.Held, "by": text.By, "grace": text.Grace,
 		"inc":   func(i int) int { return i + 1 },
 		"clock": func(t time.Time) string { return t.Format("Jan 2 15:04:05 MST") },
 		"first": func(n int, holders []redlatch.Holder) []redlatch.Holder { return holders[:min(n, len(holders))] },
@@ -46,6 +46,8 @@ type frame struct {
 	// Trouble is why the latest reading failed, as they have since TroubleSince.
 	Trouble      string
 	TroubleSince time.Time
+	// Grace is what was left of a grace period that bears on the content.
+	Grace time.Duration
 }
 
 func frameOf[T any](d *dashboard, title string, r reading[T]) frame {
@@ -85,6 +87,7 @@ func (d *dashboard) serveList(w http.ResponseWriter, r *http.Request) {
 		Matches, Total, Waiters, Silent, Most int
 	}{frame: frameOf(d, "Locks", latest), Filter: r.FormValue("q"), ByAge: r.FormValue("sort") == "age", Most: holdersInList}
 	if s := latest.value; s != nil {
+		page.Grace = s.grace
 		ordered := s.byContention
 		if page.ByAge {
 			ordered = s.byAge
@@ -135,6 +138,7 @@ func (d *dashboard) serveLock(w http.ResponseWriter, r *http.Request) {
 		page.Waits = &waits
 	}
 	if page.Lock != nil {
+		page.Grace = page.Lock.Grace
 		page.Timeline = newTimeline(latest.value.records, page.Lock.Holders, latest.at)
 		page.Records = slices.Clone(latest.value.records)
 		slices.Reverse(page.Records)

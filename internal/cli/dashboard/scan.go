@@ -20,6 +20,11 @@ type scan struct {
 	waiters int
 	// awaited has the locks that each process waits for.
 	awaited map[process][]*lock
+
+	// grace is what was left of the longest grace period. graceErr is why some primary has not
+	// said, which is no reason to hide the locks.
+	grace    time.Duration
+	graceErr error
 }
 
 // A lock is a Status whose holders are oldest first.
@@ -34,15 +39,17 @@ type process struct {
 	pid  int
 }
 
-func scanLocks(ctx context.Context, client *redlatch.Client, pattern string) (*scan, error) {
+func scanLocks(ctx context.Context, config Config) (*scan, error) {
 	var all []redlatch.Status
-	for status, err := range client.List(ctx, pattern) {
+	for status, err := range config.Locks.List(ctx, config.Pattern) {
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, status)
 	}
-	return newScan(all), nil
+	s := newScan(all)
+	s.grace, s.graceErr = config.Grace(ctx)
+	return s, nil
 }
 
 func newScan(all []redlatch.Status) *scan {

@@ -6,6 +6,7 @@ tests:
       - {series: 'redlatch_lock_waiters{name="busy"}', values: 12x40}
       - {series: 'redlatch_lock_waiters{name="burst"}', values: 1x8 50 1x30}
       - {series: redlatch_up, values: 1x30 0x10}
+      - {series: redlatch_grace_seconds, values: 0x4 25 0x4 600-60x9 0x20}
     alert_rule_test:
       - {eval_time: 29m, alertname: RedlatchLockStuck}
       - eval_time: 33m
@@ -18,6 +19,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, name: busy}
             exp_annotations: {summary: 12 are waiting for lock busy}
+      - {eval_time: 8m, alertname: RedlatchLongGracePeriod}
+      - eval_time: 15m
+        alertname: RedlatchLongGracePeriod
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: Redis has restarted and grants no locks yet}
       - {eval_time: 29m, alertname: RedlatchCannotReadRedis}
       - eval_time: 35m
         alertname: RedlatchCannotReadRedis
