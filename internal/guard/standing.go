@@ -2,7 +2,6 @@ package guard
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 )
 
@@ -62,25 +61,34 @@ func (c *Config) StandingOf(m *Marker, now int64) Standing {
 // release that sends it may follow the loss of another holder, which the waiter has not seen.
 func (s Standing) MustConfirm() bool { return s.Evicts || s.Grace > 0 || s.Delay > 0 }
 
+// A WaitError says that a server answers, but that no grant counts yet because it has lost data or is new.
+type WaitError string
+
+func (e WaitError) Error() string { return string(e) }
+
+// ErrKeyNotKept ends a probation whose key has been lost too.
+const ErrKeyNotKept = WaitError("the server has lost keys, and this lock's was not kept for the lock-delay (maxmemory-policy noeviction avoids that)")
+
 // GraceError tells somebody who waits for the grace period why, for how long, and what would avoid it.
 func (s Standing) GraceError() error {
-	return fmt.Errorf("the server has restarted or is new, and will grant locks again in %v, once holders have had the time to reclaim theirs "+
-		"(a restart with appendfsync always needs no such wait; WithRestartGuard sets its length)", roundUp(s.Grace))
+	return WaitError("the server has restarted or is new, and will grant locks again in " + roughly(s.Grace) + ", once holders have had the time to " +
+		"reclaim theirs (a restart with appendfsync always needs no such wait; WithRestartGuard sets its length)")
 }
 
 // DelayError is the same for a grant that waits for left more of the lock-delay.
 func (s Standing) DelayError(left time.Duration) error {
-	const consequence = "so a new grant counts only after %v, once holders have heard of their loss"
+	cause, remedy := "may have lost keys, as in a flush", "a database that is never flushed"
 	if s.Evicting {
-		return fmt.Errorf("the server evicts keys, "+consequence+" (maxmemory-policy noeviction avoids this wait)", roundUp(left))
+		cause, remedy = "evicts keys", "maxmemory-policy noeviction"
 	}
-	return fmt.Errorf("the server may have lost keys, as in a flush, "+consequence+" (a database that is never flushed avoids this wait)", roundUp(left))
+	return WaitError("the server " + cause + ", so a new grant counts only after " + roughly(left) + ", once holders have heard of their loss (" +
+		remedy + " avoids this wait)")
 }
 
-func roundUp(d time.Duration) time.Duration {
+func roughly(d time.Duration) string {
 	unit := 50 * time.Millisecond
 	if d > 2*time.Second {
 		unit = time.Second
 	}
-	return (d + unit - 1).Truncate(unit)
+	return max(d.Round(unit), unit).String()
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/guard"
 )
 
 // flagFor has the command's words for the library's options.
@@ -16,15 +17,8 @@ var flagFor = map[string]string{
 	"which WithReplicas sets": "which --replica-timeout sets",
 }
 
-// quotation matches what the library has quoted. That is a user's own text, such as a lock's name.
-const quotation = `"(?:[^"\\]|\\.)*"`
-
-var (
-	quoted         = regexp.MustCompile(quotation)
-	quotedOrOption = regexp.MustCompile(quotation + `|which WithReplicas sets|WithReplicas(?:\(0, 0\))?|WithRestartGuard`)
-	// lostData matches the library's accounts of a grace period and of a lock-delay, which have no error of their own.
-	lostData = regexp.MustCompile(`the server has restarted or is new|a new grant counts only after|was not kept for the lock-delay`)
-)
+// quotedOrOption also matches what the library has quoted. That is a user's own text, such as a lock's name.
+var quotedOrOption = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|which WithReplicas sets|WithReplicas(?:\(0, 0\))?|WithRestartGuard`)
 
 // Cause is an error's text without the library's name, and with flags in place of its options.
 func Cause(err error) string { return WithFlags(strings.TrimPrefix(err.Error(), "redlatch: ")) }
@@ -42,5 +36,5 @@ func WithFlags(message string) string {
 // SaysDataWasLost reports whether err comes from a server that answers, but grants nothing yet
 // because it has lost data or is new.
 func SaysDataWasLost(err error) bool {
-	return errors.Is(err, redlatch.ErrUnavailable) && lostData.MatchString(quoted.ReplaceAllString(err.Error(), ""))
+	return errors.Is(err, redlatch.ErrUnavailable) && errors.As(err, new(guard.WaitError))
 }

@@ -162,7 +162,7 @@ func (v *vote) account() error {
 		case b.Outcome == store.NotHeld:
 			said = "does not have the hold"
 		case b.Outcome == store.Withheld, b.Outcome == store.Delayed:
-			said = fmt.Sprint("waits: ", b.Err)
+			said, a.causes = fmt.Sprint("waits: ", b.Err), append(a.causes, b.Err)
 		case driver.Permanent(b.Err):
 			said, permanent = fmt.Sprint("failed: ", b.Err), append(permanent, b.Err)
 		default:

@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"errors"
 	"slices"
 	"strconv"
 
@@ -11,8 +10,6 @@ import (
 )
 
 // This file says what becomes of an ask on a server that has lost data.
-
-var errKeyNotKept = errors.New("the server has lost keys, and this lock's was not kept for the lock-delay (maxmemory-policy noeviction avoids that)")
 
 // mishapsOf returns owner's, locked.
 func mishapsOf(owner *store.Owner) *store.Mishaps {
@@ -37,7 +34,7 @@ func (c *call) keepToWaits(r reply, result *batch.Result) store.Result {
 		waited.Outcome, waited.Err = store.Withheld, standing.GraceError()
 		waited.Pause = store.Pause{Lasts: guard.Stretched(standing.Grace), Outage: standing.LongGrace}
 	case c.op.flags&confirms != 0 && r.Outcome == store.NotHeld:
-		waited.Outcome, waited.Err, waited.Outage = store.Withheld, errKeyNotKept, standing.LongDelay
+		waited.Outcome, waited.Err, waited.Outage = store.Withheld, guard.ErrKeyNotKept, standing.LongDelay
 	case standing.Delay > 0 && r.Outcome == store.Done && c.op.verb == verbAcquire:
 		// A ticket's owner needs no probation: it was granted, and a deletion brings nothing back.
 		return c.judgeProbation(r.Result, standing)
