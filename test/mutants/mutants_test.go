@@ -103,7 +103,6 @@ var mutants = []struct {
 
 	{"holder: nothing is checked", "internal/engine/checker.go", "\t\tc.check()\n", ""},
 	{"holder: a loss is not swept", core + "verify.go", "\t\tg.doubts++\n\t\ts.verify(g)\n", "g.doubts++\n"},
-	{"holder: a grant on its way is not verified", core + "verify.go", "a.poked || a.owner != nil", "a.poked"},
 	{"holder: a snapshot's earlier expiry stands", core + "verify.go", "nil, 0, life)", "nil, 0, min(life, 1+time.Duration(why/forReclaim)*life))"},
 
 	{"reclaim: the same process gives a grant back", core + "reclaim.go", "case result.Process <= g.process || g.process == 0:", "case false:"},

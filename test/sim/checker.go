@@ -19,6 +19,7 @@ const (
 	tidiness    = "nothing is left when all is quiet"
 	doneOnce    = "work that has succeeded is not run again while its result counts"
 	fairReclaim = "a hold is reclaimed only where nobody can have had its lock"
+	waitsOut    = "a key that is lost is not granted during the lock-delay"
 	outlives    = "work outlives a restart"
 	progress    = "every waiter is served once faults stop"
 )

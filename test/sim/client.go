@@ -190,8 +190,9 @@ func track[R any](c *client, request any, done func(R)) func(R) {
 
 func (s spy) Acquire(r store.Acquire, done func(store.AcquireResult)) {
 	s.client.checker.asked(r)
+	sentAt := s.client.loop.now
 	s.Store.Acquire(r, track(s.client, r, func(result store.AcquireResult) {
-		s.client.checker.answered(s.client, r, result)
+		s.client.checker.answered(s.client, r, sentAt, result)
 		done(result)
 	}))
 }

@@ -54,12 +54,16 @@ func (r *run) loseUnder(h *hold) {
 		})
 	}
 	switch r.IntN(6) {
-	case 0:
+	case 0, 1: // A snapshot is from before this.
 		r.spawn(h.client, func() { h.extend(longestLease) })
-	case 1:
+	case 2:
 		r.spawn(h.client, func() { r.nest(h) })
+	case 3: // This is given up before any answer can come, so it is not known whether it has run.
+		call := h.client.newCall()
+		h.client.After(r.latency/4, func() { h.client.cancel(h.want.Key, call, false) })
+		h.transfer(call, false)
 	}
-	h.client.Sleep(r.upTo(watchdogLease))
+	h.client.Sleep(r.upTo(longestLease))
 }
 
 // newcomer starts a client that has never met the servers, and has it ask for a lock that somebody wants.

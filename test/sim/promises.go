@@ -33,6 +33,8 @@ type forgetting struct {
 	// highest token that each has given to another client, for each key.
 	granted map[string]bool
 	tokenOf map[[2]string]int64
+	// deletedAt is when each server last lost each key in a flush or an eviction.
+	deletedAt map[[2]string]time.Duration
 }
 
 type interval struct{ from, to time.Duration }
@@ -163,8 +165,8 @@ func (c *checker) mustOutlive(h *hold) bool {
 	return l.kind == emptyRestart && c.troubledUntil < l.began && !earlier
 }
 
-// answered follows the answer to an ask.
-func (c *checker) answered(cl *client, r store.Acquire, result store.AcquireResult) {
+// answered follows the answer to an ask that was sent at sentAt.
+func (c *checker) answered(cl *client, r store.Acquire, sentAt time.Duration, result store.AcquireResult) {
 	switch result.Outcome {
 	case store.Withheld:
 		c.see("withheld ask", 1)
@@ -173,8 +175,12 @@ func (c *checker) answered(cl *client, r store.Acquire, result store.AcquireResu
 	case store.Done:
 		c.confirmed(r.Owner.Name, result.Result)
 		c.granted[result.Server] = c.granted[result.Server] || cl.guarded
-		if at := [2]string{result.Server, r.Owner.Key}; !cl.guarded {
+		at := [2]string{result.Server, r.Owner.Key}
+		deletedAt, deleted := c.deletedAt[at]
+		if !cl.guarded {
 			c.tokenOf[at] = max(c.tokenOf[at], result.Token)
+		} else if deleted && deletedAt < sentAt && c.loop.now < deletedAt+lockDelay-lockDelay/50 && r.From == "" {
+			c.fail(waitsOut, "%s has been granted %s, which %s lost at %v", r.Owner.Name, r.Owner.Key, result.Server, deletedAt)
 		}
 	}
 }

@@ -32,6 +32,8 @@ type run struct {
 	longWork int
 	// A fault strikes about once in faultEvery calls, while more than calmCalls are left.
 	callsLeft, calmCalls, faultEvery int
+	// forgetful is true in a short run in which many holds see Redis lose data.
+	forgetful bool
 	// upgrading is true while some caller has, or asks for, an upgradeable read.
 	upgrading bool
 }
@@ -110,6 +112,10 @@ func (r *run) setUp() {
 	if callers > 2 && r.variety < 20 && r.idle == 0 && r.locks[0].Mode == store.Mutex {
 		// Most calls are handed over in memory, which costs little.
 		r.callsLeft, r.faultEvery, r.longWork = 32*r.callsLeft, 4*r.faultEvery, r.longWork/4
+	}
+	r.forgetful = r.variety >= 20 && r.IntN(3) == 0
+	if r.forgetful {
+		r.callsLeft, r.faultEvery = 20, oneOf(r, 10, 1000)
 	}
 	r.calmCalls = r.callsLeft / 5
 	r.logf("%s, locks %v, latency %v, %d callers in each client", deployment, r.locks, r.latency, callers)
@@ -247,6 +253,9 @@ func (r *run) work(c *client) {
 // use does something under a hold, and sees to it that it is unlocked.
 func (r *run) use(h *hold) {
 	c := h.client
+	if r.forgetful && r.IntN(2) == 0 {
+		r.loseUnder(h)
+	}
 	if r.rarely() || h.parent != nil && r.IntN(3) == 0 {
 		if r.IntN(24) == 0 {
 			r.revoke(h)

@@ -54,7 +54,7 @@ func (w *weather) loseData(a *address, d time.Duration) {
 	case len(s.feeds) > 0 || w.IntN(4) == 0:
 		w.strike("flush", w.longestWait())
 		s.flushes++
-		s.delete(s.data.Keys(s.ms())...)
+		w.delete(s, s.data.Keys(s.ms())...)
 		w.lostData(a, deletion, w.now)
 	case s.durable && w.IntN(2) == 0:
 		w.see("restart that loses nothing", 1)
@@ -66,6 +66,13 @@ func (w *weather) loseData(a *address, d time.Duration) {
 		w.after(age, func() { w.restart(a, d, snapshot) })
 	default:
 		w.restart(a, d, nil)
+	}
+}
+
+func (w *weather) delete(s *server, keys ...string) {
+	s.delete(keys...)
+	for _, key := range keys {
+		w.deletedAt[[2]string{s.name, key}] = w.now
 	}
 }
 
@@ -88,7 +95,7 @@ func (w *weather) evict(a *address, more int) {
 func (w *weather) evictKey(a *address, key string) {
 	w.strike("eviction", w.longestWait())
 	a.primary.evicted++
-	a.primary.delete(key)
+	w.delete(a.primary, key)
 	w.lostData(a, deletion, w.now)
 }
 

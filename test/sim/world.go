@@ -51,6 +51,7 @@ func newWorld(lua evaluator, m medium, trace io.Writer) *world {
 	w.trace = trace
 	w.checker = checker{loop: &w.loop, owners: make(map[string]*ownerRecord), tokens: make(map[string]int64), results: make(map[string][]*result)}
 	w.granted, w.tokenOf = make(map[string]bool), make(map[[2]string]int64)
+	w.deletedAt = make(map[[2]string]time.Duration)
 	return w
 }
 
