@@ -1,6 +1,7 @@
 package redlatch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -128,6 +129,7 @@ func (g *multiAcquire) try(ctx context.Context, from, to int) int {
 		}
 	}
 	wg.Wait()
+	g.shareExcuses()
 	first := -1
 	for i := from; i < to; i++ {
 		m := g.members[i]
@@ -139,6 +141,14 @@ func (g *multiAcquire) try(ctx context.Context, from, to int) int {
 		}
 	}
 	return first
+}
+
+// shareExcuses puts off the limit of the whole call by the longest pause that any member has had.
+func (g *multiAcquire) shareExcuses() {
+	longest := slices.MaxFunc(g.members, func(a, b *member) int { return cmp.Compare(a.excused, b.excused) }).excused
+	for _, m := range g.members {
+		m.excused = longest
+	}
 }
 
 // firstLapsed gives back the first member whose lease ran out while the others were being

@@ -1,7 +1,7 @@
 -- Reads the marker, and dates in it any loss of data that it has not recorded yet.
 --
 -- Keys: the marker. marker.go names its fields.
--- Arguments: the marker that the client last read at this address, or '';
+-- Arguments: the marker that the client last read here, or '';
 --   the grace period, the lock-delay and the long grace period, in milliseconds;
 --   the run id of a process that is known to sync each write, or the same after a ! if it is known not to;
 --   'unacknowledged' if the client has found that the server refuses WAIT, or else '';
@@ -111,10 +111,13 @@ local function survived(m)
   return m.durable and appends
 end
 
+local function hasRun(command)
+  return find(section('commandstats'), 'cmdstat_' .. command, 1, true)
+end
+
 -- deleted reports whether this process has ever lost keys, or been given a marker from elsewhere.
 local function deleted()
-  return evicted ~= '0' or find(section('commandstats'), 'cmdstat_flush', 1, true)
-    or find(section('commandstats'), 'cmdstat_swapdb', 1, true) or find(section('commandstats'), 'cmdstat_restore', 1, true)
+  return evicted ~= '0' or hasRun('flush') or hasRun('swapdb') or hasRun('restore')
 end
 
 -- begin returns the marker of a data set that may lack some of the locks that are held.
@@ -151,6 +154,10 @@ local function begin()
     end
   else
     m.restartedAt = m.startedAt
+  end
+  -- A marker that has come from a primary, or with its slot, has not been through this process's start.
+  if old and (promoted or hasRun('restore')) then
+    m.startedAt = 0
   end
   return m
 end

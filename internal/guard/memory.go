@@ -1,6 +1,9 @@
 package guard
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	// examineEvery is how soon a change in a server's settings is noticed, as of its eviction policy.
@@ -89,8 +92,9 @@ func (m *Memory) needsScript() bool {
 	return m.standing.Grace > 0 || m.standing.Delay > 0 || m.marker.Evicts || m.renamed
 }
 
-// Args returns the script's arguments for a probe.
-func (m *Memory) Args(c *Config, p Probe) []any {
+// Args returns the script's arguments for a probe. elsewhere is what the client has read under the
+// same key at any address, which stands in until it has read the marker here.
+func (m *Memory) Args(c *Config, p Probe, elsewhere string) []any {
 	depth := "examine"
 	if p == Glance {
 		depth = "glance"
@@ -99,7 +103,7 @@ func (m *Memory) Args(c *Config, p Probe) []any {
 	if m.unacknowledged {
 		acknowledgement = "unacknowledged"
 	}
-	return []any{m.text, c.shared(GracePeriod), c.shared(LockDelay), c.shared(c.Lease), m.sync, acknowledgement, depth}
+	return []any{cmp.Or(m.text, elsewhere), c.shared(GracePeriod), c.shared(LockDelay), c.shared(c.Lease), m.sync, acknowledgement, depth}
 }
 
 // GoesUnacknowledged notes that the server's replicas cannot be waited for. The marker is to say so, and

@@ -48,7 +48,15 @@ type Standing struct {
 func (c *Config) StandingOf(m *Marker, now int64) Standing {
 	left := func(end int64) time.Duration { return time.Duration(max(end-now, 0)) * time.Millisecond }
 	s := Standing{Grace: left(m.GraceEnd), Delay: left(m.DelayEnd), Reclaim: left(m.ReclaimEnd), Evicts: m.Evicts, Evicting: m.Evicts && m.Evicted > 0}
-	s.LongGrace = m.GraceEnd-m.DataSet/1000 > GracePeriod.Milliseconds()
+	foundAt := m.DataSet / 1000
+	s.LongGrace = m.GraceEnd-foundAt > GracePeriod.Milliseconds()
+	// The client that dated the loss may have had a shorter Wait, which must not shorten this one's.
+	if m.GraceEnd > foundAt {
+		s.Grace = max(s.Grace, left(foundAt+c.shared(GracePeriod)))
+	}
+	if m.DelayEnd > m.DeletedAt {
+		s.Delay = max(s.Delay, left(m.DeletedAt+c.shared(LockDelay)))
+	}
 	if c.Wait > 0 {
 		s.Grace = max(s.Grace, left(m.RestartedAt+c.Wait.Milliseconds()))
 		s.Delay = max(s.Delay, left(m.DeletedAt+c.Wait.Milliseconds()))

@@ -31,10 +31,21 @@ type delivery struct {
 
 // Send finishes each of the calls, or gives it to the function for failed ones.
 func (e *Endpoint) Send(ctx context.Context, calls []*batch.Call) {
-	if onlyChecks(calls) && e.probedLately() {
+	if slices.ContainsFunc(calls, isCheck) && e.probedLately() {
 		finishChecks(calls, nil)
-		return
+		calls = slices.DeleteFunc(slices.Clone(calls), isCheck)
 	}
+	// A holder must hear of a loss within the lock-delay, which a silent replica would use up. So what
+	// needs no acknowledgement does not share a round trip with a WAIT.
+	unacknowledged := func(c *batch.Call) bool { return c.Proof == batch.OnPrimary }
+	if batch.HighestProof(calls) == batch.Acknowledged && slices.ContainsFunc(calls, unacknowledged) && e.deployment.required(e.outlook().facts) > 0 {
+		e.deliverAll(ctx, slices.DeleteFunc(slices.Clone(calls), func(c *batch.Call) bool { return !unacknowledged(c) }))
+		calls = slices.DeleteFunc(slices.Clone(calls), unacknowledged)
+	}
+	e.deliverAll(ctx, calls)
+}
+
+func (e *Endpoint) deliverAll(ctx context.Context, calls []*batch.Call) {
 	d := delivery{Endpoint: e}
 	for range maxRounds {
 		calls = leaving(d.prepare(ctx, calls))
@@ -48,13 +59,11 @@ func (e *Endpoint) Send(ctx context.Context, calls []*batch.Call) {
 	}
 }
 
-func onlyChecks(calls []*batch.Call) bool {
-	return !slices.ContainsFunc(calls, func(c *batch.Call) bool { return c.Script != nil })
-}
+func isCheck(c *batch.Call) bool { return c.Script == nil }
 
 func finishChecks(calls []*batch.Call, err error) {
 	for _, c := range calls {
-		if c.Script == nil {
+		if isCheck(c) {
 			c.Finish(batch.Result{Err: err})
 		}
 	}
@@ -82,13 +91,18 @@ func (d *delivery) prepare(ctx context.Context, calls []*batch.Call) []*batch.Ca
 // meet returns the calls that the server at the address is fit for.
 func (d *delivery) meet(ctx context.Context, calls []*batch.Call) []*batch.Call {
 	for len(calls) > 0 {
-		err := d.node.Admit(ctx, calls[0].Key)
+		// A check's key need not be one of this node's, so it cannot show what a hook does.
+		first := slices.IndexFunc(calls, func(c *batch.Call) bool { return !isCheck(c) })
+		if first < 0 {
+			break
+		}
+		err := d.node.Admit(ctx, calls[first].Key)
 		if err == nil {
 			break
 		}
 		n := len(calls)
 		if driver.FromServer(err) {
-			n = 1 // The error may be about this call's key.
+			n = first + 1 // The error may be about this call's key.
 		}
 		d.fail(ctx, err, calls[:n]...)
 		calls = calls[n:]
@@ -179,7 +193,7 @@ func (d *delivery) round(ctx context.Context, calls []*batch.Call) (again []*bat
 	v := d.judge(ctx, &x)
 	again = d.deliver(ctx, x.commands, v)
 	for _, c := range calls {
-		if c.Script == nil {
+		if isCheck(c) {
 			again = append(again, d.conclude(ctx, []*batch.Call{c}, []any{nil}, v)...)
 		}
 	}
@@ -231,7 +245,7 @@ func (d *delivery) conclude(ctx context.Context, calls []*batch.Call, replies []
 			c.Finish(batch.Result{Value: replies[i], Marker: v.marker})
 		case v.err != nil:
 			d.fail(ctx, v.err, c)
-		case v.probeErr != nil && c.Asks:
+		case v.probeErr != nil && (c.Asks || isCheck(c)):
 			d.fail(ctx, v.probeErr, c)
 		case v.waitErr != nil && c.Proof == batch.Acknowledged:
 			d.fail(ctx, v.waitErr, c)

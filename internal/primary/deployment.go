@@ -31,7 +31,10 @@ type Deployment struct {
 	// OnLoss, if it is set before the first call, hears that a server may have lost keys. It must not block.
 	OnLoss func()
 
-	servers  Memory
+	servers Memory
+	// markers has the text of each marker by its key, from when it last told of a loss. A node of
+	// a cluster can come back from a restart at another address, and so to another endpoint.
+	markers  sync.Map
 	marked   atomic.Bool // some server's marker has been read
 	loggedIn atomic.Bool // the credentials have worked
 	warned   sync.Map

@@ -3,6 +3,7 @@ package primary
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -79,20 +80,24 @@ func (e *Endpoint) planProbe(ctx context.Context, o *outlook, proof batch.Proof,
 	m := &e.marker
 	m.mu.Lock()
 	p := probe{kind: guard.Get, key: m.key}
-	var args []any
 	if proof >= batch.OnPrimary && doubts {
 		p.kind = guard.Investigate
 	} else if proof >= batch.OnPrimary {
 		p.kind = m.memory.Next(e.deployment.Sched.Now())
-	}
-	if p.kind != guard.Get {
-		args = m.memory.Args(&e.deployment.Guard, p.kind)
 	}
 	asksAboutSync := m.memory.AsksAboutSync(p.kind) && o.sight == byInfo
 	m.mu.Unlock()
 
 	if p.key == nil || p.kind >= guard.Examine {
 		p.key, p.err = e.findMarker(ctx, o)
+	}
+	var args []any
+	if p.kind != guard.Get && p.err == nil {
+		elsewhere, _ := e.deployment.markers.Load(p.key)
+		known, _ := elsewhere.(string)
+		m.mu.Lock()
+		args = m.memory.Args(&e.deployment.Guard, p.kind, known)
+		m.mu.Unlock()
 	}
 	switch {
 	case p.err != nil:
@@ -141,10 +146,10 @@ func (e *Endpoint) findMarker(ctx context.Context, o *outlook) (any, error) {
 }
 
 // judgeProbe completes the verdict with what the marker says.
-func (d *delivery) judgeProbe(x *exchange, facts Facts, v *verdict) {
+func (d *delivery) judgeProbe(ctx context.Context, x *exchange, facts Facts, v *verdict) {
 	reading, err := x.probe.reading()
 	if err != nil {
-		v.again = d.mendProbe(x)
+		v.again = d.mendProbe(ctx, x)
 		v.probeErr, d.trouble = err, err
 		return
 	}
@@ -163,6 +168,7 @@ func (d *delivery) judgeProbe(x *exchange, facts Facts, v *verdict) {
 	if !insight.Loss {
 		return
 	}
+	d.deployment.markers.Store(x.probe.key, reading.Text)
 	d.logWait(insight.Standing)
 	// The first marker of all is no news, since nothing can have been granted before it. But a
 	// server that is met later may have taken over from one that has granted.
@@ -172,47 +178,51 @@ func (d *delivery) judgeProbe(x *exchange, facts Facts, v *verdict) {
 }
 
 // mendProbe follows a probe that has failed, and reports whether another may do better at once.
-func (e *Endpoint) mendProbe(x *exchange) bool {
+func (e *Endpoint) mendProbe(ctx context.Context, x *exchange) bool {
 	m, p, prefix := &e.marker, &x.probe, e.deployment.Guard.Prefix
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.memory.Doubt()
+	e.doubtMarker()
 	if p.marker == nil {
 		return false
 	}
+	if driver.Forbidden(p.marker.Err) {
+		return e.narrow(ctx, x)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	_, hasOthers := guard.ClusterKey(prefix+m.scope, 1)
-	switch err := p.marker.Err; {
-	case driver.Rerouted(err) && hasOthers && e.deployment.Driver.Clustered():
+	if driver.Rerouted(p.marker.Err) && hasOthers && e.deployment.Driver.Clustered() {
 		m.moving = m.key == p.key
 		e.deployment.Driver.Reload()
 		return true
-	case driver.Forbidden(err):
-		return m.key != p.key || m.narrow(prefix, x)
 	}
 	return !p.investigates() && driver.FromServer(p.marker.Err)
 }
 
-// narrow moves the marker to where an ACL may allow it, and reports whether there is such a place. Under
-// the pattern app:* that is app:redlatch:epoch, just as for a client with that prefix. It goes by a
-// key that the ACL has allowed, and tries what comes before each colon, and then all of it.
-func (m *markerState) narrow(prefix string, x *exchange) bool {
-	for _, cmd := range x.commands {
-		if cmd.Err != nil {
-			continue
-		}
-		name := strings.TrimPrefix(cmd.calls[0].Key, prefix)
-		rest, continues := strings.CutPrefix(name, m.scope)
-		if !continues {
-			m.scope, rest = "", name
-		}
-		if word, _, found := strings.Cut(rest, ":"); found {
-			rest = word + ":"
-		}
-		m.scope += rest
-		return rest != ""
-	}
+// narrow moves the marker to where the ACL allows it, and reports whether there is such a place. It goes by
+// a name that the ACL has allowed, and takes the shortest start of it that will do, so that clients agree. Under
+// the pattern app:* the marker is then app:redlatch:epoch, just as for a client with that prefix.
+func (e *Endpoint) narrow(ctx context.Context, x *exchange) bool {
+	const longestScope = 128
 	// If the calls were merged, one forbidden key has stopped them all. They are sent again one by one.
-	return false
+	i := slices.IndexFunc(x.commands, func(cmd *command) bool { return cmd.Err == nil })
+	if i < 0 {
+		return false
+	}
+	prefix := e.deployment.Guard.Prefix
+	name := strings.TrimPrefix(x.commands[i].calls[0].Key, prefix)
+	trials := make([]*driver.Command, min(len(name), longestScope)+1)
+	for n := range trials {
+		trials[n] = driver.NewCommand("exists", guard.Key(prefix+name[:n]))
+	}
+	e.node.Exchange(ctx, trials...)
+	n := slices.IndexFunc(trials, func(trial *driver.Command) bool { return !driver.Forbidden(trial.Err) })
+	if n <= 0 || unanswered(trials[n].Err) {
+		return false
+	}
+	e.marker.mu.Lock()
+	defer e.marker.mu.Unlock()
+	e.marker.scope = name[:n]
+	return true
 }
 
 func (e *Endpoint) logWait(s guard.Standing) {

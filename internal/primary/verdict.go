@@ -74,7 +74,7 @@ func (d *delivery) judgeServer(ctx context.Context, x *exchange) verdict {
 
 	v := verdict{server: facts.Server, process: facts.Process, acking: d.deployment.required(facts) > 0}
 	if d.deployment.Guard.On {
-		d.judgeProbe(x, facts, &v)
+		d.judgeProbe(ctx, x, facts, &v)
 	}
 	if x.proof == batch.Acknowledged && v.acking && !v.again {
 		d.judgeWait(ctx, x, facts, &v)

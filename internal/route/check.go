@@ -2,11 +2,11 @@ package route
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/driver"
 	"github.com/redlatch/redlatch/internal/guard"
 )
 
@@ -16,89 +16,81 @@ import (
 const (
 	// maxChecks is how many checks of one primary may be under way. The second is for when the first hangs.
 	maxChecks = 2
-	// listEvery is how often a client that holds locks asks which primaries a cluster has.
-	listEvery = 5 * time.Second
+	// listEvery is how often a client that holds locks asks which primaries a cluster has. It does
+	// so every relistEvery while one of them fails its checks, since another may be taking its place.
+	listEvery   = 5 * time.Second
+	relistEvery = 500 * time.Millisecond
 )
 
 // checks is what a Router checks. It is guarded by the Router's mutex.
 type checks struct {
-	targets []*target
-	listing bool
-	listAt  time.Duration
+	shards   []*shard
+	listing  bool
+	listedAt time.Duration
+	listed   bool
 }
 
-// A target is a key on each primary. Checks go by the key, so they follow a failover.
-type target struct {
-	key      string
+// A checker follows the checks of one shard, as their batch.Handler.
+type checker struct {
 	underWay atomic.Int32
+	failed   atomic.Bool // the last one has
 }
 
-func (*target) Withdrawn() bool       { return false }
-func (*target) Leaving() bool         { return true }
-func (*target) Late()                 {}
-func (t *target) Finish(batch.Result) { t.underWay.Add(-1) }
+func (*checker) Withdrawn() bool { return false }
+func (*checker) Leaving() bool   { return true }
+func (*checker) Late()           {}
+
+func (c *checker) Finish(r batch.Result) {
+	c.failed.Store(r.Err != nil)
+	c.underWay.Add(-1)
+}
 
 // Check has the marker of each primary read, unless that has just been done. It returns at once, and
 // OnLoss hears of any change.
 func (r *Router) Check() {
 	r.mu.Lock()
-	targets, now := r.checks.targets, r.Sched.Now()
-	lists := r.Driver.Clustered() && !r.checks.listing && now >= r.checks.listAt
-	if lists {
-		r.checks.listing, r.checks.listAt = true, now+listEvery
-	}
-	r.mu.Unlock()
-
-	for _, t := range targets {
-		if t.underWay.Load() < maxChecks {
-			t.underWay.Add(1)
-			r.Send(&batch.Call{Key: t.key, Proof: batch.OnPrimary, Priority: batch.Release, Handler: t}, 0)
+	defer r.mu.Unlock()
+	now, interval := r.Sched.Now(), listEvery
+	for _, s := range r.checks.shards {
+		hanging := s.checker.underWay.Load() >= maxChecks
+		if hanging || s.checker.failed.Load() {
+			interval = relistEvery
+		}
+		if !hanging {
+			s.checker.underWay.Add(1)
+			s.batcher.Add(&batch.Call{
+				Key: guard.Key(r.Guard.Prefix), Proof: batch.OnPrimary, Priority: batch.Release, Handler: &s.checker,
+				Deadline: now + CallTimeout, LeaveBy: now + CallTimeout,
+			})
 		}
 	}
-	if lists {
-		r.Sched.Go(r.listTargets)
+	if c := &r.checks; r.Driver.Clustered() && !c.listing && (!c.listed || now >= c.listedAt+interval) {
+		c.listing, c.listed, c.listedAt = true, true, now
+		r.Sched.Go(r.listShards)
 	}
 }
 
-func (r *Router) listTargets() {
-	keys, err := r.MarkerKeys(context.Background())
+func (r *Router) listShards() {
+	nodes, err := bounded(context.Background(), r.primariesWithLocks)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.checks.listing = false
 	if err != nil {
-		return // The targets that are known still follow their slots.
+		return
 	}
-	known := r.checks.targets
-	r.checks.targets = nil
-	for _, key := range keys {
-		t := &target{key: key}
-		if i := slices.IndexFunc(known, func(t *target) bool { return t.key == key }); i >= 0 {
-			t = known[i]
-		}
-		r.checks.targets = append(r.checks.targets, t)
+	shards := make([]*shard, len(nodes))
+	for i, node := range nodes {
+		shards[i] = r.shardOn(node)
 	}
+	r.checks.shards = shards
 }
 
-// MarkerKeys returns a key on each primary that can have locks: on a cluster, that of its marker.
-func (r *Router) MarkerKeys(ctx context.Context) ([]string, error) {
-	if !r.Driver.Clustered() {
-		return []string{guard.Key(r.Guard.Prefix)}, nil
+// primariesWithLocks returns all primaries, or under a prefix with a hash tag the one that has its slot.
+func (r *Router) primariesWithLocks(ctx context.Context) ([]driver.Node, error) {
+	nodes, err := r.Driver.Primaries(ctx) // This also has the slots read again.
+	if _, spread := guard.ClusterKey(r.Guard.Prefix, 1); spread || err != nil {
+		return nodes, err
 	}
-	return bounded(ctx, func(ctx context.Context) (keys []string, err error) {
-		unfound, err := r.Driver.Primaries(ctx)
-		for n := 0; err == nil && len(unfound) > 0; n++ {
-			key, exists := guard.ClusterKey(r.Guard.Prefix, n)
-			if !exists {
-				break
-			}
-			owner, err := r.Driver.Primary(ctx, key)
-			if err != nil {
-				return nil, err
-			}
-			if i := slices.Index(unfound, owner); i >= 0 {
-				keys, unfound = append(keys, key), slices.Delete(unfound, i, i+1)
-			}
-		}
-		return keys, err
-	})
+	node, err := r.Driver.Primary(ctx, guard.Key(r.Guard.Prefix))
+	return []driver.Node{node}, err
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/driver"
-	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/internal/primary"
 	"github.com/redlatch/redlatch/internal/sched"
 )
@@ -43,6 +42,7 @@ type shard struct {
 	endpoint *primary.Endpoint
 	batcher  *batch.Batcher
 	node     driver.Node
+	checker  checker
 	// congestion is the node's, as a string, from when a batch was last seen to stall. It is
 	// noted beforehand because asking the Redis client can block.
 	congestion atomic.Value
@@ -62,7 +62,7 @@ func New(d driver.Driver, s sched.Scheduler, cfg primary.Config) *Router {
 	if d.Clustered() {
 		r.front = batch.New(s, r.deal)
 	} else {
-		only, _ := r.shardFor(context.Background(), guard.Key(cfg.Guard.Prefix)) // Only a cluster has to look it up.
+		only, _ := r.shardFor(context.Background(), "") // Only a cluster has to look it up.
 		r.front = only.batcher
 	}
 	return r
@@ -123,13 +123,18 @@ func (r *Router) shardFor(ctx context.Context, key string) (*shard, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.shardOn(node), nil
+}
+
+// shardOn is called with the mutex held.
+func (r *Router) shardOn(node driver.Node) *shard {
 	if r.shards[node] == nil {
 		endpoint := primary.NewEndpoint(r.Deployment, node, r.failed)
 		s := &shard{endpoint: endpoint, batcher: batch.New(r.Sched, endpoint.Send), node: node}
 		r.shards[node], s.batcher.OnTick = s, s.noteCongestion
-		r.checks.targets = append(r.checks.targets, &target{key: key})
+		r.checks.shards = append(r.checks.shards, s)
 	}
-	return r.shards[node], nil
+	return r.shards[node]
 }
 
 // deal gives each shard of a cluster its calls, all at once so that they share a batch.
@@ -155,9 +160,9 @@ func (r *Router) deal(ctx context.Context, calls []*batch.Call) {
 	}
 }
 
-// failed ends c with err, unless the cluster may do better in a moment.
+// failed ends c with err, unless the cluster may do better in a moment. A check is about one node, and goes to no other.
 func (r *Router) failed(c *batch.Call, err error) {
-	if r.Driver.Clustered() && !c.Finished() && worthRerouting(c, err) {
+	if r.Driver.Clustered() && !c.Finished() && c.Script != nil && worthRerouting(c, err) {
 		r.Driver.Reload()
 		r.Sched.After(rerouteDelay, func() { r.front.Add(c) })
 	} else {

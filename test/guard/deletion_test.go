@@ -43,6 +43,15 @@ func TestHolderHearsOfAFlushOfItsShardOrItsQuorum(t *testing.T) {
 			return strings.Contains(target.Admin().ClientList(t.Context()).Val(), "cmd=info")
 		})
 		do(t, target, "flushall")
+		h = succeeds(t, h, locktest.New(t, c.Client()).Mutex("x", anHour))
+
+		// Checks stay with the shard when its marker's slot leaves it.
+		do(t, target, "client", "kill", "type", "normal")
+		testbed.Eventually(t, locktest.Promptly, "the next holder to check the shard", func() bool {
+			return strings.Contains(target.Admin().ClientList(t.Context()).Val(), "cmd=info")
+		})
+		c.MigrateSlot(target.Admin().Keys(t.Context(), "redlatch:epoch*").Val()[0])
+		do(t, target, "flushall")
 		succeeds(t, h, locktest.New(t, c.Client()).Mutex("x"))
 	})
 	t.Run("Quorum", func(t *testing.T) {
@@ -117,4 +126,24 @@ func TestLeaseShorterThanTheLockDelayIsGranted(t *testing.T) {
 	if left := time.Until(h.ValidUntil()); left > 600*time.Millisecond {
 		t.Errorf("the hold has %v left", left)
 	}
+}
+
+func TestSilentReplicaDoesNotKeepAHolderFromHearing(t *testing.T) {
+	r := replicated(t)
+	silent := r.AddReplica()
+	h := lock(t, locktest.New(t, r.Primary.Client(), redlatch.WithReplicas(2, 2*time.Second)).Mutex("x"), anHour)
+	rival := acquainted(t, locktest.New(t, r.Primary.Client(), redlatch.WithReplicas(1, time.Second)))
+	silent.Link.Blackhole()
+	do(t, r.Primary, "flushall")
+	succeeds(t, h, rival.Mutex("x"))
+}
+
+func TestShortGuardOfABystanderShortensNobodyElsesWait(t *testing.T) {
+	s := start(t)
+	h := lock(t, locktest.New(t, s.Client()).Mutex("x"), anHour)
+	bystander := acquainted(t, locktest.New(t, s.Client(), redlatch.WithRestartGuard(10*time.Millisecond)))
+	rival := acquainted(t, locktest.New(t, s.Client()))
+	do(t, s, "flushall")
+	acquainted(t, bystander)
+	succeeds(t, h, rival.Mutex("x"))
 }

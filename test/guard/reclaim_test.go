@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -193,7 +194,34 @@ func TestHolderThatIsCutOffHearsBeforeARivalThatKnewTheServerGetsIn(t *testing.T
 	succeeds(t, h, rival.Mutex("x"))
 }
 
+func TestNodeThatRestartsAtAnotherAddressHasALongGracePeriod(t *testing.T) {
+	t.Parallel()
+	cluster := testbed.StartCluster(t, 0)
+	rival := acquainted(t, locktest.New(t, cluster.Client()))
+	cluster.Owner("{x}").RestartElsewhere()
+	testbed.Eventually(t, 2*locktest.Promptly, "the node to serve", func() bool {
+		_, err := rival.Mutex("{x}job").TryLock(t.Context())
+		if err == nil {
+			t.Fatal("the lock has been granted")
+		}
+		return strings.Contains(err.Error(), "restarted")
+	})
+}
+
+func TestPermitsAreReclaimedWhicheverLimitComesBackFirst(t *testing.T) {
+	s := start(t)
+	var early, late witness
+	first, restart := behind(t, s, early.options()...)
+	lock(t, first.Semaphore("x", 1, redlatch.Resizable()))
+	lock(t, locktest.New(t, s.Client(), late.options()...).Semaphore("x", 3, redlatch.Resizable()))
+	heal := restart()
+	late.awaitReclaims(t, 1)
+	heal()
+	early.awaitReclaims(t, 1)
+}
+
 func TestRestartGuardCoversAHolderThatIsCutOffFromANewRival(t *testing.T) {
+	t.Parallel()
 	for name, lose := range map[string]func(*testing.T, *testbed.Server){
 		"Restart": func(_ *testing.T, s *testbed.Server) { s.Restart() },
 		"Flush":   func(t *testing.T, s *testbed.Server) { do(t, s, "flushall") },
@@ -210,7 +238,6 @@ func TestRestartGuardCoversAHolderThatIsCutOffFromANewRival(t *testing.T) {
 			succeeds(t, h, rival)
 		})
 	}
-	t.Parallel()
 }
 
 func TestNothingIsReclaimedOnceSomebodyMayHaveHadTheLock(t *testing.T) {

@@ -134,6 +134,21 @@ func TestPromotedReplicaThatNeverGotTheMarkerHasAGracePeriod(t *testing.T) {
 	succeeds(t, h, locktest.New(t, r.Replica.Client(), opts...).Mutex("x"))
 }
 
+func TestFailoversThatNoClientHasSeenCostOnlyAShortWait(t *testing.T) {
+	r := replicated(t)
+	p := r.Primary.Relay()
+	c := acquainted(t, locktest.New(t, p.Client()))
+	for range 2 {
+		r.Promote()
+		r.Primary.Restart()
+		r.Rejoin()
+	}
+	p.MoveTo(r.Primary)
+	p.Cut()
+	_, err := c.Mutex("x").TryLock(t.Context())
+	locktest.Must(t, err)
+}
+
 func TestPromotionHasAGracePeriodWhereWAITIsRefused(t *testing.T) {
 	r := replicated(t)
 	p := r.Primary.Proxy()

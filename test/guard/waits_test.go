@@ -53,6 +53,17 @@ func TestNewServerCostsOneShortWaitAndFailsNoCall(t *testing.T) {
 	}
 }
 
+func TestPauseOfOneMemberIsNotCountedAgainstAll(t *testing.T) {
+	old := start(t)
+	busy := lock(t, locktest.New(t, old.Client()).Mutex("b"))
+	c := locktest.New(t, old.Client())
+	both := redlatch.All(locktest.New(t, testbed.StartNew(t).Client()).Mutex("a"), c.Mutex("b"))
+	attempt := locktest.Go(t.Context(), both, redlatch.Wait(1400*time.Millisecond))
+	locktest.Queued(t, c, "b", 1)
+	unlock(t, busy)
+	locktest.Granted(t, attempt)
+}
+
 func TestNewQuorumFailsNoCall(t *testing.T) {
 	t.Parallel()
 	c := locktest.NewQuorum(t, []redis.UniversalClient{testbed.StartNew(t).Client(), testbed.StartNew(t).Client(), testbed.StartNew(t).Client()})
@@ -181,11 +192,14 @@ func TestShardGrantsWhileItsMarkersSlotMoves(t *testing.T) {
 
 func TestACLThatAllowsOnlySomeNamesHasAMarkerAmongThem(t *testing.T) {
 	t.Parallel()
-	s := testbed.StartACL(t, "app", "secret", "~team:jobs:* &* +@all")
-	s.Mark("team:jobs:")
-	h := lock(t, locktest.New(t, s.Client()).Mutex("team:jobs:x"), anHour)
+	s := testbed.StartACL(t, "app", "secret", "~team:job-* &* +@all")
+	s.Mark("team:job-")
+	h := lock(t, locktest.New(t, s.Client()).Mutex("team:job-x"), anHour)
+	if markers := s.Admin().Keys(t.Context(), "team*epoch").Val(); len(markers) != 1 {
+		t.Errorf("the markers are %q", markers)
+	}
 	do(t, s, "flushall")
-	succeeds(t, h, locktest.New(t, s.Client(), redlatch.WithPrefix("team:jobs:")).Mutex("x"))
+	succeeds(t, h, locktest.New(t, s.Client(), redlatch.WithPrefix("team:job-")).Mutex("x"))
 }
 
 func TestMarkersKeyIsNoLockAndOtherDataThereIsLeftAlone(t *testing.T) {

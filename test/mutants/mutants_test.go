@@ -112,7 +112,7 @@ var mutants = []struct {
 	{"reclaim: an upgrade has one", core + "reclaim.go", "case g.owner.Upgrade:", "case false:"},
 	{"reclaim: a transfer has one", core + "reclaim.go", `return g.peek().heir == ""`, "return true"},
 	{"reclaim: a vote has one", quorum + "quorum.go", "done(store.RenewResult{Result: result,",
-		"result.Process = 2\ndone(store.RenewResult{Result: result, ReclaimWithin: time.Second,"},
+		"result.Process = uint32(result.Outcome)\ndone(store.RenewResult{Result: result, ReclaimWithin: time.Second,"},
 	{"reclaim: an ask that is in its way stays", core + "pause.go", "\tif a.ticket == nil {", "\tif false {"},
 	{"reclaim: unused tokens are not given back", redis + "store.go", "\t\ts.returnTokens(&o)\n", ""},
 }

@@ -68,16 +68,16 @@ func (r *run) loseUnder(h *hold) {
 
 // newcomer starts a client that has never met the servers, and has it ask for a lock that somebody wants.
 func (r *run) newcomer(want core.Want) {
-	guarded := r.guard > 0 || r.IntN(3) > 0
+	guarded := r.guard > 0 || r.IntN(2) == 0
 	c := r.addClient(r.drifting(), false, guarded, r.upTo)
 	r.see(map[bool]string{true: "newcomer", false: "newcomer with no guard"}[guarded], 1)
-	want.Upgrade, want.Terms = false, core.Terms{Fenced: want.Mode != store.Semaphore}
+	want.Upgrade, want.Terms = false, core.Terms{Fenced: want.Mode != store.Semaphore && r.IntN(2) == 0}
 	if want.Mode == store.Read {
 		want.Mode = store.Write
 	}
 	r.spawn(c, func() {
 		if h := c.take(c.newRequest(want, false), nil); h != nil {
-			c.Sleep(r.upTo(oneOf(r, r.latency, time.Second)))
+			c.Sleep(r.upTo(oneOf(r, r.latency, watchdogLease)))
 			h.unlock()
 		}
 	})

@@ -96,7 +96,7 @@ type op struct {
 	lone         bool // it tries the small script for an uncontended mutex first
 	recalls      bool // it may only find a result, and so is sent without WAIT first
 	restores     bool // it puts a hold back on a node of a quorum, and asks for nothing new
-	doubts       bool // it repeats a call that has said "not held", and needed no proof
+	doubts       bool // it only finds out whether its holder is still there, which needs no acknowledgement
 	flags        flags
 	origin       store.Origin
 	owner        *store.Owner

@@ -117,7 +117,8 @@ func (s *Store) Renew(r store.Renew, done func(store.RenewResult)) {
 	if r.Reclaim {
 		o.verb, o.flags, o.text = verbReclaim, fenced.when(r.Token > 0)|permanent.when(r.Permanent), strconv.FormatInt(r.Token, 10)
 	} else if r.Verifies {
-		priority = batch.Release
+		// It promises no more than replicas have acknowledged before, so it need not wait for them.
+		priority, o.doubts = batch.Release, true
 	}
 	s.newCall(o, priority, func(r reply) { done(r.renewed()) }).send(0)
 }

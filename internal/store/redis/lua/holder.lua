@@ -61,6 +61,9 @@ function verb.reclaim(l, c)
   c.text = ''
   look(l)
   if not held(l, c) then
+    if l.state == 'semaphore' and flagged(c, 'z') then
+      c.extra = math.max(c.extra, l.limit) -- Holders that came in later may have had a higher limit.
+    end
     if not fits(l, c) then
       return {'busy', 0, l.holder or ''}
     end
