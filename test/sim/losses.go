@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/store"
