@@ -3,6 +3,7 @@ package redis
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/redlatch/redlatch/internal/store"
 )
@@ -19,6 +20,7 @@ type model struct {
 	beats   map[string][]op // the asks that a heartbeat stands for, by its text
 
 	queueUntil int
+	counter    int64 // of tokens, or 0 if there is none
 }
 
 type holding struct {
@@ -58,6 +60,7 @@ func (m *model) apply(o op) store.Outcome {
 	case o.verb == verbRelease || o.verb == verbForce:
 		return m.release(o)
 	case h != nil && o.verb == verbFence:
+		m.counter = max(m.counter, o.number)
 		return store.Done
 	case h != nil: // a renewal, or an ask that has run before
 		mode := h.Mode
@@ -65,8 +68,10 @@ func (m *model) apply(o op) store.Outcome {
 			m.swap(owner, o.text, h.until-m.now)
 		}
 		return store.Done
-	case o.verb == verbAcquire:
+	case o.verb == verbAcquire && o.flags&confirms == 0:
 		return m.acquire(o)
+	case o.verb == verbReclaim:
+		return m.reclaim(o)
 	case o.verb == verbResume && m.holders[o.text] != nil && m.holders[o.text].Mode == o.owner.Mode:
 		m.swap(o.text, o.owner.Name, seconds(o))
 		return store.Done
@@ -153,6 +158,28 @@ func (m *model) acquire(o op) store.Outcome {
 	return store.Busy
 }
 
+// reclaim is for an owner that does not hold the lock. It goes before any waiter.
+func (m *model) reclaim(o op) store.Outcome {
+	token := numberIn(o.text)
+	if !m.fits(o.owner.Lock) {
+		return store.Busy
+	}
+	if token > 0 && m.counter > token {
+		return store.NotHeld
+	}
+	m.counter = max(m.counter, token)
+	m.add(o.owner.Name, o.owner.Lock, m.now+seconds(o))
+	return store.Done
+}
+
+func numberIn(text string) int64 {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		panic(err) // The trial has written it.
+	}
+	return n
+}
+
 func (m *model) renew(o op, h *holding) {
 	h.until = max(h.until, m.now+seconds(o))
 	switch {
@@ -178,7 +205,11 @@ func (m *model) release(o op) store.Outcome {
 	case o.lease > 0:
 		m.swap(owner, owner+":kept", seconds(o))
 	default:
-		if delete(m.holders, owner); o.flags&noNotify == 0 {
+		if o.flags&returnsTokens != 0 && m.counter == o.number {
+			m.counter = numberIn(o.text)
+		}
+		delete(m.holders, owner)
+		if o.flags&noNotify == 0 {
 			m.advance("")
 		}
 	}

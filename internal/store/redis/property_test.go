@@ -1,10 +1,13 @@
 package redis
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/store"
@@ -30,6 +33,9 @@ type scenario struct {
 	claims int
 	asks   []flags // those that an acquire may have
 	verbs  []verb  // besides Acquire, Renew and Release
+	// counts is true if the model follows the token counter, which it cannot where tokens go by message.
+	// Reclaims then have tokens, and releases give tokens back.
+	counts bool
 }
 
 var (
@@ -70,6 +76,17 @@ func TestTransferAndResumeFollowTheModel(t *testing.T) {
 	scenario{modes: allModes, claims: 2, asks: queued, verbs: []verb{verbResume, verbResume}}.check(t)
 }
 
+// A reclaim may meet any state, since a snapshot can bring back holders and waiters.
+func TestReclaimsAndConfirmationsFollowTheModel(t *testing.T) {
+	asks := slices.Concat(queued, []flags{confirms, confirms | waits | queues})
+	scenario{modes: allModes, claims: 4, asks: asks, verbs: []verb{verbAcquire, verbReclaim}}.check(t)
+}
+
+func TestTokenCounterFollowsTheModel(t *testing.T) {
+	asks := []flags{fenced, fenced, fenced | confirms}
+	scenario{modes: []store.Mode{store.Mutex, store.Write}, claims: 2, asks: asks, verbs: []verb{verbFence, verbReclaim}, counts: true}.check(t)
+}
+
 func (sc scenario) check(t *testing.T) {
 	s := startServer(t)
 	succeeded := map[string]bool{}
@@ -79,12 +96,14 @@ func (sc scenario) check(t *testing.T) {
 		tr.model.beats = map[string][]op{}
 		tr.play()
 	})
-	wanted := []string{"released script", "general script", "lock script"}
+	wanted := []string{"format 1 script", "format 2 script", "general script", "lock script"}
 	for _, verb := range sc.allVerbs() {
 		wanted = append(wanted, verb.String())
 	}
 	if len(sc.modes) == 1 && sc.modes[0] == store.Mutex {
 		wanted = append(wanted, "lone acquire", "lone release")
+	} else if sc.counts {
+		wanted = append(wanted, "return of tokens", "refusal of an old token")
 	} else if slices.Contains(sc.verbs, verbFence) {
 		wanted = append(wanted, "block", "token by message")
 	}
@@ -116,6 +135,7 @@ type trial struct {
 	byClock   int64          // the highest token that the server's clock has passed
 	blocks    []store.Tokens // those of this run
 	permanent bool
+	returns   []op // releases that would give back the tokens of an earlier grant
 }
 
 func (tr *trial) play() {
@@ -141,7 +161,7 @@ func (tr *trial) play() {
 		case 7:
 			if slices.Contains(tr.verbs, verbFence) {
 				must(t, tr.server.Del(tr.server.ctx, counter).Err())
-				tr.floor, tr.permanent = tr.byClock, false
+				tr.floor, tr.permanent, tr.model.counter = tr.byClock, false, 0
 			}
 		}
 		var ops []op
@@ -159,6 +179,9 @@ func (tr *trial) play() {
 		}
 		tr.compareState(inspected[0], immortal)
 		tr.compareGrants(floor)
+		if tr.counts {
+			tr.compareCounter()
+		}
 	}
 
 	tr.server.age(t, slices.Max(leases)+time.Second)
@@ -168,13 +191,13 @@ func (tr *trial) play() {
 	}
 }
 
-// scriptFor chooses the script for a run, and makes ops fit it. The released one, as in a
-// rolling deploy, has no heartbeat, and no swap on a transfer.
+// scriptFor chooses the script for a run, and makes ops fit it. The released ones, as in a rolling
+// deploy, know nothing of the restart guard. The first also has no heartbeat, and no swap on a transfer.
 func (tr *trial) scriptFor(ops []op) *batch.Script {
 	all := func(is func(op) bool) bool { return !slices.ContainsFunc(ops, func(o op) bool { return !is(o) }) }
 	plain := func(v verb) bool {
 		return all(func(o op) bool {
-			return o.verb == v && o.owner.Mode == store.Mutex && o.flags&(fenced|noNotify) == 0 && (v == verbAcquire || o.lease == 0)
+			return o.verb == v && o.owner.Mode == store.Mutex && o.flags&(fenced|noNotify|confirms) == 0 && (v == verbAcquire || o.lease == 0)
 		})
 	}
 	if (plain(verbAcquire) || plain(verbRelease)) && draw(tr.t, true, false) {
@@ -189,12 +212,15 @@ func (tr *trial) scriptFor(ops []op) *batch.Script {
 			ops[i].flags &^= brief
 		}
 	}
-	script, choice := lockScript, draw(tr.t, "lock", "lock", "general", "released")
+	unguarded := all(func(o op) bool { return o.verb != verbReclaim && o.flags&(confirms|returnsTokens) == 0 })
+	script, choice := lockScript, draw(tr.t, "lock", "lock", "general", "format 1", "format 2")
 	switch {
 	case choice == "general":
 		script = generalScript
-	case choice == "released" && all(func(o op) bool { return o.flags&transfers == 0 && o.verb != verbTouch }):
-		script = releasedScript
+	case choice == "format 1" && unguarded && all(func(o op) bool { return o.flags&transfers == 0 && o.verb != verbTouch }):
+		script = format1Script
+	case choice == "format 2" && unguarded:
+		script = format2Script
 	default:
 		choice = "lock"
 	}
@@ -226,7 +252,16 @@ func (tr *trial) next() op {
 		if i := slices.Index(tr.contenders, o.owner); i >= 0 && len(tr.heirs) > 0 && draw(t, false, true) {
 			o.flags, o.text, o.count, o.reads = transfers, tr.heirs[2*i].Name, 1, 0
 		}
+	case verbReclaim:
+		o.lease, o.text = draw(t, leases...), "0"
+		if tr.counts {
+			o.flags, o.text = fenced, fmt.Sprint(draw(t, 1, tr.model.counter, 1<<52))
+		}
 	case verbRelease:
+		if len(tr.returns) > 0 && draw(t, true, false) {
+			o = tr.returns[len(tr.returns)-1-t.small(len(tr.returns))]
+			break
+		}
 		o.lease, o.flags = draw(t, 0, 0, 0, 0, leases[0]), draw(t, 0, 0, brief, noNotify)
 		o.flags |= fenced.when(slices.Contains(tr.verbs, verbFence) && draw(t, true, false))
 	case verbTouch:
@@ -264,8 +299,13 @@ func (tr *trial) compareReply(o op, got reply) {
 		tr.succeeded[o.verb.String()] = true
 		return
 	}
-	if want := tr.model.apply(o); got.Outcome != want {
+	before := tr.model.counter
+	want := tr.model.apply(o)
+	if got.Outcome != want {
 		t.Fatalf("got %+v, want outcome %d", got, want)
+	}
+	if tr.counts {
+		tr.followCounter(o, got, before)
 	}
 	if got.Outcome != store.Done {
 		return
@@ -278,6 +318,41 @@ func (tr *trial) compareReply(o op, got reply) {
 	} else if o.flags&fenced != 0 && o.verb == verbAcquire {
 		tr.compareTokens(got.acquired(o.owner).Tokens, tr.floor)
 		tr.permanent = tr.permanent || o.flags&permanent != 0
+	}
+}
+
+// followCounter takes in what an op has done to the token counter, which was at before.
+func (tr *trial) followCounter(o op, got reply, before int64) {
+	m := &tr.model
+	switch {
+	case o.verb == verbReclaim && got.Outcome == store.NotHeld:
+		tr.succeeded["refusal of an old token"] = true
+	case o.verb == verbAcquire && got.Outcome == store.Done:
+		m.counter = got.acquired(o.owner).LastToken // It comes from the server's clock, which the model lacks.
+		// The released scripts' replies end with the tokens.
+		if len(got.words) > 3 {
+			if was := got.words.number(3); was != before {
+				tr.t.Fatalf("the reply says that the counter was at %d, want %d", was, before)
+			}
+			tr.returns = append(tr.returns, op{
+				verb: verbRelease, owner: o.owner, count: 1, flags: fenced | returnsTokens, number: m.counter, text: fmt.Sprint(before),
+			})
+		}
+	case m.counter < before:
+		tr.succeeded["return of tokens"] = true
+		tr.floor, tr.blocks = m.counter, nil
+	default:
+		tr.floor = max(tr.floor, m.counter)
+	}
+}
+
+func (tr *trial) compareCounter() {
+	got, err := tr.server.Get(tr.server.ctx, counter).Int64()
+	if !errors.Is(err, redis.Nil) {
+		must(tr.t, err)
+	}
+	if got != tr.model.counter {
+		tr.t.Fatalf("the token counter is at %d, want %d", got, tr.model.counter)
 	}
 }
 

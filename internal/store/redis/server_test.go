@@ -40,8 +40,12 @@ func draw[T any](t *chance, from ...T) T { return from[t.IntN(len(from))] }
 // small returns a number below n, and more often a low one.
 func (t *chance) small(n int) int { return t.IntN(1 + t.IntN(n)) }
 
-// releasedScript is the lock script of the release that stores format 1.
-var releasedScript = batch.NewScript(assemble(os.DirFS("testdata/format1"), "main.lua"))
+// These are the lock scripts of the releases that store formats 1 and 2.
+var (
+	format1Script = batch.NewScript(assemble(os.DirFS("testdata/format1"), "main.lua"))
+	// That release put a check of the first key before every script.
+	format2Script = batch.NewScript(assemble(os.DirFS("testdata/format2"), "key-check.lua") + assemble(os.DirFS("testdata/format2"), "main.lua"))
+)
 
 // generalScript is the lock script without its short paths.
 var generalScript = batch.NewScript(assemble(withoutShortPaths{sources}, "main.lua"))
@@ -102,7 +106,7 @@ func startServer(t *testing.T) *server {
 	for _, script := range []*redis.Script{ageScript, immortalScript} {
 		must(t, script.Load(s.ctx, s).Err())
 	}
-	for _, script := range []*batch.Script{lockScript, latchScript, releasedScript, generalScript, loneAcquireScript, loneReleaseScript} {
+	for _, script := range []*batch.Script{lockScript, latchScript, format1Script, format2Script, generalScript, loneAcquireScript, loneReleaseScript} {
 		must(t, s.ScriptLoad(s.ctx, script.Source.(string)).Err())
 	}
 	return s
@@ -129,7 +133,7 @@ func (s *server) run(t *chance, script *batch.Script, ops ...op) (replies []repl
 		}
 		args = append(args, call.Args...)
 	}
-	if script != releasedScript {
+	if script != format1Script {
 		keys = append(keys, sideKeys...)
 	}
 	pipe := s.Pipeline()

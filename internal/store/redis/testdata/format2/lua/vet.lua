@@ -1,0 +1,24 @@
+-- Before a client's first grant in a mode, the commands that would renew and
+-- release it are tried. Otherwise a server or an ACL that lacks one would grant a
+-- lock that is then lost, or cannot be freed. Each is tried on the stem, which
+-- does not exist, so nothing changes.
+--
+-- It returns {'lacks', command, error} from the call, or lets the call go on.
+local trials = {
+  {'pttl', stem}, {'exists', stem}, {'hrandfield', stem, '1', 'withvalues'}, {'pexpire', stem, '1'}, {'hdel', stem, ''},
+  {'time'}, {'del', stem}, {'hget', stem, ''}, {'hexists', stem, ''}, {'zrange', stem, '0', '0'}, {'zrem', stem, ''},
+}
+if mode == 'mutex' then
+  trials = {unpack(trials, 1, 5)}
+elseif mode == 'semaphore' then
+  table.insert(trials, {'zadd', stem, 'xx', '0', ''})
+  table.insert(trials, {'zrangebyscore', stem, '0', '0'})
+else
+  table.insert(trials, {'hlen', stem})
+end
+for _, trial in ipairs(trials) do
+  local reply = pcall_(unpack(trial))
+  if type(reply) == 'table' and reply.err then
+    return {'lacks', trial[1], reply.err}
+  end
+end
