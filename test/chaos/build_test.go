@@ -21,7 +21,8 @@ func buildWorker(t *testing.T, patches ...mutate.Patch) string {
 	return build(t, "..", "./chaos/worker", "chaos", mutate.Overlay(t, root, patches...))
 }
 
-// buildReleasedWorker builds today's worker on the library as it was at a commit.
+// buildReleasedWorker builds today's worker on the library as it was at a commit. Files that
+// need more than that has leave themselves out by the tag released, or release_<commit>.
 func buildReleasedWorker(t *testing.T, commit string) string {
 	t.Helper()
 	tree := t.TempDir()
@@ -32,7 +33,7 @@ func buildReleasedWorker(t *testing.T, commit string) string {
 	must(t, os.RemoveAll(suite))
 	must(t, os.CopyFS(suite, os.DirFS(".")))
 	// Without -trimpath the build cache would not know the tree again in a new directory.
-	return build(t, tree, "./test/chaos/worker", "chaos,released", "-trimpath")
+	return build(t, tree, "./test/chaos/worker", "chaos,released,release_"+commit, "-trimpath")
 }
 
 func build(t *testing.T, dir, worker, tags string, flags ...string) string {

@@ -7,11 +7,9 @@ package chaos
 
 import (
 	"flag"
-	"slices"
+	"strings"
 	"testing"
 
-	"github.com/redlatch/redlatch/internal/mutate"
-	"github.com/redlatch/redlatch/test/chaos/history"
 	"github.com/redlatch/redlatch/test/chaos/plan"
 )
 
@@ -19,112 +17,143 @@ var (
 	seed         = flag.Uint64("seed", 1, "decides the faults and the workers' choices, but not their timing")
 	minFaults    = flag.Int("faults", 0, "go on until this many faults have struck, and each kind at least once")
 	acquisitions = flag.Int("acquisitions", 0, "go on until this many acquisitions have been made")
+	minLosses    = flag.Int("losses", 0, "run the test of losses of data, until this many restarts, flushes and evictions have struck")
 	busy         = flag.Float64("busy", 0.1, "the share of the time in which workers lock as fast as they can")
 	raceWorkers  = flag.Bool("race-workers", true, "build the workers with the race detector")
-	released     = flag.String("released", "", "the `commit` that half the workers are built from, in the test of a rolling deploy")
+	released     = flag.String("released", "", "one or two `commits`, with a comma between, that half the workers of a rolling deploy are built from")
 )
+
+var topologies = []plan.Topology{plan.Standalone, plan.Address, plan.Sentinel, plan.Cluster, plan.Quorum}
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
 	binary := buildWorker(t) // before any worker competes with the compiler
 	t.Parallel()
-	endureFaults(t, func(_ int, w *worker) { w.binary = binary })
+	endureFaults(t, share{half: 0}, func(s *site) {
+		for _, w := range s.workers {
+			w.binary = binary
+		}
+		if s.topology == plan.Address || s.topology == plan.Cluster {
+			s.guardForALease()
+		}
+	})
 }
 
-// This and the next run alone, since twice the workers would starve each other.
+// This and the next two run alone, since twice the workers would starve each other.
+// WithRestartGuard is given to the deployments that the test above runs with the default.
 func TestPromisesHoldOnValkeyGo(t *testing.T) {
 	binary := buildWorker(t)
-	endureFaults(t, func(_ int, w *worker) { w.binary, w.plan.ValkeyGo = binary, true })
+	endureFaults(t, share{half: 1}, func(s *site) {
+		for _, w := range s.workers {
+			w.binary, w.plan.ValkeyGo = binary, true
+		}
+		if s.topology != plan.Address && s.topology != plan.Cluster {
+			s.guardForALease()
+		}
+	})
 }
 
-// Every second worker is of the released version. Those are the ones that set WithReplicas, without
-// which a released client trusts an old primary. Of the others, one is on each Redis client.
-func TestPromisesHoldBesideTheReleasedVersion(t *testing.T) {
+// Every second worker is of a released version. Those are the ones that set WithReplicas, without
+// which the first release trusts an old primary. Of the others, one is on each Redis client.
+func TestPromisesHoldBesideTheReleasedVersions(t *testing.T) {
 	if *released == "" {
 		t.Skip("it needs -released")
 	}
-	binaries := [2]string{buildWorker(t), buildReleasedWorker(t, *released)}
-	endureFaults(t, func(i int, w *worker) { w.binary, w.plan.ValkeyGo = binaries[i%2], i == 0 })
+	commits := strings.Split(*released, ",")
+	if len(commits) > workerCount/2 {
+		t.Fatalf("-released has %d commits, and there are workers for %d", len(commits), workerCount/2)
+	}
+	today := buildWorker(t)
+	var earlier []string
+	for _, commit := range commits {
+		earlier = append(earlier, buildReleasedWorker(t, commit))
+	}
+	endureFaults(t, share{shuffle: 1}, func(s *site) {
+		// Only the first of the two is behind proxies, so the releases change places by chance.
+		first := s.IntN(len(earlier))
+		for i, w := range s.workers {
+			if i%2 == 0 {
+				w.binary, w.plan.ValkeyGo = today, i == 0
+				continue
+			}
+			w.binary, w.released = earlier[(first+i/2)%len(earlier)], true
+			if s.topology == plan.Quorum { // They are not safe there without it, and refuse it elsewhere.
+				w.guardForALease()
+			}
+		}
+	})
+}
+
+// Each deployment runs with the default options, and two run again with WithRestartGuard.
+func TestPromisesHoldThroughLossesOfData(t *testing.T) {
+	if *minLosses == 0 {
+		t.Skip("it needs -losses")
+	}
+	binary, total := buildWorker(t), newTotal(t)
+	run := func(name string, topology plan.Topology, guarded bool) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, topology, binary, total)
+			s.workers[0].plan.ValkeyGo, s.workers[3].plan.ValkeyGo = true, true
+			if guarded {
+				s.guardForALease()
+			}
+			s.play(losses, func() bool { return total.lossesOfData() >= *minLosses })
+		})
+	}
+	for _, topology := range topologies {
+		run(string(topology), topology, false)
+	}
+	for _, topology := range []plan.Topology{plan.Standalone, plan.Quorum} {
+		run("guarded-"+string(topology), topology, true)
+	}
 }
 
 // endureFaults runs every deployment, with workers that equip has given a binary.
-func endureFaults(t *testing.T, equip func(i int, w *worker)) {
-	var total tally
-	t.Cleanup(func() { t.Log("in all: ", &total) })
-	for _, topology := range []plan.Topology{plan.Standalone, plan.Address, plan.Sentinel, plan.Cluster, plan.Quorum} {
+// A short run strikes its share of the faults, and a long one all.
+func endureFaults(t *testing.T, short share, equip func(*site)) {
+	total := newTotal(t)
+	for _, topology := range topologies {
 		t.Run(string(topology), func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, topology, "", &total)
-			for i, w := range s.workers {
-				equip(i, w)
+			s := newSite(t, topology, "", total)
+			equip(s)
+			deck := faults
+			if *minFaults == 0 && *acquisitions == 0 {
+				deck = short.of(topology)
 			}
-			s.start()
-			for round := 0; round == 0 || !total.reached(*minFaults, *acquisitions); round++ {
-				for _, f := range s.deal() {
-					s.endure(f)
-					if round > 0 && total.reached(*minFaults, *acquisitions) {
-						break
-					}
-				}
-			}
-			s.drain()
-			s.judge()
+			s.play(deck, func() bool { return total.reached(*minFaults, *acquisitions) })
 		})
 	}
 }
 
-func TestCheckerCatchesAFailoverWithoutAcknowledgement(t *testing.T) {
-	binary := buildWorker(t)
-	t.Parallel()
-	s := newSite(t, plan.Sentinel, binary, new(tally))
-	for _, w := range s.workers {
-		w.plan.Replicas = new(int)
-	}
-	s.mustBreak("failover to a replica that is behind", history.Exclusion)
-}
-
-// The build takes what it knows of the latest server that it has met to hold for
-// all, and keeps its connections to a primary that has lost its replica.
-func TestCheckerCatchesABuildThatRemembersReplicasByClient(t *testing.T) {
-	binary := buildWorker(t,
-		mutate.Patch{
-			File:  "internal/primary/memory.go",
-			Piece: "f.Reign), r.replicated\n", Replacement: "f.Reign), m.oldest[len(m.oldest)-1].replicated\n",
-		},
-		mutate.Patch{File: "internal/primary/replicas.go", Piece: "if facts.Online == 0 && facts.Replicated {", Replacement: "if false {"})
-	t.Parallel()
-	s := newSite(t, plan.Address, binary, new(tally))
-	for _, w := range s.workers {
-		w.plan.Replicas = nil
-	}
-	s.mustBreak("moving address, with the old primary alive", history.Exclusion)
-}
-
-func TestCheckerCatchesABuildWithoutTheLossTimer(t *testing.T) {
-	binary := buildWorker(t, mutate.Patch{File: "internal/core/expiry.go", Piece: "\t\ts.lose(g, g.expiry())\n"})
-	t.Parallel()
-	newSite(t, plan.Standalone, binary, new(tally)).mustBreak("black hole", history.HolderHears, history.Exclusion)
-}
-
-// mustBreak repeats a fault until the history breaks all the rules.
-func (s *site) mustBreak(name string, rules ...history.Rule) {
-	f := faults[slices.IndexFunc(faults, func(f fault) bool { return f.name == name })]
+// play strikes with each fault of the deck, goes on until it has had enough, and judges the history.
+func (s *site) play(deck []fault, enough func() bool) {
 	s.start()
-	for range 20 {
-		s.strike(f)
-		s.recover()
-		// Draining first makes the records final.
-		s.drain()
-		for _, v := range history.Check(s.holds(), nil).Violations {
-			if i := slices.Index(rules, v.Rule); i >= 0 {
-				s.t.Log("caught, as it should be: ", v)
-				rules = slices.Delete(rules, i, i+1)
+	for round := 0; round == 0 || !enough(); round++ {
+		for _, f := range s.deal(deck) {
+			s.endure(f)
+			if round > 0 && enough() {
+				break
 			}
 		}
-		if len(rules) == 0 {
-			s.checkStore()
+	}
+	// Elsewhere a restart may outlast the lease, or the holders restore their votes and do not reclaim.
+	if s.topology == plan.Standalone {
+		s.requireAReclaim()
+	}
+	s.drain()
+	s.judge()
+}
+
+// requireAReclaim restarts the server again if no holder has reclaimed, as can happen under a
+// second fault, or on a machine so busy that the restart outlasts the leases.
+func (s *site) requireAReclaim() {
+	for tries := 0; s.reclaims() == 0; tries++ {
+		if tries == 10 {
+			s.t.Error("no hold was ever reclaimed")
 			return
 		}
-		s.start()
+		s.strike(faultNamed(emptyRestart))
+		s.recover()
 	}
-	s.t.Errorf("the checker never found that %q", rules)
 }

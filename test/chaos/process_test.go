@@ -21,10 +21,11 @@ import (
 
 // A worker is a place for one process after another, all with the same journal.
 type worker struct {
-	binary  string
-	plan    plan.Plan
-	journal *history.Journal
-	proxies []*testbed.Proxy // one for each address that it uses, or none
+	binary   string
+	released bool // its binary is of a released version
+	plan     plan.Plan
+	journal  *history.Journal
+	proxies  []*testbed.Proxy // one for each address that it uses, or none
 	*process
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/testbed"
-	"github.com/redlatch/redlatch/test/chaos/history"
 	"github.com/redlatch/redlatch/test/chaos/plan"
 )
 
@@ -28,14 +27,9 @@ var serverFaults = []fault{
 		return server.Resume
 	}},
 	{name: "full server", inject: func(s *site) func() {
-		limit := func(bytes string) {
-			for _, server := range s.servers {
-				must(s.t, server.Admin().ConfigSet(s.t.Context(), "maxmemory", bytes).Err())
-			}
-		}
-		limit("1")
+		s.configure("maxmemory", "1")
 		time.Sleep(plan.Lease)
-		return func() { limit("0") }
+		return func() { s.configure("maxmemory", "0") }
 	}},
 	{name: "resharding", on: []plan.Topology{plan.Cluster}, inject: func(s *site) func() {
 		s.cluster.MigrateSlot(s.anyLock())
@@ -43,37 +37,10 @@ var serverFaults = []fault{
 	}},
 }
 
-// forgetting grants an amnesty for a restart in which the only server loses locks.
-// Their holders go on until their next renewal, or their deadline at the latest.
-func (s *site) forgetting(restart func()) {
-	from := history.Now()
-	if restart(); s.topology == plan.Standalone {
-		s.amnesties = append(s.amnesties, history.Amnesty{From: from, To: history.At(time.Now().Add(plan.Lease))})
-	}
-}
-
+// These restarts lose no lock. The ones that do are among the losses.
 var restarts = []fault{
-	{name: "restart of the only server", on: []plan.Topology{plan.Standalone}, inject: func(s *site) func() {
-		s.forgetting(s.servers[0].Restart)
-		return func() {}
-	}},
-	{name: "restart from RDB", on: []plan.Topology{plan.Standalone, plan.Quorum}, inject: func(s *site) func() {
-		s.forgetting(func() { pick(s, s.servers).RestartFromSnapshot(s.upTo(plan.Lease / 2)) })
-		return func() {}
-	}},
 	{name: "restart from AOF", on: []plan.Topology{plan.Standalone, plan.Quorum}, inject: func(s *site) func() {
 		pick(s, s.servers).RestartFromLog(s.upTo(plan.Lease / 2))
-		return func() {}
-	}},
-	{name: "restart of a quorum's node", on: []plan.Topology{plan.Quorum}, inject: func(s *site) func() {
-		server := pick(s, s.servers)
-		server.Kill()
-		return server.Restart
-	}},
-	{name: "restart of a quorum's majority", on: []plan.Topology{plan.Quorum}, inject: func(s *site) func() {
-		for _, i := range s.Perm(len(s.servers))[:2] {
-			s.servers[i].Restart()
-		}
 		return func() {}
 	}},
 	{name: "restart of the replica", on: []plan.Topology{plan.Sentinel}, inject: func(s *site) func() {
@@ -144,7 +111,15 @@ func (s *site) elect(stop, revive func(*testbed.Server)) (heal func()) {
 	return func() { revive(old); s.cluster.Settle() }
 }
 
-func (s *site) anyLock() string {
-	kinds := slices.DeleteFunc(s.topology.Kinds(), func(kind string) bool { return kind == "all" || kind == "scattered" })
-	return plan.Name(pick(s, kinds), s.IntN(2) == 0)
+func (s *site) configure(parameter, value string) {
+	for _, server := range s.servers {
+		must(s.t, server.Admin().ConfigSet(s.t.Context(), parameter, value).Err())
+	}
+}
+
+func (s *site) anyLock() string { return plan.Name(s.anyKind(), s.IntN(2) == 0) }
+
+// anyKind returns a kind that has locks of its own under plan.Name.
+func (s *site) anyKind() string {
+	return pick(s, slices.DeleteFunc(s.topology.Kinds(), func(kind string) bool { return kind == "all" || kind == "scattered" }))
 }

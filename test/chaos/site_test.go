@@ -31,6 +31,7 @@ type site struct {
 	store    *testbed.Server
 	workers  []*worker
 
+	cutOff    []*worker // those whose checks the present faults may hold up
 	amnesties []history.Amnesty
 	upheavals int // as in the store
 	tally     tally
@@ -88,19 +89,15 @@ func (s *site) start() {
 	s.recover()
 }
 
-// deal returns the faults that the topology has, in a new order.
-func (s *site) deal() []fault {
-	deck := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.on != nil && !slices.Contains(f.on, s.topology) })
-	s.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-	return deck
-}
-
-// endure strikes with f, half the time on top of another fault in the traffic,
-// and waits for the site to recover.
+// endure strikes with f, often on top of a second fault, and waits for the site to recover.
 func (s *site) endure(f fault) {
-	if other := trafficFaults[s.IntN(len(trafficFaults))]; s.IntN(2) == 0 && other.name != f.name {
+	other := pick(s, trafficFaults)
+	switch {
+	case f.loss != "" && s.IntN(3) == 0:
+		s.strike(pick(s, isolations), f)
+	case s.IntN(2) == 0 && !other.is(f):
 		s.strike(other, f)
-	} else {
+	default:
 		s.strike(f)
 	}
 	s.recover()
@@ -108,13 +105,23 @@ func (s *site) endure(f fault) {
 }
 
 func (s *site) strike(faults ...fault) {
+	for _, f := range faults {
+		if f.prepare != nil {
+			f.prepare(s)
+		}
+	}
 	s.noteUpheaval(slices.ContainsFunc(faults, fault.upheaval))
+	s.cutOff = nil
 	var heals []func()
 	for _, f := range faults {
-		s.t.Logf("%v %s", history.Now(), f.name)
+		from := history.Now()
+		s.t.Logf("%v %s", from, f.name)
 		heals = append(heals, f.inject(s))
-		s.tally.addFault(f.name)
-		s.total.addFault(f.name)
+		if f.loss != "" {
+			s.excuse(f.loss, from)
+		}
+		s.tally.addFault(f)
+		s.total.addFault(f)
 	}
 	time.Sleep(s.upTo(plan.Lease / 2))
 	for _, heal := range slices.Backward(heals) {
@@ -171,6 +178,13 @@ func (s *site) holds() (all []history.Hold) {
 		all = append(all, w.journal.Holds()...)
 	}
 	return all
+}
+
+func (s *site) reclaims() (n int) {
+	for _, w := range s.workers {
+		n += int(w.journal.Reclaims.Load())
+	}
+	return n
 }
 
 func (s *site) upTo(d time.Duration) time.Duration { return time.Duration(s.Int64N(int64(d))) }

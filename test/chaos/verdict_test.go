@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/guard"
 	"github.com/redlatch/redlatch/test/chaos/history"
 	"github.com/redlatch/redlatch/test/chaos/plan"
 )
@@ -50,12 +50,23 @@ func (s *site) judge() {
 	if 2*contended < all {
 		s.t.Errorf("only %d of %d acquisitions were contended, which tests too little", contended, all)
 	}
-	lost := len(slices.DeleteFunc(holds, func(h history.Hold) bool { return !h.Lost || h.Kind == history.Label{} }))
-	s.t.Logf("%v\n%d contended; %d holds lost; %d violations; %d conflicts excused by a loss of data",
-		&s.tally, contended, lost, len(verdict.Violations), verdict.Excused)
+	result := outcome{
+		contended: contended, reclaims: s.reclaims(), excused: verdict.Excused,
+		lost: len(slices.DeleteFunc(holds, func(h history.Hold) bool { return !h.Lost || h.Kind == history.Label{} })),
+	}
+	for _, v := range verdict.Violations {
+		if v.Rule == history.Exclusion {
+			result.overlaps++
+		} else {
+			result.otherViolations++
+		}
+	}
+	s.tally.addOutcome(result)
+	s.total.addOutcome(result)
+	s.t.Log(&s.tally)
 }
 
-// leftovers lists the keys and channels of locks. Token counters and the history are meant to stay.
+// leftovers lists the keys and channels of locks. Token counters, markers and the history are meant to stay.
 // So are a latch's keys, though not its channel.
 func (s *site) leftovers() (names []string) {
 	ctx := s.t.Context()
@@ -73,7 +84,7 @@ func (s *site) leftovers() (names []string) {
 	}
 	return slices.DeleteFunc(names, func(name string) bool {
 		return strings.HasPrefix(name, "redisson_lock_token:") || strings.HasPrefix(name, "redlatch:history:") ||
-			strings.HasPrefix(name, plan.LatchPrefix) || name == "__sentinel__:hello"
+			strings.HasPrefix(name, guard.Name) || strings.HasPrefix(name, plan.LatchPrefix) || name == "__sentinel__:hello"
 	})
 }
 
@@ -132,54 +143,4 @@ func (s *site) checkStore() {
 		s.t.Error("the store was never written to")
 	}
 	s.t.Logf("the store accepted %d writes and refused %d; without tokens it lost %d", accepted, refused, lostBlind)
-}
-
-// A tally counts acquisitions and faults by kind.
-type tally struct {
-	mu            sync.Mutex
-	kinds, faults counts
-}
-
-type counts map[string]int
-
-func (c *counts) add(name string) {
-	if *c == nil {
-		*c = counts{}
-	}
-	(*c)[name]++
-}
-
-func (c counts) sum() (n int) {
-	for _, each := range c {
-		n += each
-	}
-	return n
-}
-
-func (t *tally) addFault(name string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.faults.add(name)
-}
-
-func (t *tally) addHolds(holds []history.Hold) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, h := range holds {
-		if kind := h.Kind.String(); kind != "" {
-			t.kinds.add(kind)
-		}
-	}
-}
-
-func (t *tally) reached(faults, acquisitions int) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.faults.sum() >= faults && t.kinds.sum() >= acquisitions
-}
-
-func (t *tally) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return fmt.Sprintf("%d acquisitions %v\n%d faults %v", t.kinds.sum(), t.kinds, t.faults.sum(), t.faults)
 }

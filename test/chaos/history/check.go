@@ -36,11 +36,6 @@ func (v Violation) String() string {
 	return b.String()
 }
 
-// An Amnesty is the time in which a grant that Redis has lost can still be live.
-// A hold that starts in it may conflict with others, and its token need only be
-// above those from before.
-type Amnesty struct{ From, To Instant }
-
 // A Verdict is what Check found.
 type Verdict struct {
 	Violations []Violation
@@ -64,7 +59,7 @@ func Check(holds []Hold, amnesties []Amnesty) Verdict {
 	}
 	for _, holds := range byLock {
 		slices.SortFunc(holds, func(a, b Hold) int { return cmp.Compare(a.Start, b.Start) })
-		v.checkEpisodes(holds, excused)
+		v.checkEpisodes(holds, amnesties)
 		v.checkTokens(holds, excused)
 	}
 	return v
@@ -72,7 +67,8 @@ func Check(holds []Hold, amnesties []Amnesty) Verdict {
 
 // checkEpisodes cuts a lock's history wherever nobody holds it, since the cost
 // of a check grows with the square of its length.
-func (v *Verdict) checkEpisodes(holds []Hold, excused func(Hold) bool) {
+func (v *Verdict) checkEpisodes(holds []Hold, amnesties []Amnesty) {
+	keepsPromises := func(holds []Hold) bool { return excludes(protected(holds, amnesties)) }
 	for len(holds) > 0 {
 		n, end := 1, holds[0].End
 		for ; n < len(holds) && holds[n].Start <= end; n++ {
@@ -81,11 +77,11 @@ func (v *Verdict) checkEpisodes(holds []Hold, excused func(Hold) bool) {
 		episode := holds[:n]
 		holds = holds[n:]
 		switch {
-		case n == 1 || excludes(episode, func(Hold) bool { return false }):
-		case excludes(episode, excused):
+		case n == 1 || excludes(episode):
+		case keepsPromises(episode):
 			v.Excused++
 		default:
-			v.add(Exclusion, episode, func(part []Hold) bool { return excludes(part, excused) })
+			v.add(Exclusion, episode, keepsPromises)
 		}
 	}
 }
@@ -131,23 +127,22 @@ func (o occupancy) legal() bool {
 
 // excludes gives each hold two operations of no duration, at its start and its
 // end. That leaves the checker no order to choose but the one that was seen.
-func excludes(holds []Hold, excused func(Hold) bool) bool {
+func excludes(holds []Hold) bool {
 	type change struct {
-		mode    Mode
-		by      int
-		excused bool
+		mode Mode
+		by   int
 	}
 	var ops []porcupine.Operation
 	for _, h := range holds {
 		weight := max(int(h.Permits), 1)
-		ops = append(ops, at(h.Start, change{h.Mode, weight, excused(h)}), at(h.End, change{h.Mode, -weight, true}))
+		ops = append(ops, at(h.Start, change{h.Mode, weight}), at(h.End, change{h.Mode, -weight}))
 	}
 	return porcupine.CheckOperations(porcupine.Model{
 		Init: func() any { return occupancy{} },
 		Step: func(state, input, _ any) (bool, any) {
 			o, c := state.(occupancy), input.(change)
 			o[c.mode] += c.by
-			return o.legal() || c.excused, o
+			return o.legal(), o
 		},
 	}, ops)
 }

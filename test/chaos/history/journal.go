@@ -40,9 +40,9 @@ func NewLabel(s string) (l Label) {
 func (l Label) String() string { return string(bytes.TrimRight(l[:], "\x00")) }
 
 // A Hold is the time for which one holder had one lock. It is live from Start,
-// just after Lock returned, to End: just before Unlock, or its deadline if that
-// came first. While it is open End is the deadline, which is what stands if the
-// process is killed.
+// just after Lock returned, to End: just before Unlock, or when its holder heard
+// of its loss, or its deadline, whichever came first. While it is open End is the
+// deadline, which is what stands if the process is killed.
 type Hold struct {
 	Asked      Instant // when its call began
 	Start, End Instant
@@ -65,6 +65,9 @@ func (h Hold) String() string {
 // A Journal is one process's holds. It is a file mapped into memory, so writing
 // costs no system call and kill -9 loses nothing.
 type Journal struct {
+	// Reclaims counts the holds that were put back after a restart.
+	Reclaims atomic.Int64
+
 	count atomic.Int64
 	holds [1 << 23]Hold
 }

@@ -59,7 +59,7 @@ func LatchName(id string) string { return LatchPrefix + id + ".count" }
 const (
 	// LatchPrefix begins every key of a latch.
 	LatchPrefix = "latch."
-	// Upheavals is a number in the store. It grows by one before a restart or a failover, and again
+	// Upheavals is a number in the store. It grows by one before a loss of data or a failover, and again
 	// after the recovery, so it is odd while a latch's count may be lost.
 	Upheavals = "upheavals"
 	// LatchWaits is a hash in the store, which counts the waits that were judged by LatchWait.
@@ -79,16 +79,17 @@ func LatchWait(ending string, lost bool) string { return fmt.Sprintf("%s, lost %
 
 // A Plan tells one worker what to do. It is the worker's argument, as JSON.
 type Plan struct {
-	Seed     uint64
-	Topology Topology
-	Addrs    []string          // of the servers, or of the sentinels
-	Primary  string            // its name to the sentinels
-	Proxies  map[string]string // what to dial in place of a server
-	Replicas *int              // for WithReplicas; nil for the default
-	PollOnly bool
-	ValkeyGo bool          // it uses that client, and not go-redis
-	Busy     float64       // the share of each Beat in which the quick locks are used
-	Phase    time.Duration // of the Beat, the same for all workers of a deployment
-	Journal  string
-	Store    string // a server that no fault touches, for fenced writes, tickets and invitations to latches
+	Seed         uint64
+	Topology     Topology
+	Addrs        []string          // of the servers, or of the sentinels
+	Primary      string            // its name to the sentinels
+	Proxies      map[string]string // what to dial in place of a server
+	Replicas     *int              // for WithReplicas; nil for the default
+	RestartGuard *time.Duration    // for WithRestartGuard; nil for the default
+	PollOnly     bool
+	ValkeyGo     bool          // it uses that client, and not go-redis
+	Busy         float64       // the share of each Beat in which the quick locks are used
+	Phase        time.Duration // of the Beat, the same for all workers of a deployment
+	Journal      string
+	Store        string // a server that no fault touches, for fenced writes, tickets and invitations to latches
 }

@@ -81,7 +81,7 @@ func (a *actor) oneIn(n int) bool { return a.IntN(n) == 0 }
 // that fails as it may.
 func (a *actor) acquire(l redlatch.Locker, opts ...redlatch.Option) *redlatch.Hold {
 	ctx, take := context.Background(), l.Lock
-	allowed := []error{redlatch.ErrNotReplicated}
+	allowed := slices.Clone(impatience)
 	switch a.IntN(40) {
 	case 0:
 		take, allowed = l.TryLock, refusals
@@ -107,7 +107,9 @@ func (a *actor) acquire(l redlatch.Locker, opts ...redlatch.Option) *redlatch.Ho
 }
 
 var (
-	refusals = []error{redlatch.ErrBusy, redlatch.ErrUnavailable, redlatch.ErrNotReplicated}
+	// impatience is how a wait without a limit may fail. Only the released versions give one up.
+	impatience = []error{redlatch.ErrNotReplicated}
+	refusals   = []error{redlatch.ErrBusy, redlatch.ErrUnavailable, redlatch.ErrNotReplicated}
 	// mishaps are how a call on a hold may fail.
 	mishaps = []error{redlatch.ErrLost, redlatch.ErrUnavailable, redlatch.ErrNotReplicated, context.Canceled}
 )
@@ -144,15 +146,35 @@ func (a *actor) enter(h *redlatch.Hold, locks ...history.Hold) stay {
 		l.Asked, l.Start, l.PID = a.asked, history.Now(), pid
 		s.records = append(s.records, a.journal.Add(l, history.At(h.ValidUntil())))
 	}
+	// A role may come back to a hold that has been lost meanwhile, well before its deadline.
+	select {
+	case <-h.Done():
+		s.lose(s.records[0].Start)
+	default:
+	}
 	return s
 }
 
+// lose ends the records for good, at the moment when the holder has heard of its loss.
+func (s stay) lose(heard history.Instant) {
+	for _, r := range s.records {
+		r.Lost = true
+		r.SetEnd(min(heard, history.At(s.hold.ValidUntil())))
+	}
+}
+
+func (s stay) lost() bool { return s.records[0].Lost }
+
 // leave ends the records. It comes before whatever frees the lock.
 func (s stay) leave() {
+	if s.lost() {
+		return
+	}
 	now := history.Now()
 	deadline := history.At(s.hold.ValidUntil())
 	for _, r := range s.records {
-		if r.Lost = r.Lost || deadline < now; r.Deaf {
+		r.Lost = deadline < now
+		if r.Deaf {
 			r.SetEnd(now)
 		} else {
 			r.SetEnd(min(now, deadline))
@@ -165,6 +187,8 @@ func (s stay) leave() {
 func (a *actor) work(s stay) {
 	var d time.Duration
 	switch {
+	case s.lost():
+		return
 	case a.slow:
 		d = a.upTo(plan.Lease * 3 / 2)
 	case a.oneIn(8):
@@ -193,7 +217,7 @@ func (a *actor) work(s stay) {
 			if errors.Is(s.hold.Err(), redlatch.ErrClosed) {
 				log.Fatalf("%s: Shutdown did not wait for running work", a.kind)
 			}
-			s.records[0].Lost = true
+			s.lose(history.Now())
 			return
 		}
 	}

@@ -16,10 +16,10 @@ import (
 )
 
 // One worker keeps a latch and invites any other to wait for it. They tell each other through the
-// store what they did. Replicas do not acknowledge counts, so a restart or a failover may undo
-// one, and outcomes are judged only if there has been none since the latch was set.
+// store what they did. A loss of data may undo a count, and so may a failover if the keeper is of a
+// released version. Outcomes are judged only if there has been neither since the latch was set.
 
-// deleteLatch is nil in the released version, whose workers only wait.
+// deleteLatch is nil in the first release, whose workers only wait.
 var deleteLatch func(*redlatch.Latch, context.Context) (bool, error)
 
 const invitations = "latches"
@@ -42,7 +42,8 @@ func (r round) undisturbed() bool { return r.upheavals%2 == 0 && r.countUpheaval
 // gives reports whether a call had the wanted result, and ends the process if it had to.
 func gives[T comparable](r round, call string, want T) func(T, error) bool {
 	return func(got T, err error) bool {
-		if r.expect(err, redlatch.ErrUnavailable); err == nil && got != want && r.undisturbed() {
+		r.expect(err, redlatch.ErrUnavailable, redlatch.ErrNotReplicated)
+		if err == nil && got != want && r.undisturbed() {
 			log.Fatalf("%s: %s gave %v, and not %v", r.latch, call, got, want)
 		}
 		return err == nil && got == want

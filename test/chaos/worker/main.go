@@ -44,13 +44,16 @@ type worker struct {
 	scattered atomic.Int64 // calls for names that are mostly free, counted as the journal is
 }
 
-// options are those that the released version lacks.
+// options are those that the first release lacks.
 var options = func(plan.Topology) []redlatch.ClientOption { return nil }
 
-// shutdown is nil in the released version.
+// countReclaims is nil in the released versions, which never reclaim.
+var countReclaims func(*history.Journal) redlatch.ClientOption
+
+// shutdown is nil in the first release.
 var shutdown func(*redlatch.Client, context.Context) error
 
-// onValkeyGo connects through a client that the released version cannot use.
+// onValkeyGo connects through a client that workers of the released versions are built without.
 var onValkeyGo func(plan.Plan, []redlatch.ClientOption) (*redlatch.Client, error)
 
 func main() {
@@ -96,6 +99,12 @@ func (w *worker) connect() (*redlatch.Client, error) {
 	if w.Replicas != nil {
 		opts = append(opts, redlatch.WithReplicas(*w.Replicas, time.Second))
 	}
+	if w.RestartGuard != nil {
+		opts = append(opts, redlatch.WithRestartGuard(*w.RestartGuard))
+	}
+	if countReclaims != nil {
+		opts = append(opts, countReclaims(w.journal))
+	}
 	if w.PollOnly {
 		opts = append(opts, redlatch.WithPollOnly())
 	}
@@ -112,7 +121,7 @@ func (w *worker) connect() (*redlatch.Client, error) {
 		for _, addr := range w.Addrs {
 			nodes = append(nodes, redis.NewClient(&redis.Options{Addr: addr, Dialer: dial}))
 		}
-		return redlatch.NewQuorum(nodes, append(opts, redlatch.WithRestartGuard(plan.Lease))...)
+		return redlatch.NewQuorum(nodes, opts...)
 	}
 	return redlatch.New(redis.NewClient(&redis.Options{Addr: w.Addrs[0], Dialer: dial}), opts...)
 }

@@ -1,4 +1,4 @@
-//go:build chaos && linux && !released
+//go:build chaos && linux && !release_6a40543
 
 package main
 
@@ -12,7 +12,7 @@ import (
 	"github.com/redlatch/redlatch/test/chaos/plan"
 )
 
-// This file has what the released version lacks. It takes the same locks as the other roles, so
+// This file has what the first release lacks. It takes the same locks as the other roles, so
 // in a rolling deploy the two must exclude each other.
 
 func init() {
@@ -123,7 +123,7 @@ func (a *actor) resizable() {
 
 func (a *actor) newValue() {
 	term, err := a.locks.Election(a.name, redlatch.Label("leading")).Campaign(context.Background(), "starting")
-	if a.expect(err, redlatch.ErrNotReplicated); err != nil {
+	if a.expect(err, impatience...); err != nil {
 		return
 	}
 	a.expect(term.SetValue(context.Background(), "ready"), mishaps...)

@@ -157,7 +157,7 @@ func (a *actor) all() {
 
 func (a *actor) election() {
 	term, err := a.locks.Election(a.name).Campaign(context.Background(), "a worker")
-	if a.expect(err, redlatch.ErrNotReplicated); err != nil {
+	if a.expect(err, impatience...); err != nil {
 		return
 	}
 	h, _ := redlatch.HoldFrom(term.Context())

@@ -28,7 +28,7 @@ func init() {
 			for i := range p.Addrs {
 				nodes = append(nodes, dialValkey(p, valkey.ClientOption{InitAddress: p.Addrs[i : i+1], ForceSingleClient: true}))
 			}
-			return redlatchvalkey.NewQuorum(nodes, append(opts, redlatch.WithRestartGuard(plan.Lease))...)
+			return redlatchvalkey.NewQuorum(nodes, opts...)
 		}
 		return redlatchvalkey.New(dialValkey(p, valkey.ClientOption{InitAddress: p.Addrs[:1], ForceSingleClient: true}), opts...)
 	}
