@@ -2,8 +2,8 @@ GOLANGCI_VERSION := 2.15.0
 GOBIN := $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 GOLANGCI := $(GOBIN)/golangci-lint
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
-# The commit whose API and stored format must keep working.
-RELEASED := 6a40543
+# The commits whose APIs and stored formats must keep working.
+RELEASED := 6a40543,6423346
 MODULES := . test redlatchvalkey redlatchgocron bench release examples
 # The lowest Go that the library supports.
 GO_FLOOR := go1.25.0
