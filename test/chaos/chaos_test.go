@@ -7,6 +7,7 @@ package chaos
 
 import (
 	"flag"
+	"slices"
 	"strings"
 	"testing"
 
@@ -138,7 +139,8 @@ func (s *site) play(deck []fault, enough func() bool) {
 		}
 	}
 	// Elsewhere a restart may outlast the lease, or the holders restore their votes and do not reclaim.
-	if s.topology == plan.Standalone {
+	// And a released worker, which knows no grace period, mostly takes a lock before its holder is back.
+	if s.topology == plan.Standalone && !slices.ContainsFunc(s.workers, func(w *worker) bool { return w.released }) {
 		s.requireAReclaim()
 	}
 	s.drain()
