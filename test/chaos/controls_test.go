@@ -69,8 +69,11 @@ func (s *site) mustBreak(name string, rules ...history.Rule) {
 	for range 20 {
 		s.strike(f)
 		s.recover()
-		// Draining first makes the records final.
-		s.drain()
+		// This makes the records final. A broken build may never drain: without the loss
+		// timer, a holder can wait for an upgrade under a hold that is long gone.
+		for _, w := range s.workers {
+			s.kill(w)
+		}
 		for _, v := range history.Check(s.holds(), nil).Violations {
 			if i := slices.Index(rules, v.Rule); i >= 0 {
 				s.t.Log("caught, as it should be: ", v)
