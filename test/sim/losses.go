@@ -1,7 +1,6 @@
 package sim
 
 import (
-
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/store"
 )
