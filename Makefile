@@ -29,9 +29,9 @@ apt = sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 
 # make bench BENCHFLAGS='-workloads 8x8 -links 1ms' runs a part, and leaves the chart alone.
 BENCHFLAGS ?= -svg ../docs/bench.svg
-# make chaos CHAOSFLAGS='-seed 7'. docs/guarantees.md has the flags of a long run.
+# make chaos CHAOSFLAGS='-seed 7'. docs/verification.md has the flags of a long run.
 CHAOSFLAGS ?=
-# make sim SEED=7 replays a seed. docs/guarantees.md has the flags of a long run.
+# make sim SEED=7 replays a seed. docs/verification.md has the flags of a long run.
 SEED ?=
 SIMFLAGS ?= -contended 100000
 SIM = go test -count 1 -timeout 0 ./test/sim

@@ -45,7 +45,7 @@ var scaleTests = []scaleTest{
 		func(s scale, n int) []string { return s.waiting(numbered(1), n, redlatch.Fair()) }},
 	{"waitednames", "Names waited on by one client", waitingColumns, []int{1000, 10_000},
 		func(s scale, n int) []string { return s.waiting(numbered(n), n) }},
-	{"recovery", "Locks held by one client when Redis restarts empty, or is flushed", recoveryColumns, []int{1000, 100_000}, scale.recovering},
+	{"recovery", "Locks held by one client when Redis restarts empty, or is flushed", recoveryColumns, []int{1000, 10_000, 100_000}, scale.recovering},
 	{"guard", "Lone cycles with the restart guard on and off, under noeviction", guardCostColumns, []int{50_000},
 		func(s scale, n int) []string { return s.guardCost("noeviction", n) }},
 	{"guardlru", "Lone cycles with the restart guard on and off, under volatile-lru", guardCostColumns, []int{50_000},

@@ -2,7 +2,7 @@
 
 // Package chaos is the fault suite. Worker processes use every kind of lock on
 // real servers while faults strike, and their history is checked afterwards.
-// docs/guarantees.md says what each fault may break.
+// docs/verification.md says what each fault may break.
 package chaos
 
 import (

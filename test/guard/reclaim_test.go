@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -148,6 +149,30 @@ func TestWorkOutlivesAnEmptyRestart(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// A grant that comes in memory or by message does not name the server's process, which a reclaim must know.
+func TestHoldsThatWereHandedOverOutliveAnEmptyRestart(t *testing.T) {
+	s, ctx := start(t), t.Context()
+	var w witness
+	c, other := locktest.New(t, s.Client(), w.options()...), locktest.New(t, s.Client())
+	var holds []*redlatch.Hold
+	for _, from := range []*redlatch.Client{c, other} {
+		for _, opts := range [][]redlatch.Option{nil, {redlatch.Fair()}, {redlatch.Fenced()}} {
+			name := strconv.Itoa(len(holds))
+			waits := w.count(isWait)
+			first := lock(t, from.Mutex(name), opts...)
+			next := locktest.Go(ctx, c.Mutex(name), opts...)
+			testbed.Eventually(t, locktest.Promptly, "the call to wait", func() bool { return w.count(isWait) > waits })
+			unlock(t, first)
+			holds = append(holds, locktest.Granted(t, next))
+		}
+	}
+	s.Restart()
+	w.awaitReclaims(t, len(holds))
+	for _, h := range holds {
+		unlock(t, h)
 	}
 }
 

@@ -117,9 +117,11 @@ func (w *witness) count(matches func(redlatch.Event) bool) (n int) {
 	return n
 }
 
+func isWait(e redlatch.Event) bool { return e.Type == redlatch.EventWait }
+
 // pauses is how many calls have had to wait for a server that had lost data.
 func (w *witness) pauses() int {
-	return w.count(func(e redlatch.Event) bool { return e.Type == redlatch.EventWait && e.Err != nil })
+	return w.count(func(e redlatch.Event) bool { return isWait(e) && e.Err != nil })
 }
 
 func (w *witness) logged(phrase string) int {

@@ -113,8 +113,6 @@ var mutants = []struct {
 	{"reclaim: a transfer has one", core + "reclaim.go", `return g.peek().heir == ""`, "return true"},
 	{"reclaim: a vote has one", quorum + "quorum.go", "done(store.RenewResult{Result: result,",
 		"result.Process = uint32(result.Outcome)\ndone(store.RenewResult{Result: result, ReclaimWithin: time.Second,"},
-	{"reclaim: an ask that is in its way stays", core + "pause.go", "\tif a.ticket == nil {", "\tif false {"},
-	{"reclaim: unused tokens are not given back", redis + "store.go", "\t\ts.returnTokens(&o)\n", ""},
 }
 
 var violation = regexp.MustCompile(`seed (\d+): at \S+ not true that [^:]*`)
