@@ -41,7 +41,7 @@ func TestCallOnAFrozenServerEndsAfterFiveSecondsUnlessReplicasHaveLonger(t *test
 		synctest.Test(t, func(t *testing.T) {
 			clock, done := sched.New(), make(finished)
 			r := New(&frozen{}, clock, primary.Config{ReplicaTimeout: replicas, Logger: slog.New(slog.DiscardHandler)})
-			r.Send(&batch.Call{Proof: batch.Acknowledged, Handler: done}, 0)
+			r.Send(&batch.Call{Script: batch.NewScript("return 1"), Proof: batch.Acknowledged, Handler: done}, 0)
 			if <-done; clock.Now() != want {
 				t.Errorf("with %v for the replicas it took %v, want %v", replicas, clock.Now(), want)
 			}
