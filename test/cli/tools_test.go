@@ -46,7 +46,7 @@ func TestToolsPageIsLiveAndKeepsTextAsText(t *testing.T) {
 	server.Kill()
 	b.until(`text.includes("Redis cannot be read") && text.includes("quiet") && !text.includes("No locks")`)
 	server.Restart()
-	b.until(`text.includes("No locks are held") && !text.includes("does not answer")`)
+	b.until(`text.includes("Grace period") && /1 held[^]*quiet/.test(text) && !text.includes("cannot be read") && !text.includes("does not answer")`)
 	p.signal(syscall.SIGTERM)
 	b.until(`text.includes("redlatch serve does not answer")`)
 
