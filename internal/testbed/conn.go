@@ -19,6 +19,8 @@ type conn struct {
 	ctx    context.Context
 	cancel func()
 	outbox chan delivery
+	// hangUp closes client. A second Close would return before the first had taken effect, and this waits for it.
+	hangUp func()
 
 	silent  atomic.Bool // everything is lost
 	holding atomic.Bool // a request waits at a gate
@@ -42,6 +44,7 @@ type delivery struct {
 func newConn(p *Proxy, client net.Conn) *conn {
 	c := &conn{proxy: p, client: client, outbox: make(chan delivery, 256), subscriptions: subscriptions{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.hangUp = sync.OnceFunc(func() { _ = client.Close() })
 	return c
 }
 
@@ -167,7 +170,7 @@ func (c *conn) await(event <-chan struct{}) bool {
 // cut closes the connection, but leaves a held request its way to the server.
 func (c *conn) cut() {
 	if c.holding.Load() {
-		_ = c.client.Close()
+		c.hangUp()
 	} else {
 		c.close()
 	}
@@ -175,7 +178,7 @@ func (c *conn) cut() {
 
 func (c *conn) close() {
 	c.cancel()
-	_ = c.client.Close()
+	c.hangUp()
 	c.mu.Lock()
 	if c.upstream != nil {
 		_ = c.upstream.Close()
