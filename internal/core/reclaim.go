@@ -40,8 +40,11 @@ func (g *grant) mayReclaim(result store.RenewResult) bool {
 	case g.owner.Upgrade:
 		return false // It is known to fit only beside its read, which may not be back yet.
 	}
-	return g.peek().heir == "" // With a transfer, it is not known which owner is the holder.
+	return !g.mayHavePassedOn()
 }
+
+// mayHavePassedOn reports whether g has been in a transfer, so that it is not known which owner is the holder.
+func (g *grant) mayHavePassedOn() bool { return g.peek().heir != "" }
 
 // recovers reports whether g may yet outlive the answer "not held" to r.
 func (s step) recovers(g *grant, r *Renewal, result store.RenewResult) bool {
@@ -69,7 +72,7 @@ func (s step) recovers(g *grant, r *Renewal, result store.RenewResult) bool {
 func (s step) onReclaimAlarm(g *grant) {
 	switch r := g.peek().reclaim; {
 	case r == nil || s.now < min(r.by, r.retryAt):
-	case s.now >= r.by:
+	case s.now >= r.by, g.mayHavePassedOn(): // A transfer can begin between two tries.
 		s.lose(g, &Loss{Cause: NotReclaimed, Err: g.rare.trouble})
 	default:
 		r.retryAt = Never

@@ -110,7 +110,7 @@ var mutants = []struct {
 	{"reclaim: it need not fit", lua + "holder.lua", "if not fits(l, c) then", "if false then"},
 	{"reclaim: a higher token is ignored", lua + "holder.lua", "or 0) > token then", "or 0) < 0 then"},
 	{"reclaim: an upgrade has one", core + "reclaim.go", "case g.owner.Upgrade:", "case false:"},
-	{"reclaim: a transfer has one", core + "reclaim.go", `return g.peek().heir == ""`, "return true"},
+	{"reclaim: a transfer has one", core + "reclaim.go", `{ return g.peek().heir != "" }`, "{ return false }"},
 	{"reclaim: a vote has one", quorum + "quorum.go", "done(store.RenewResult{Result: result,",
 		"result.Process = uint32(result.Outcome)\ndone(store.RenewResult{Result: result, ReclaimWithin: time.Second,"},
 }

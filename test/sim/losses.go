@@ -69,13 +69,17 @@ func (r *run) newcomer(want core.Want) {
 	guarded := r.guard > 0 || r.IntN(2) == 0
 	c := r.addClient(r.drifting(), false, guarded, r.upTo)
 	r.see(map[bool]string{true: "newcomer", false: "newcomer with no guard"}[guarded], 1)
-	want.Upgrade, want.Terms = false, core.Terms{Fenced: want.Mode != store.Semaphore && r.IntN(2) == 0}
+	// If it has come and gone before a fenced holder reclaims, only its token tells of it.
+	leavesAToken := want.Fenced && !guarded
+	want.Upgrade, want.Terms = false, core.Terms{Fenced: want.Mode != store.Semaphore && (r.IntN(2) == 0 || leavesAToken)}
 	if want.Mode == store.Read {
 		want.Mode = store.Write
 	}
 	r.spawn(c, func() {
 		if h := c.take(c.newRequest(want, false), nil); h != nil {
-			c.Sleep(r.upTo(oneOf(r, r.latency, watchdogLease)))
+			if !leavesAToken {
+				c.Sleep(r.upTo(oneOf(r, r.latency, watchdogLease)))
+			}
 			h.unlock()
 		}
 	})
