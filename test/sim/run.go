@@ -294,6 +294,10 @@ func (r *run) nest(parent *hold) {
 	if want.Upgrade = false; want.Mode == store.Semaphore || parent.core.Depth() > 3 {
 		return
 	}
+	// So close to the end of a fixed lease, no renewal can be answered in time. Before any fault, that loss would count as a violation.
+	if r.Faults == 0 && parent.want.Lease > 0 && parent.end() < r.now+4*r.latency {
+		return
+	}
 	if want.Mode == store.Write {
 		want.Mode = oneOf(r, store.Read, store.Read, store.Write)
 	}
