@@ -1,6 +1,7 @@
 package redlatchvalkey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,8 +36,6 @@ type cluster struct {
 	nodes    map[string]*node // by address
 
 	reloading atomic.Bool
-	// keysAgree is true once the client has been seen to send a key as its nodes do.
-	keysAgree atomic.Bool
 }
 
 type slotRange struct {
@@ -76,13 +75,20 @@ func (c *cluster) Primary(ctx context.Context, key string) (driver.Node, error) 
 		return nil, err
 	}
 	slot := c.slotOf(key)
+	var other *node
 	for _, r := range slots {
 		if r.has(slot) && r.node != nil {
 			return r.node, nil
 		}
+		other = cmp.Or(other, r.node)
 	}
-	follow(ctx, c.client, key)
+	reached := follow(ctx, c.client, key)
 	c.Reload()
+	if reached && other != nil {
+		// valkey-go lists a promoted replica that it did not know only a while after it has been redirected
+		// there. Until then another node answers with MOVED, on which the call is tried again.
+		return other, nil
+	}
 	return nil, fmt.Errorf("no node of the cluster is known to serve slot %d", slot)
 }
 
@@ -100,17 +106,27 @@ func (c *cluster) slotOf(key string) int64 {
 	return int64(probe.Slot())
 }
 
-func (c *cluster) Primaries(ctx context.Context) (all []driver.Node, err error) {
-	slots, err := c.load()
+func (c *cluster) Primaries(ctx context.Context) ([]driver.Node, error) {
+	for {
+		slots, err := c.load()
+		unknown := slices.IndexFunc(slots, func(r slotRange) bool { return r.node == nil })
+		if unknown < 0 {
+			return nodesOf(slots), err
+		}
+		// If valkey-go reaches the node, it will soon list it.
+		if !follow(ctx, c.client, c.keyIn(slots[unknown])) {
+			return nil, fmt.Errorf("the client does not know the cluster's node %s yet", slots[unknown].addr)
+		}
+	}
+}
+
+func nodesOf(slots []slotRange) (all []driver.Node) {
 	for _, r := range slots {
-		if r.node == nil {
-			follow(ctx, c.client, c.keyIn(r))
-			return nil, fmt.Errorf("the client does not know the cluster's node %s yet", r.addr)
-		} else if !slices.Contains(all, driver.Node(r.node)) {
+		if !slices.Contains(all, driver.Node(r.node)) {
 			all = append(all, r.node)
 		}
 	}
-	return all, err
+	return all
 }
 
 func (c *cluster) load() ([]slotRange, error) {
@@ -163,7 +179,8 @@ func askAny(clients map[string]valkey.Client) ([]slotRange, error) {
 			slots, err := readSlots(ctx, addr, client)
 			answers <- answer{slots, err}
 		}()
-		if unanswered++; await(time.After(askNextAfter)) {
+		unanswered++
+		if await(time.After(askNextAfter)) {
 			return last.slots, nil
 		}
 	}
@@ -174,7 +191,8 @@ func askAny(clients map[string]valkey.Client) ([]slotRange, error) {
 
 func readSlots(ctx context.Context, addr string, client valkey.Client) (slots []slotRange, err error) {
 	asked := driver.NewCommand("cluster", "slots")
-	if newNode(client, nil).Exchange(ctx, asked); asked.Err != nil {
+	newNode(client, nil).Exchange(ctx, asked)
+	if asked.Err != nil {
 		return nil, asked.Err
 	}
 	ranges, _ := asked.Value.([]any)

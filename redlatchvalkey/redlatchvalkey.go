@@ -19,8 +19,8 @@ import (
 // New is [redlatch.New] for a valkey-go client of a server, a Sentinel group or a cluster. It does
 // no I/O, and never closes the client.
 //
-// Locks use the client's dedicated connections, of which BlockingPoolSize must leave them a dozen
-// for each primary.
+// Locks use the client's connections for blocking commands, of which BlockingPoolSize must leave them
+// a dozen for each primary.
 func New(client valkey.Client, opts ...redlatch.ClientOption) (*redlatch.Client, error) {
 	return newClient([]valkey.Client{client}, false, opts)
 }

@@ -1,33 +1,43 @@
 package redlatchvalkey
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"sync"
-
-	"github.com/valkey-io/valkey-go"
 
 	"github.com/redlatch/redlatch/internal/driver"
 )
 
-var errSlotMoved = errors.New("the server has ended a subscription, since its slot has moved")
+// shortestFeed is how many pings, a second apart, a feed lasts before it is replaced for its unwanted channels.
+const shortestFeed = 3
+
+var errMoved = errors.New("the client has moved to another server")
 
 // A subscriber makes a stream of answers, in order, out of valkey-go's calls that wait for theirs.
+//
+// It never sends UNSUBSCRIBE. valkey-go follows that with a PING, and panics on a goroutine of its own if
+// the server refuses either, as one does that is busy or cannot save. So an unwanted channel stays
+// subscribed for a while, and goes when the connection is replaced by one that has only the others.
 type subscriber struct {
-	ctx     context.Context
-	fail    context.CancelCauseFunc
-	conn    valkey.DedicatedClient
+	node    *node
 	sharded bool
-	pushes  chan push
-	kick    chan struct{}
+	place   place // the node's, when the subscriber was made
+
+	ctx    context.Context
+	fail   context.CancelCauseFunc
+	pushes chan push
+	kick   chan struct{}
 
 	mu     sync.Mutex
 	orders []order
-	// leaving counts, for each channel, the unsubscriptions that are yet to be confirmed.
-	leaving map[string]int
+
+	// The rest belongs to run.
+	feed   *feed
+	wanted map[string]bool
+	pings  int // since the feed was opened, or could last not be replaced
+	waste  int // the sum of the unwanted channels at each of those pings
 }
 
 type push struct {
@@ -47,44 +57,18 @@ func (n *node) Subscribe(ctx context.Context, sharded bool) (driver.Subscriber, 
 		// The script publishes to the shard wherever the server can.
 		probe := driver.NewCommand("pubsub", "shardnumsub")
 		n.Exchange(ctx, probe)
-		if sharded = probe.Err == nil || driver.DeniedByACL(probe.Err); !sharded && !driver.Refused(probe.Err) {
+		sharded = probe.Err == nil || driver.DeniedByACL(probe.Err)
+		if !sharded && !driver.Refused(probe.Err) {
 			return nil, probe.Err
 		}
 	}
-	s := &subscriber{sharded: sharded, pushes: make(chan push, 64), kick: make(chan struct{}, 1), leaving: make(map[string]int)}
+	s := &subscriber{
+		node: n, sharded: sharded, place: n.place(),
+		pushes: make(chan push, 64), kick: make(chan struct{}, 1), wanted: make(map[string]bool),
+	}
 	s.ctx, s.fail = context.WithCancelCause(ctx)
-	s.conn, _ = n.client().Dedicate()
-	ended := s.conn.SetPubSubHooks(valkey.PubSubHooks{
-		OnMessage: func(m valkey.PubSubMessage) {
-			s.deliver(push{Push: driver.Push{Kind: driver.Message, Channel: m.Channel, Payload: m.Message}})
-		},
-		OnSubscription: s.onSubscription,
-	})
-	go s.run(ended)
+	go func() { s.fail(s.run()) }()
 	return s, nil
-}
-
-func (s *subscriber) deliver(p push) {
-	select {
-	case s.pushes <- p:
-	case <-s.ctx.Done():
-	}
-}
-
-// onSubscription gives up the connection if the server drops a channel of its own accord, since
-// that news could overtake the answer to the subscription.
-func (s *subscriber) onSubscription(change valkey.PubSubSubscription) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch left := s.leaving[change.Channel]; {
-	case change.Kind != "sunsubscribe":
-	case left == 0:
-		s.fail(errSlotMoved)
-	case left == 1:
-		delete(s.leaving, change.Channel)
-	default:
-		s.leaving[change.Channel]--
-	}
 }
 
 func (s *subscriber) Subscribe(channels ...string) error { return s.add(driver.Subscribed, channels) }
@@ -97,16 +81,19 @@ func (s *subscriber) add(kind driver.PushKind, channels []string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.orders = append(s.orders, order{kind, channels})
-	for _, channel := range channels {
-		if kind == driver.Unsubscribed && s.sharded {
-			s.leaving[channel]++
-		}
-	}
 	select {
 	case s.kick <- struct{}{}:
 	default:
 	}
 	return nil
+}
+
+func (s *subscriber) takeOrders() []order {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	orders := s.orders
+	s.orders = nil
+	return orders
 }
 
 func (s *subscriber) Receive() (driver.Push, error) {
@@ -118,83 +105,105 @@ func (s *subscriber) Receive() (driver.Push, error) {
 	}
 }
 
-func (s *subscriber) run(ended <-chan error) {
-	defer s.conn.Close()
-	for {
+func (s *subscriber) deliver(p push) {
+	select {
+	case s.pushes <- p:
+	case <-s.ctx.Done():
+	}
+}
+
+func (s *subscriber) openFeed() (*feed, error) {
+	return openFeed(s.ctx, s.node.client(), s.sharded, func(channel, payload string) {
+		s.deliver(push{Push: driver.Push{Kind: driver.Message, Channel: channel, Payload: payload}})
+	})
+}
+
+// run carries out orders until the subscriber ends, and returns why it has.
+func (s *subscriber) run() (err error) {
+	s.feed, err = s.openFeed()
+	for err == nil {
 		select {
 		case <-s.kick:
-			s.mu.Lock()
-			orders := s.orders
-			s.orders = nil
-			s.mu.Unlock()
-			s.send(orders)
-		case err := <-ended:
-			s.fail(fmt.Errorf("the subscriber connection has ended: %v", err)) //nolint:errorlint // It must not pass for an answer.
-			return
-		case <-s.ctx.Done():
-			return
+			err = s.carryOut(s.takeOrders())
+		case <-s.feed.ctx.Done():
+			err = context.Cause(s.feed.ctx)
 		}
 	}
+	return err
 }
 
-// send carries out orders, and answers each with an error or for all its channels.
-func (s *subscriber) send(orders []order) {
-	// valkey-go follows an unsubscription with a PING, and panics if the server turns that away, as one
-	// does that cannot save. So a PING of ours goes first. It also stands for those that were ordered.
-	var pong error
-	if slices.ContainsFunc(orders, func(o order) bool { return o.kind != driver.Subscribed }) {
-		pong = s.conn.Do(s.ctx, s.conn.B().Ping().Build()).Error()
+// carryOut answers each order, with an error or for all its channels.
+func (s *subscriber) carryOut(orders []order) error {
+	var subscriptions [][]string
+	for _, o := range orders {
+		if o.kind == driver.Subscribed {
+			subscriptions = append(subscriptions, o.channels)
+		}
 	}
-	if reply, refused := valkey.IsValkeyErr(pong); pong != nil && (!refused || driver.Passing(driver.ErrorReply(reply.Error()))) {
-		s.fail(fmt.Errorf("the subscriber connection has failed a PING: %v", pong)) //nolint:errorlint // It must not pass for an answer.
+	outcomes := s.feed.subscribe(subscriptions...)
+	pinged := false
+	for _, o := range orders {
+		var err error
+		switch o.kind {
+		case driver.Subscribed:
+			err, outcomes = outcomes[0], outcomes[1:]
+		case driver.Pong:
+			err, pinged = s.ping(), true
+		}
+		if driver.FromServer(err) {
+			s.deliver(push{err: err})
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		for _, channel := range o.channels {
+			if o.kind == driver.Subscribed {
+				s.wanted[channel] = true
+			} else if o.kind == driver.Unsubscribed {
+				delete(s.wanted, channel)
+			}
+			s.deliver(push{Push: driver.Push{Kind: o.kind, Channel: channel}})
+		}
+	}
+	if pinged {
+		s.shed()
+	}
+	return nil
+}
+
+// ping finds out whether messages still arrive. It subscribes to a channel again, since under RESP2
+// valkey-go would send PING on another connection than the one that has the subscriptions.
+func (s *subscriber) ping() error {
+	// A dedicated connection stays on the former primary when calls follow a failover.
+	if s.node.place() != s.place {
+		return errMoved
+	}
+	for channel := range s.wanted {
+		return notAnAnswer("the subscriber connection has failed a check", s.feed.subscribe([]string{channel})[0])
+	}
+	return nil
+}
+
+// shed replaces the feed once its unwanted channels have cost about as much as subscribing to the wanted
+// ones again. The old feed is closed last, so no message is lost, though one may arrive on both.
+func (s *subscriber) shed() {
+	s.pings++
+	s.waste += len(s.feed.channels) - len(s.wanted)
+	if s.pings < shortestFeed || s.waste == 0 || s.waste < len(s.wanted) {
 		return
 	}
-
-	var commands []valkey.Completed
-	ends := make([]int, len(orders))
-	for i, o := range orders {
-		commands = append(commands, s.commandsFor(o)...)
-		ends[i] = len(commands)
+	s.pings, s.waste = 0, 0
+	next, err := s.openFeed()
+	if err != nil {
+		return // The old feed serves on while the server takes no new connection.
 	}
-	results, start := s.conn.DoMulti(s.ctx, commands...), 0
-	for i, o := range orders {
-		var err error
-		if o.kind == driver.Pong {
-			err = pong
-		}
-		for _, result := range results[start:ends[i]] {
-			err = cmp.Or(err, result.Error())
-		}
-		if reply, refused := valkey.IsValkeyErr(err); refused {
-			s.deliver(push{err: driver.ErrorReply(reply.Error())})
-		} else if err != nil {
-			s.fail(err)
-			return
-		}
-		for j := 0; j < len(o.channels) && err == nil; j++ {
-			s.deliver(push{Push: driver.Push{Kind: o.kind, Channel: o.channels[j]}})
-		}
-		start = ends[i]
+	err = next.subscribe(slices.Collect(maps.Keys(s.wanted)))[0]
+	// If the old feed has failed meanwhile, messages may be lost, and the subscriber must end with it.
+	if err != nil || s.feed.ctx.Err() != nil {
+		next.close()
+		return
 	}
-}
-
-func (s *subscriber) commandsFor(o order) (commands []valkey.Completed) {
-	b := s.conn.B()
-	switch {
-	case o.kind == driver.Pong:
-		return nil
-	case !s.sharded && o.kind == driver.Subscribed:
-		return append(commands, b.Subscribe().Channel(o.channels...).Build())
-	case !s.sharded:
-		return append(commands, b.Unsubscribe().Channel(o.channels...).Build())
-	}
-	// valkey-go panics at one command for channels in different slots.
-	for _, channel := range o.channels {
-		if o.kind == driver.Subscribed {
-			commands = append(commands, b.Ssubscribe().Channel(channel).Build())
-		} else {
-			commands = append(commands, b.Sunsubscribe().Channel(channel).Build())
-		}
-	}
-	return commands
+	s.feed.close()
+	s.feed = next
 }

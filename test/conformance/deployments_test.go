@@ -1,12 +1,7 @@
 package conformance
 
 import (
-	"context"
-	"os"
-	"regexp"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/valkey-io/valkey-go"
@@ -79,66 +74,29 @@ func sentinel(t *testing.T) deployment {
 	}
 }
 
-func cluster(t *testing.T) deployment {
-	c := testbed.StartCluster(t, 1)
-	rdb := c.Client(func(o *redis.ClusterOptions) { o.PoolSize = poolSize })
-	return deployment{primaries: c.Primaries(), nodes: []redis.UniversalClient{rdb}, forValkeyGo: []valkey.ClientOption{{InitAddress: c.Addrs}}}
+// cluster also has the manual's ACL.
+func cluster(t *testing.T) deployment { return clusterUser(t, 1) }
+
+func clusterUser(t *testing.T, replicas int) deployment {
+	c := testbed.StartCluster(t, replicas)
+	for _, s := range c.Servers {
+		limitToTheManual(t, s, true)
+	}
+	rdb := c.Client(func(o *redis.ClusterOptions) { o.PoolSize, o.Username, o.Password = poolSize, user, password })
+	return deployment{
+		primaries: c.Primaries(), nodes: []redis.UniversalClient{rdb},
+		forValkeyGo: []valkey.ClientOption{{InitAddress: c.Addrs, Username: user, Password: password}},
+	}
 }
 
-var aclBlock = regexp.MustCompile("(?s)## ACL users.*?```text\n(.*?)```")
+func aclUser(t *testing.T) deployment { return serverUser(t, 0) }
 
-// startWithTheManualsACL starts a server whose user has the rules that
-// docs/deployment.md gives, and must never be refused anything.
-func startWithTheManualsACL(t *testing.T) *testbed.Server {
-	page, err := os.ReadFile("../../docs/deployment.md")
-	locktest.Must(t, err)
-	s := testbed.StartACL(t, "app", "secret", string(aclBlock.FindSubmatch(page)[1]))
-	t.Cleanup(func() {
-		refusals, err := s.Admin().ACLLog(context.Background(), 128).Result()
-		locktest.Must(t, err)
-		for _, r := range refusals {
-			// Both clients introduce themselves with CLIENT, and do without.
-			if !strings.HasPrefix(r.Object, "client") {
-				t.Errorf("the user was refused the %s %s", r.Reason, r.Object)
-			}
-		}
-	})
-	return s
-}
-
-func aclUser(t *testing.T) deployment { return direct(startWithTheManualsACL(t)) }
-
-func TestManualsACLServesAnotherDatabaseAndAllButLockers(t *testing.T) {
-	t.Parallel()
-	ctx := t.Context()
-	rdb := startWithTheManualsACL(t).Client(func(o *redis.Options) { o.DB = 1 })
-	c := locktest.New(t, rdb, redlatch.WithPrefix("app:"))
-	locktest.Must(t, rdb.Wait(ctx, 0, time.Millisecond).Err())
-
-	ticket, err := locktest.Lock(t, ctx, c.Mutex("passed")).Transfer(ctx)
-	locktest.Must(t, err)
-	_, err = c.Resume(ctx, ticket)
-	locktest.Must(t, err)
-	_, err = c.Election("election").Campaign(ctx, "me")
-	locktest.Must(t, err)
-	broken := 0
-	for status, err := range c.List(ctx, "") {
-		locktest.Must(t, err)
-		holders, err := c.Break(ctx, status)
-		locktest.Must(t, err)
-		broken += len(holders)
+func serverUser(t *testing.T, database int) deployment {
+	s := testbed.StartACL(t, user, password)
+	limitToTheManual(t, s, false)
+	return deployment{
+		primaries: []*testbed.Server{s}, nodes: []redis.UniversalClient{s.Client(func(o *redis.Options) { o.DB = database })},
+		// Without ForceSingleClient, valkey-go asks whether the server is part of a cluster.
+		forValkeyGo: []valkey.ClientOption{{InitAddress: []string{s.Addr}, Username: user, Password: password, SelectDB: database}},
 	}
-	if broken != 2 {
-		t.Errorf("%d of 2 locks were listed and broken", broken)
-	}
-
-	latch := c.Latch("latch")
-	_, err = latch.Set(ctx, 1)
-	locktest.Must(t, err)
-	impatient, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
-	defer cancel()
-	locktest.Is(t, latch.Wait(impatient), context.DeadlineExceeded)
-	_, err = latch.CountDown(ctx)
-	locktest.Must(t, err)
-	locktest.Must(t, latch.Wait(ctx))
 }

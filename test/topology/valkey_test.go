@@ -3,8 +3,8 @@ package topology
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
+	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -129,55 +129,103 @@ func TestValkeyGoUsesAClusterNodeThatHasLeftAndComeBack(t *testing.T) {
 	cycle(t, m)
 }
 
+func leaveInATransaction(t *testing.T, client valkey.Client) {
+	locktest.Must(t, client.Dedicated(func(c valkey.DedicatedClient) error {
+		return c.Do(context.Background(), c.B().Multi().Build()).Error()
+	}))
+}
+
 func TestValkeyGoDropsAConnectionThatWasLeftInATransaction(t *testing.T) {
 	t.Parallel()
 	client := valkeybed.New(t, valkeybed.Like(testbed.Start(t).Client()))
 	m := onValkeyGo(t, client).Mutex("x")
 	cycle(t, m)
-	locktest.Must(t, client.Dedicated(func(c valkey.DedicatedClient) error {
-		return c.Do(context.Background(), c.B().Multi().Build()).Error()
-	}))
+	leaveInATransaction(t, client)
 	cycle(t, m)
 }
 
-func TestValkeyGoWaiterLeavesAServerThatCannotSave(t *testing.T) {
+// A careless client leaves a transaction open just before one connection is dedicated.
+type careless struct {
+	valkey.Client
+	t     *testing.T
+	armed atomic.Bool
+}
+
+func (c *careless) Dedicate() (valkey.DedicatedClient, func()) {
+	if !c.armed.Swap(false) {
+		return c.Client.Dedicate()
+	}
+	conn, release := c.Client.Dedicate()
+	err := conn.Do(context.Background(), conn.B().Multi().Build()).Error()
+	if err != nil {
+		c.t.Error(err)
+	}
+	return conn, release
+}
+
+func TestValkeyGoDoesNotSubscribeInsideATransaction(t *testing.T) {
 	t.Parallel()
 	s := testbed.Start(t)
-	admin, c := s.Admin(), onValkeyGo(t, valkeybed.New(t, valkeybed.Like(s.Client())))
-	subscribers := func(name string) int64 {
-		channel := "redisson_lock__channel:{" + name + "}"
-		return admin.PubSubNumSub(t.Context(), channel).Val()[channel]
-	}
-	// The one that stays keeps the connection in use.
+	client := &careless{Client: valkeybed.New(t, valkeybed.Like(s.Client())), t: t}
+	c := onValkeyGo(t, client)
+	latch := c.Latch("latch")
+	_, err := latch.Set(t.Context(), 1)
+	locktest.Must(t, err)
+	_, err = latch.Count(t.Context())
+	locktest.Must(t, err)
+
+	client.armed.Store(true)
+	go func() { _ = latch.Wait(t.Context()) }()
+	awaitSubscribers(t, s, "redisson_countdownlatch__channel__{latch}", 1)
+}
+
+func awaitSubscribers(t *testing.T, s *testbed.Server, channel string, n int64) {
+	t.Helper()
+	testbed.Eventually(t, locktest.Promptly, fmt.Sprint(n, " subscribers to ", channel), func() bool {
+		plain, sharded := s.Admin().PubSubNumSub(t.Context(), channel), s.Admin().PubSubShardNumSub(t.Context(), channel)
+		return plain.Err() == nil && plain.Val()[channel]+sharded.Val()[channel] == n
+	})
+}
+
+func mutexChannel(name string) string { return "redisson_lock__channel:" + name }
+
+func TestValkeyGoGivesUpAChannelWithoutAGapInTheOthers(t *testing.T) {
+	t.Parallel()
+	s := testbed.Start(t)
+	p := s.Proxy()
+	c, other := onValkeyGo(t, valkeybed.New(t, valkeybed.Like(p.Client()))), locktest.New(t, s.Client())
+	held := locktest.Lock(t, t.Context(), other.Mutex("{stays}"))
+	locktest.Lock(t, t.Context(), other.Mutex("{leaves}"))
 	leaving, leave := context.WithCancel(t.Context())
 	defer leave()
-	for name, ctx := range map[string]context.Context{"leaves": leaving, "stays": t.Context()} {
-		locktest.Lock(t, t.Context(), locktest.New(t, s.Client()).Mutex(name))
-		locktest.Go(ctx, c.Mutex(name))
-		testbed.Eventually(t, locktest.Promptly, "a subscription", func() bool { return subscribers(name) > 0 })
-	}
+	staying := locktest.Go(t.Context(), c.Mutex("{stays}"))
+	locktest.Go(leaving, c.Mutex("{leaves}"))
+	awaitSubscribers(t, s, mutexChannel("{stays}"), 1)
+	awaitSubscribers(t, s, mutexChannel("{leaves}"), 1)
 
-	locktest.Must(t, admin.ConfigSet(t.Context(), "save", "3600 1").Err())
-	config := admin.ConfigGet(t.Context(), "d*").Val()
-	locktest.Must(t, os.Mkdir(filepath.Join(config["dir"], config["dbfilename"]), 0o700))
-	locktest.Must(t, admin.BgSave(t.Context()).Err())
-	testbed.Eventually(t, locktest.Promptly, "MISCONF", func() bool { return admin.Ping(t.Context()).Err() != nil })
 	leave()
-	testbed.Eventually(t, locktest.Promptly, "the subscription to go", func() bool { return subscribers("leaves") == 0 })
-}
-
-// A renaming client puts a prefix before the key of a script, but not on its nodes' clients.
-type renaming struct{ valkey.Client }
-
-func (r renaming) Do(ctx context.Context, command valkey.Completed) valkey.ValkeyResult {
-	if words := command.Commands(); words[0] == "eval" {
-		command = r.B().Arbitrary(words[:3]...).Keys("app:" + words[3]).Build()
+	testbed.Eventually(t, locktest.Promptly, "the channel to be given up", func() bool {
+		counts := s.Admin().PubSubNumSub(t.Context(), mutexChannel("{stays}"), mutexChannel("{leaves}")).Val()
+		if counts[mutexChannel("{stays}")] == 0 {
+			t.Fatal("the waiter that stays has no subscription")
+		}
+		return counts[mutexChannel("{leaves}")] == 0
+	})
+	if n := p.Count(testbed.Command("unsubscribe")); n > 0 {
+		t.Errorf("UNSUBSCRIBE, whose refusal makes valkey-go panic, was sent %d times", n)
 	}
-	return r.Client.Do(ctx, command)
+	unlock(t, held)
+	locktest.Granted(t, staying)
 }
 
-func TestValkeyGoClusterClientThatChangesKeysIsRefused(t *testing.T) {
+func TestValkeyGoReplacesASilentSubscriberUnderRESP2(t *testing.T) {
 	t.Parallel()
-	client := valkeybed.New(t, valkey.ClientOption{InitAddress: testbed.StartCluster(t, 0).Addrs})
-	invalid(t, onValkeyGo(t, renaming{client}).Mutex("x"), "changes keys")
+	s := testbed.Start(t)
+	p := s.Proxy()
+	options := valkeybed.Like(p.Client())
+	options.AlwaysRESP2, options.ConnWriteTimeout = true, time.Hour // Its own check of a connection would take that long.
+	locktest.Lock(t, t.Context(), locktest.New(t, s.Client()).Mutex("x"))
+	locktest.Go(t.Context(), onValkeyGo(t, valkeybed.New(t, options)).Mutex("x"))
+	testbed.Eventually(t, locktest.Promptly, "a subscriber", func() bool { return p.SilenceSubscribers() > 0 })
+	testbed.Eventually(t, locktest.Promptly, "another subscriber", func() bool { return p.Subscribers() > 0 })
 }

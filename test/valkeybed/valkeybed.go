@@ -13,7 +13,9 @@ import (
 // New returns a client that is closed on cleanup.
 func New(t testing.TB, o valkey.ClientOption) valkey.Client {
 	t.Helper()
-	o.DisableCache = true
+	o.DisableCache = o.DisableCache || o.AlwaysRESP2 // valkey-go's cache needs RESP3.
+	// With the default sizes each connection takes over a megabyte, which is slow under the race detector.
+	o.ReadBufferEachConn, o.WriteBufferEachConn, o.RingScaleEachConn = 4096, 4096, 6
 	client, err := valkey.NewClient(o)
 	locktest.Must(t, err)
 	t.Cleanup(client.Close)
