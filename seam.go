@@ -19,6 +19,11 @@ func init() {
 	seam.AsProcess = func(host string, pid int) any {
 		return ClientOption(func(c *config) { c.host, c.pid = host, pid })
 	}
+	seam.WithoutWaiting = func(election any) any {
+		once := *election.(*Election)
+		Wait(0)(&once.lock.opts)
+		return &once
+	}
 	seam.Expel = func(hold any) bool {
 		s := hold.(*Hold).state
 		call := s.client.engine.NewCall()

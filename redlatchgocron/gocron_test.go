@@ -41,7 +41,8 @@ func TestThreeSchedulersWhoseTicksAreApartRunEachOnce(t *testing.T) {
 			defer shutDown(t, schedule(t, gocron.WithDistributedLocker(locker), func(context.Context) error { runs.Add(1); return nil }))
 			time.Sleep(3 * time.Second)
 		}
-		if time.Sleep(10*time.Minute + 30*time.Second); runs.Load() != 10 {
+		time.Sleep(10*time.Minute + 30*time.Second)
+		if runs.Load() != 10 {
 			t.Errorf("%d runs in ten ticks", runs.Load())
 		}
 	})
@@ -56,12 +57,14 @@ func TestLongJobKeepsItsLockAndLearnsOfItsLoss(t *testing.T) {
 			job := locker.Guard("job", func(ctx context.Context) error { runs.Add(1); <-ctx.Done(); return nil })
 			defer shutDown(t, schedule(t, gocron.WithDistributedLocker(locker), func(ctx context.Context) error { failures <- job(ctx); return nil }))
 		}
-		if time.Sleep(4*time.Minute + time.Second); runs.Load() != 1 {
+		time.Sleep(4*time.Minute + time.Second)
+		if runs.Load() != 1 {
 			t.Fatalf("%d runs at once", runs.Load())
 		}
 		server.Lose("job")
 		locktest.Is(t, <-failures, redlatch.ErrLost)
-		if time.Sleep(time.Minute); runs.Load() != 2 {
+		time.Sleep(time.Minute)
+		if runs.Load() != 2 {
 			t.Errorf("%d runs, a tick after the loss", runs.Load())
 		}
 	})

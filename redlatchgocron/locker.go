@@ -71,8 +71,8 @@ func (r *run) Unlock(context.Context) error {
 }
 
 // Guard returns a function for gocron.NewTask, for the job with the given name. It runs fn with
-// the hold's context, which ends if the lock is lost or revoked. Its error is fn's, joined with
-// [redlatch.ErrLost] if the lock was lost. Without the lock it does not run fn.
+// the job's context, which then has the hold, and also ends if the lock is lost or revoked. Its error is fn's,
+// joined with [redlatch.ErrLost] if the lock was lost. Without the lock it does not run fn.
 func (l *Locker) Guard(name string, fn func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
 		l.mu.Lock()

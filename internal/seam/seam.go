@@ -11,6 +11,9 @@ var (
 	// AsProcess returns a redlatch.ClientOption with which a client's owners name another host and process.
 	AsProcess func(host string, pid int) any
 
+	// WithoutWaiting returns a copy of a *redlatch.Election whose campaigns each make one attempt.
+	WithoutWaiting func(election any) any
+
 	// Expel makes a hold get lost if it is a reader that shares its owner with others, and
 	// reports whether it has. If not, nobody will come to share it.
 	Expel func(hold any) bool
