@@ -8,7 +8,8 @@
 // is a child of the second, and redisotel's spans fall under whichever they are for.
 //
 // Spans carry the lock's name. Metrics do not, since names are often unbounded,
-// unless [WithNameLabel] maps them to a few.
+// unless [WithNameLabel] maps them to a few. In names, labels and errors, a byte that
+// is not part of UTF-8 is written as \xff is.
 package redlatchotel
 
 import (
@@ -21,6 +22,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/driver"
 )
 
 const scope = "github.com/redlatch/redlatch/redlatchotel"
@@ -92,7 +94,7 @@ func New(opts ...Option) (redlatch.Observer, error) {
 func (o *observer) Observe(ctx context.Context, e redlatch.Event) {
 	labels := []attribute.KeyValue{kindKey.String(string(e.Kind))}
 	if o.label != nil {
-		labels = append(labels, nameKey.String(o.label(e.Name)))
+		labels = append(labels, nameKey.String(driver.ValidText(o.label(e.Name))))
 	}
 	plain := metric.WithAttributes(labels...)
 	withOutcome := metric.WithAttributes(append(labels, describe(e.Err)...)...)

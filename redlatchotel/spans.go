@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/driver"
 )
 
 const (
@@ -30,10 +31,12 @@ func (o *observer) BeginHold(ctx context.Context, name string, kind redlatch.Kin
 }
 
 func (o *observer) begin(ctx context.Context, spanName, name string, kind redlatch.Kind, at time.Time) (context.Context, func(error)) {
-	ctx, span := o.tracer.Start(ctx, spanName, trace.WithTimestamp(at), trace.WithAttributes(nameKey.String(name), kindKey.String(string(kind))))
+	attributes := trace.WithAttributes(nameKey.String(driver.ValidText(name)), kindKey.String(string(kind)))
+	ctx, span := o.tracer.Start(ctx, spanName, trace.WithTimestamp(at), attributes)
 	return context.WithValue(ctx, traced{o, spanName}, name), func(err error) {
-		if span.SetAttributes(describe(err)...); isFault(err) {
-			span.SetStatus(codes.Error, err.Error())
+		span.SetAttributes(describe(err)...)
+		if isFault(err) {
+			span.SetStatus(codes.Error, driver.ValidText(err.Error()))
 		}
 		span.End()
 	}

@@ -27,7 +27,8 @@ type countedArg struct {
 	writes atomic.Int32
 }
 
-func (a *countedArg) String() string { return a.text }
+// String is what a hook shows. redisotel puts it in a span as it is, though it encodes the other arguments.
+func (a *countedArg) String() string { return driver.ValidText(a.text) }
 
 func (a *countedArg) MarshalBinary() ([]byte, error) {
 	a.writes.Add(1)
