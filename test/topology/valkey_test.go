@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -228,4 +229,17 @@ func TestValkeyGoReplacesASilentSubscriberUnderRESP2(t *testing.T) {
 	locktest.Go(t.Context(), onValkeyGo(t, valkeybed.New(t, options)).Mutex("x"))
 	testbed.Eventually(t, locktest.Promptly, "a subscriber", func() bool { return p.SilenceSubscribers() > 0 })
 	testbed.Eventually(t, locktest.Promptly, "another subscriber", func() bool { return p.Subscribers() > 0 })
+}
+
+// valkey-go sends a whole pipeline of subscriptions again if one of them may succeed later.
+func TestValkeyGoSubscribesWhenOneChannelIsTurnedAwayOnce(t *testing.T) {
+	t.Parallel()
+	s := testbed.Start(t)
+	p := s.Proxy()
+	news := func(r testbed.Request) bool { return r.Name() == "subscribe" && strings.HasSuffix(r[1], "news") }
+	refusal := p.RejectOnce(news, "LOADING Redis is loading the dataset in memory")
+	locktest.Lock(t, t.Context(), locktest.New(t, s.Client()).Mutex("x"))
+	locktest.Go(t.Context(), onValkeyGo(t, valkeybed.New(t, valkeybed.Like(p.Client()))).Mutex("x"))
+	locktest.Receive(t, refusal.Caught())
+	awaitSubscribers(t, s, "x{x}:redlatch:news", 1)
 }
