@@ -240,6 +240,8 @@ func TestValkeyGoSubscribesWhenOneChannelIsTurnedAwayOnce(t *testing.T) {
 	refusal := p.RejectOnce(news, "LOADING Redis is loading the dataset in memory")
 	locktest.Lock(t, t.Context(), locktest.New(t, s.Client()).Mutex("x"))
 	locktest.Go(t.Context(), onValkeyGo(t, valkeybed.New(t, valkeybed.Like(p.Client()))).Mutex("x"))
-	locktest.Receive(t, refusal.Caught())
 	awaitSubscribers(t, s, "x{x}:redlatch:news", 1)
+	if refusal.Hits() != 1 {
+		t.Error("no subscription was turned away")
+	}
 }
