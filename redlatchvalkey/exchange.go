@@ -79,7 +79,8 @@ func (n *node) send(ctx context.Context, commands []*driver.Command, asksRole bo
 	for _, c := range commands {
 		built = append(built, client.B().Arbitrary(c.Words()...).Blocking())
 		if c.Args[0] == "wait" {
-			limit += time.Duration(c.Args[2].(int64)) * time.Millisecond
+			ms := c.Args[2].(int64)
+			limit += time.Duration(ms) * time.Millisecond
 		}
 	}
 	if checksConnection || asksRole {

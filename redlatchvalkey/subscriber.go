@@ -158,9 +158,10 @@ func (s *subscriber) carryOut(orders []order) error {
 			return err
 		}
 		for _, channel := range o.channels {
-			if o.kind == driver.Subscribed {
+			switch o.kind {
+			case driver.Subscribed:
 				s.wanted[channel] = true
-			} else if o.kind == driver.Unsubscribed {
+			case driver.Unsubscribed:
 				delete(s.wanted, channel)
 			}
 			s.deliver(push{Push: driver.Push{Kind: o.kind, Channel: channel}})

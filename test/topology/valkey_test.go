@@ -52,6 +52,20 @@ func TestValkeyGoWaitsForTheReplicaHoweverItsClientIsSetUp(t *testing.T) {
 	}
 }
 
+func TestValkeyGoClientThatReadsFromReplicasLocksOnThePrimaryOrNotAtAll(t *testing.T) {
+	r := replicated(t)
+	configure(t, r.Replica, "replica-read-only", "no")
+	connect := func(toReplicas func(valkey.Completed) bool) *redlatch.Client {
+		return onValkeyGo(t, valkeybed.New(t, valkey.ClientOption{
+			InitAddress: []string{r.Primary.Addr}, SendToReplicas: toReplicas,
+			Standalone: valkey.StandaloneOption{ReplicaAddress: []string{r.Replica.Addr}},
+		}))
+	}
+	locktest.Lock(t, t.Context(), connect(func(c valkey.Completed) bool { return c.IsReadOnly() }).Mutex("x"))
+	locktest.Busy(t, locktest.New(t, r.Primary.Client()).Mutex("x"))
+	unavailable(t, connect(func(valkey.Completed) bool { return true }).Mutex("y"), "replica")
+}
+
 func TestValkeyGoListsAClusterAndFollowsASlot(t *testing.T) {
 	t.Parallel()
 	cluster := testbed.StartCluster(t, 0)
