@@ -45,8 +45,11 @@ func everyCallFollows(t *testing.T, f failover) {
 	locktest.Must(t, f.primary().Admin().ClientKillByFilter(t.Context(), "type", "replica").Err())
 	after := f.other(noReplica)
 	var running sync.WaitGroup
+	places := make(chan struct{}, 4) // A crowd would use up the calls' time on a loaded machine.
 	for name, call := range calls {
+		places <- struct{}{}
 		running.Go(func() {
+			defer func() { <-places }()
 			t.Run(name, func(t *testing.T) {
 				scenes[name].t, scenes[name].after = t, after
 				call()
