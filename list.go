@@ -24,6 +24,7 @@ type listing struct {
 	client   *Client
 	pattern  string
 	progress func(int)
+	onQueue  func(name string, queue any)
 	scanned  int
 	seen     map[string]bool
 }
@@ -107,6 +108,9 @@ func (l *listing) inspect(ctx context.Context, keys []string) ([]Status, error) 
 		if status := newStatus(name, r.Status); len(status.Holders) > 0 {
 			l.seen[name] = true
 			found = append(found, status)
+			if l.onQueue != nil {
+				l.onQueue(name, r.Queue)
+			}
 		}
 	}
 	return found, nil

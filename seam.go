@@ -24,6 +24,12 @@ func init() {
 		Wait(0)(&once.lock.opts)
 		return &once
 	}
+	seam.WaitInside = func(client any, owners []string) {
+		client.(*Client).nodes[0].WaitInside(owners) // A quorum has no queues.
+	}
+	seam.ListQueues = func(f func(name string, queue any)) any {
+		return ListOption(func(l *listing) { l.onQueue = f })
+	}
 	seam.Expel = func(hold any) bool {
 		s := hold.(*Hold).state
 		call := s.client.engine.NewCall()

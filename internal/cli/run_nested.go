@@ -12,6 +12,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/guard"
+	"github.com/redlatch/redlatch/internal/seam"
 )
 
 // A run inside a run of the same lock re-enters. The outermost keeps the lock
@@ -42,13 +43,20 @@ type claim struct {
 	outer []inherited
 }
 
-func readLineage() ([]inherited, error) {
+// joinLineage returns the runs that this process is inside. From then on its places in queues name
+// their holds, which is how serve finds a deadlock between runs.
+func (r *runner) joinLineage() ([]inherited, error) {
 	var outer []inherited
 	if text := os.Getenv(holdsVariable); text != "" {
 		if err := json.Unmarshal([]byte(text), &outer); err != nil {
 			return nil, usage("%s is not as redlatch run left it: %w", holdsVariable, err)
 		}
 	}
+	var owners []string
+	for _, parent := range outer {
+		owners = append(owners, parent.Owner, parent.Turn)
+	}
+	seam.WaitInside(r.locks, owners)
 	return outer, nil
 }
 
@@ -152,7 +160,7 @@ func (r *runner) unlessReclaimed(ctx context.Context, outer []inherited, try att
 // outside returns the runs that this process is inside. It refuses to go on if one of them has
 // this very lock, for a command that cannot re-enter.
 func (r *runner) outside(ctx context.Context, command string) ([]inherited, error) {
-	outer, err := readLineage()
+	outer, err := r.joinLineage()
 	for _, parent := range outer {
 		if string(parent.Name) != r.name || r.limit > 0 || r.shared && parent.Shared {
 			continue

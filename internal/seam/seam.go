@@ -14,6 +14,13 @@ var (
 	// WithoutWaiting returns a copy of a *redlatch.Election whose campaigns each make one attempt.
 	WithoutWaiting func(election any) any
 
+	// WaitInside has a client tell, in each queue that it joins, that it runs inside the holds of these owners.
+	WaitInside func(client any, owners []string)
+
+	// ListQueues returns a redlatch.ListOption with which List calls f before it yields a lock.
+	// queue is a []store.Waiter, in the order of the lock's Status.Queue.
+	ListQueues func(f func(name string, queue any)) any
+
 	// Expel makes a hold get lost if it is a reader that shares its owner with others, and
 	// reports whether it has. If not, nobody will come to share it.
 	Expel func(hold any) bool

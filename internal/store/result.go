@@ -169,6 +169,10 @@ type Waiter struct {
 	Owner  string
 	Mode   Mode
 	Waited time.Duration
+	// Permits and Limit are what it asks of a semaphore.
+	Permits, Limit int
+	// Inside has the digests of the holders that it has said it runs inside.
+	Inside []string
 }
 
 // A Holder is one owner in a Status.

@@ -83,7 +83,7 @@ func (r reply) status() (s store.Status, next string) {
 	s = store.Status{State: a.text(1), Left: a.duration(2), Limit: int(a.number(3)), Waiters: int(a.number(4)), SeenKey: a.text(5)}
 	places, _ := a.at(8).([]any)
 	for i, queue := 0, array(places); i < len(queue); i += 3 {
-		s.Queue = append(s.Queue, store.Waiter{Owner: queue.text(i), Mode: store.ParseMode(queue.text(i + 1)), Waited: max(queue.duration(i+2), 0)})
+		s.Queue = append(s.Queue, parseWaiter(queue.text(i), queue.text(i+1), max(queue.duration(i+2), 0)))
 	}
 	for i := 9; i < len(a); i += 4 {
 		h := store.Holder{Owner: a.text(i), Count: int(a.number(i + 1)), Left: a.duration(i + 2)}

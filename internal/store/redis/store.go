@@ -37,6 +37,8 @@ type Store struct {
 	// loaded has a bit for each verb whose lone script has run. Until then its text is sent,
 	// which is small, so that it never costs a round trip.
 	loaded atomic.Uint32
+	// inside is the last word of each of this client's entries in a queue, or nil.
+	inside atomic.Pointer[string]
 }
 
 // New returns the Store on router.
@@ -92,6 +94,9 @@ func (s *Store) askFor(r *store.Acquire) op {
 	} else if r.Once {
 		o.flags, o.text = o.flags|once, strconv.FormatInt(r.Waited.Milliseconds(), 10)
 		o.recalls = true
+	}
+	if word := s.inside.Load(); word != nil && r.Queues && r.Over == "" {
+		o.text += *word
 	}
 	o.lone = r.ExpectsFree && r.Owner.Mode == store.Mutex && o.flags&(fenced|confirms|once) == 0
 	return o

@@ -1,19 +1,20 @@
 -- inspect writes nothing. It replies {'status', state, ms left, limit, waiters, the key,
 -- cursor, the time, queue}, followed by owner, count, ms left and record for each live holder.
 -- If the cursor is not empty, that is only a page, and a call with it as text gives the next.
--- The first page's queue has owner, mode and ms waited for the first live waiters.
+-- The first page's queue has owner, entry and ms waited for the first live waiters.
 
+-- live returns a waiter's entry from its mode on, unless the waiter has stopped asking.
 local function live(entry)
-  local asked, mode = match(entry or '', '^(%d+) (%a+)')
-  return asked and now() - asked < LIVENESS and mode
+  local asked, rest = match(entry or '', '^(%d+) (%a.*)')
+  return asked and now() - asked < LIVENESS and rest
 end
 
 local function firstWaiters(l)
   local places, queue = call('zrange', l.queue, '0', PAGE - 1, 'withscores'), {}
   for i = 1, #places, 2 do
-    local mode, n = live(call('hget', l.waiters, places[i])), #queue
-    if mode then
-      queue[n + 1], queue[n + 2], queue[n + 3] = places[i], mode, now() - math.floor(places[i + 1] / 1000)
+    local entry, n = live(call('hget', l.waiters, places[i])), #queue
+    if entry then
+      queue[n + 1], queue[n + 2], queue[n + 3] = places[i], entry, now() - math.floor(places[i + 1] / 1000)
     end
   end
   return queue

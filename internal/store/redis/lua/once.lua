@@ -2,11 +2,11 @@
 --
 --   <stem>result  string: '<good until> <owner> <value>', for those who called before that time
 
--- recall is for an ask, whose text says how many ms its caller has waited. It returns
+-- recall is for an ask, whose text begins with how many ms its caller has waited. It returns
 -- {'finished', ms for which the result is still good, value} if there is one for that caller.
 local function recall(l, c)
   local ends, value = match(call('get', l.stem .. 'result') or '', '^(%d+) %S+ (.*)$')
-  return ends and now() - c.text < tonumber(ends) and {'finished', ends - now(), value}
+  return ends and now() - match(c.text, '^%d+') < tonumber(ends) and {'finished', ends - now(), value}
 end
 
 -- finish releases a holder and leaves its result. text is '<keep ms> <good until> <heir> <value>',

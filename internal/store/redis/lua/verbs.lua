@@ -72,6 +72,7 @@ local function heldOff(l, c)
 end
 
 -- acquire: number is the ask's sequence number. text is the reader for e; once.lua has it for o.
+-- Without e it may end with a word that is only for those who inspect the queue.
 -- Replies 1 or {'token', first, last, the counter before, the time for o}; the same with 'again' to one who
 -- held it already; 0 if the reader to upgrade has gone, or for k the owner itself;
 -- {'busy', ms to wait at most or 0, holder, 1 if newly queued, the key, 1 if unfinished, state};
