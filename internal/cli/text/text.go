@@ -6,35 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/redlatch/redlatch"
 )
-
-// Printable quotes text from Redis if it could upset a terminal or a table.
-func Printable(text string) string {
-	if text == "" || strings.Contains(text, " ") {
-		return strconv.Quote(text)
-	}
-	return Visible(text)
-}
-
-// Visible quotes text that has characters which cannot be seen, or which change how others are shown.
-func Visible(text string) string {
-	if quoted := strconv.Quote(text); quoted != `"`+text+`"` || strings.TrimSpace(text) != text {
-		return quoted
-	}
-	return text
-}
-
-// Optional is Printable, with a dash for nothing.
-func Optional(text string) string {
-	if text == "" {
-		return "-"
-	}
-	return Printable(text)
-}
 
 // Span gives a duration as precisely as a person needs it.
 func Span(d time.Duration) string {
