@@ -27,3 +27,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The locks cannot be read"
+      # All those above are silent while serve is down. The first half finds one that is down among
+      # several, whatever its job is called. The second finds that there is none at all.
+      - alert: RedlatchServeDown
+        expr: (up == 0 and on (job, instance) last_over_time(redlatch_up[1d])) or on () absent(redlatch_up)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "redlatch serve gives no metrics, so no other alert about locks can fire"

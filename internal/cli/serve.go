@@ -71,10 +71,11 @@ viewers there is none.`,
 		defer conn.Close()
 		config := dashboard.Config{
 			Locks: conn.Locks, Pattern: strings.Join(args, ""), Interval: interval, Explain: conn.Explain, Grace: conn.Grace,
+			Prefix: server.given.Prefix, Quorum: len(conn.Targets) > 1,
 			Server: strings.Join(each(conn.Targets, func(t connect.Target) string { return t.Label }), ", "),
 		}
 		if *sample {
-			config.Server = "sample traffic"
+			config.Server, config.Prefix = "sample traffic", ""
 		}
 		return serve(ctx, *listen, config)
 	})

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/cli/text"
-	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
 const (
@@ -26,7 +26,10 @@ const (
 )
 
 // labelEscaper is that of Prometheus's text format.
-var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+// labelOf returns a label's value, which is UTF-8 on one line whatever the text is.
+func labelOf(value string) string { return `"` + labelEscaper.Replace(text.Visible(value)) + `"` }
 
 // A gauge writes the samples of one metric.
 type gauge struct {
@@ -42,15 +45,19 @@ func newGauge(w io.Writer, name, help string) gauge {
 func (g gauge) set(value any) { fmt.Fprintln(g.w, g.name, value) }
 
 func (g gauge) setFor(label, labelValue string, value any) {
-	fmt.Fprintf(g.w, "%s{%s=\"%s\"} %v\n", g.name, label, labelEscaper.Replace(labelValue), value)
+	fmt.Fprintf(g.w, "%s{%s=%s} %v\n", g.name, label, labelOf(labelValue), value)
 }
 
 // serveMetrics leaves out what it does not know, since a zero would read as "no locks".
 func (d *dashboard) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	latest := d.scans.get(r.Context(), metricsPatience)
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	scope := newGauge(w, "scope_info", "Which locks the other metrics are about.")
+	fmt.Fprintf(w, "%s{prefix=%s,pattern=%s} 1\n", scope.name, labelOf(d.Prefix), labelOf(cmp.Or(d.Pattern, "*")))
 	up := newGauge(w, "up", "Whether the latest scan of the locks succeeded.")
-	if latest.err != nil {
+	if errors.Is(latest.err, errNoAnswerYet) {
+		return // The first scan is slow, and has neither failed nor succeeded.
+	} else if latest.err != nil {
 		up.set(0)
 		return
 	}
@@ -70,27 +77,44 @@ func (d *dashboard) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	for _, state := range []redlatch.HolderState{redlatch.StateRunning, redlatch.StateNotRenewing, redlatch.StateKept, redlatch.StateLeased, ""} {
 		holders.setFor("state", cmp.Or(string(state), "unknown"), s.states[state])
 	}
-	newGauge(w, "waiters", "Places in the queues of all locks.").set(s.waiters)
+	if !d.Quorum {
+		newGauge(w, "waiters", "Places in the queues of all locks.").set(s.waiting.Seen)
+	}
+	d.writeNamed(w, s, latest.at)
+}
 
-	ages, room := newGauge(w, "lock_age_seconds", "For how long the oldest locks have been held, leaders and finished work aside."), namedLocks
+// writeNamed writes the series of single locks, and how many more locks would have had one.
+func (d *dashboard) writeNamed(w io.Writer, s *scan, now time.Time) {
+	var old, queued part[*lock]
 	for _, l := range s.byAge {
-		if age := workingFor(l, latest.at); age > 0 && room > 0 {
-			ages.setFor("name", text.Visible(l.Name), age.Round(time.Second).Seconds())
-			room--
+		if workingFor(l, now) > 0 {
+			old.add(namedLocks, l)
 		}
 	}
-	queues := newGauge(w, "lock_waiters", "Places in the longest queues.")
-	for _, l := range s.byContention[:min(len(s.byContention), namedLocks)] {
-		if l.Waiters >= namedQueue || len(l.Queue) > 0 && latest.at.Sub(l.Queue[0].Since) >= namedWait {
-			queues.setFor("name", text.Visible(l.Name), l.Waiters)
+	for _, l := range s.byContention {
+		if l.Waiters >= namedQueue || len(l.Queue) > 0 && now.Sub(l.Queue[0].Since) >= namedWait {
+			queued.add(namedLocks, l)
 		}
+	}
+	ages := newGauge(w, "lock_age_seconds", "For how long the oldest locks have been held, leaders and finished work aside.")
+	for _, l := range old.Shown {
+		ages.setFor("name", l.Name, workingFor(l, now).Round(time.Second).Seconds())
+	}
+	queues := newGauge(w, "lock_waiters", "Places in the longest queues.")
+	for _, l := range queued.Shown {
+		queues.setFor("name", l.Name, l.Waiters)
+	}
+	omitted := newGauge(w, "omitted_locks", "Locks that a metric with a series for each lock has no room for.")
+	omitted.setFor("metric", ages.name, old.More)
+	if !d.Quorum {
+		omitted.setFor("metric", queues.name, queued.More)
 	}
 }
 
 // workingFor is the age of the oldest holder that is expected to let go, or zero if that is below namedAge.
 func workingFor(l *lock, now time.Time) time.Duration {
 	for _, h := range l.Holders {
-		if !h.Since.IsZero() && h.State != redlatch.StateKept && now.Sub(h.Since) >= namedAge && redisstore.ParseOwner(h.Owner).Token == 0 {
+		if !h.Since.IsZero() && h.State != redlatch.StateKept && now.Sub(h.Since) >= namedAge && !isLeader(h) {
 			return now.Sub(h.Since)
 		}
 	}

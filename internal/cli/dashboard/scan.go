@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch"
-	"github.com/redlatch/redlatch/internal/cli/text"
+	"github.com/redlatch/redlatch/internal/seam"
+	"github.com/redlatch/redlatch/internal/store"
 )
 
 // A scan is all the locks at about one moment. It is never changed.
@@ -17,9 +18,8 @@ type scan struct {
 
 	kinds   map[redlatch.Kind]int
 	states  map[redlatch.HolderState]int
-	waiters int
-	// awaited has the locks that each process waits for.
-	awaited map[process][]*lock
+	waiting count
+	waits   *waits
 
 	// grace is what was left of the longest grace period. graceErr is why some primary has not
 	// said, which is no reason to hide the locks.
@@ -27,38 +27,31 @@ type scan struct {
 	graceErr error
 }
 
-// A lock is a Status whose holders are oldest first.
-type lock struct {
-	redlatch.Status
-	// words is what a filter is looked for in.
-	words string
-}
-
-type process struct {
-	host string
-	pid  int
-}
-
 func scanLocks(ctx context.Context, config Config) (*scan, error) {
-	var all []redlatch.Status
-	for status, err := range config.Locks.List(ctx, config.Pattern) {
+	began, entries := time.Now(), make(map[string][]store.Waiter)
+	withQueues := seam.ListQueues(func(name string, queue any) { entries[name] = queue.([]store.Waiter) })
+	var all []*lock
+	for status, err := range config.Locks.List(ctx, config.Pattern, withQueues.(redlatch.ListOption)) {
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, status)
+		l := newLock(status, config.Quorum)
+		l.entries = entries[l.Name]
+		delete(entries, l.Name)
+		all = append(all, l)
 	}
-	s := newScan(all)
+	s := newScan(all, began)
 	s.grace, s.graceErr = config.Grace(ctx)
 	return s, nil
 }
 
-func newScan(all []redlatch.Status) *scan {
-	s := &scan{kinds: make(map[redlatch.Kind]int), states: make(map[redlatch.HolderState]int), awaited: make(map[process][]*lock)}
-	for _, status := range all {
-		l := newLock(status)
-		s.byAge = append(s.byAge, l)
+// newScan takes over locks that have been read since began.
+func newScan(all []*lock, began time.Time) *scan {
+	s := &scan{byAge: all, kinds: make(map[redlatch.Kind]int), states: make(map[redlatch.HolderState]int), waits: findWaits(all, began)}
+	for _, l := range all {
+		l.words = wordsOf(l)
 		s.kinds[l.Kind]++
-		s.waiters += l.Waiters
+		s.waiting = s.waiting.plus(l.Waiting)
 		for _, h := range l.Holders {
 			s.states[h.State]++
 		}
@@ -75,35 +68,5 @@ func newScan(all []redlatch.Status) *scan {
 		return cmp.Or(cmp.Compare(seconds(b), seconds(a)), strings.Compare(a.Name, b.Name))
 	})
 	s.byContention = slices.SortedStableFunc(slices.Values(s.byAge), func(a, b *lock) int { return cmp.Compare(b.Waiters, a.Waiters) })
-	for _, l := range s.byContention {
-		for _, w := range l.Queue {
-			p := process{w.Host, w.PID}
-			if list := s.awaited[p]; len(list) == 0 || list[len(list)-1] != l {
-				s.awaited[p] = append(list, l)
-			}
-		}
-	}
 	return s
-}
-
-func newLock(status redlatch.Status) *lock {
-	status.Holders = text.OldestFirst(status.Holders)
-	words := []string{status.Name, string(status.Kind)}
-	for _, h := range status.Holders {
-		words = append(words, h.Host, h.Label, text.State(h))
-	}
-	return &lock{status, strings.ToLower(strings.Join(words, "\n"))}
-}
-
-// matching returns the first few of the locks that have all the filter's words, and how many there are.
-func matching(locks []*lock, filter string, few int) (first []*lock, count int) {
-	words := strings.Fields(strings.ToLower(filter))
-	for _, l := range locks {
-		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(l.words, word) }) {
-			if count++; count <= few {
-				first = append(first, l)
-			}
-		}
-	}
-	return first, count
 }

@@ -11,15 +11,18 @@ import (
 )
 
 const (
-	// recordsShown is how many of the latest records a lock's page has.
-	recordsShown = 100
-	mostLanes    = 12
+	mostLanes = 12
+	// thinnest is the least width of a bar, so that a brief hold can be seen.
+	thinnest = 0.3
 )
 
-// A timeline has a lane for each process. Places on it are percentages of its width.
+// A timeline has a lane for each of the latest processes, and one that all others share. Places on
+// it are percentages of its width.
 type timeline struct {
 	From, To time.Time
 	Lanes    []*lane
+	// Undrawn counts the present holders that it lacks.
+	Undrawn int
 }
 
 type lane struct {
@@ -28,22 +31,25 @@ type lane struct {
 	Marks   []bar
 }
 
-// A bar is a hold, or with no width a break or a revocation.
+// A bar is a hold, or with no width a grant, a break or a revocation.
 type bar struct {
 	At, Width    float64
 	Class, Title string
 }
 
 // newTimeline draws each hold that has ended, each remedy, and the holders of now.
-func newTimeline(records []redlatch.Record, holders []redlatch.Holder, now time.Time) timeline {
+func newTimeline(h history, holders []redlatch.Holder, now time.Time) timeline {
+	t := timeline{From: now.Add(-time.Second), To: now}
 	// A present holder is drawn as a record of a hold that ends now.
-	records = slices.Clone(records)
-	for _, h := range holders[:min(len(holders), mostLanes)] {
-		if !h.Since.IsZero() {
-			records = append(records, redlatch.Record{Time: now, Type: "held", Holder: h, Held: now.Sub(h.Since)})
+	var records []redlatch.Record
+	for i, holder := range holders {
+		if holder.Since.IsZero() || i >= holdersInPage {
+			t.Undrawn++
+		} else {
+			records = append(records, redlatch.Record{Time: now, Type: "held", Holder: holder, Held: now.Sub(holder.Since)})
 		}
 	}
-	t := timeline{From: now.Add(-time.Second), To: now}
+	records = append(records, h.Records...)
 	for _, r := range records {
 		if began := r.Time.Add(-r.Held); began.Before(t.From) {
 			t.From = began
@@ -52,34 +58,51 @@ func newTimeline(records []redlatch.Record, holders []redlatch.Holder, now time.
 			t.To = r.Time // Redis's clock is ahead of this one.
 		}
 	}
-	percent := func(d time.Duration) float64 { return 100 * float64(d) / float64(t.To.Sub(t.From)) }
-
-	for _, r := range slices.Backward(records) {
-		l := t.laneOf(r.Holder.String())
-		if l == nil {
-			continue
-		}
-		title := fmt.Sprintf("%s %s %s", r.Type, text.Held(r), text.Visible(r.Reason))
-		if r.Type != redlatch.RecordGrant && r.Type != redlatch.RecordRevoke {
-			const thinnest = 0.3
-			width := max(percent(r.Held), thinnest)
-			l.Bars = append(l.Bars, bar{max(percent(r.Time.Sub(t.From))-width, 0), width, string(r.Type), title})
-		}
-		if r.Type == redlatch.RecordGrant || r.Type == redlatch.RecordRevoke || r.Type == redlatch.RecordBreak {
-			l.Marks = append(l.Marks, bar{At: percent(r.Time.Sub(t.From)), Class: string(r.Type), Title: title})
-		}
+	// Before this the lock would look free, for the lack of the records that have been left out.
+	if h.wholeSince.After(t.From) && h.wholeSince.Before(t.To) {
+		t.From = h.wholeSince
 	}
-	slices.SortFunc(t.Lanes, func(a, b *lane) int { return strings.Compare(a.Process, b.Process) })
+	records = slices.DeleteFunc(records, func(r redlatch.Record) bool { return r.Time.Before(t.From) })
+
+	lanes := t.addLanes(records)
+	// The oldest are drawn first, so that the bar of a hold's end covers that of its revocation.
+	for _, r := range slices.Backward(records) {
+		t.draw(lanes[who(r.Holder)], r)
+	}
 	return t
 }
 
-// laneOf returns nil if there is no room for another.
-func (t *timeline) laneOf(process string) *lane {
-	if i := slices.IndexFunc(t.Lanes, func(l *lane) bool { return l.Process == process }); i >= 0 {
-		return t.Lanes[i]
-	} else if len(t.Lanes) == mostLanes {
-		return nil
+// addLanes takes records that are newest first, and returns the lane of each one's process.
+func (t *timeline) addLanes(records []redlatch.Record) map[string]*lane {
+	lanes, others := make(map[string]*lane), new(lane)
+	for _, r := range records {
+		process := who(r.Holder)
+		switch {
+		case lanes[process] != nil:
+		case len(t.Lanes) == mostLanes:
+			lanes[process] = others
+		default:
+			lanes[process] = &lane{Process: process}
+			t.Lanes = append(t.Lanes, lanes[process])
+		}
 	}
-	t.Lanes = append(t.Lanes, &lane{Process: process})
-	return t.Lanes[len(t.Lanes)-1]
+	slices.SortFunc(t.Lanes, func(a, b *lane) int { return strings.Compare(a.Process, b.Process) })
+	if more := len(lanes) - len(t.Lanes); more > 0 {
+		others.Process = fmt.Sprintf("and %d more", more)
+		t.Lanes = append(t.Lanes, others)
+	}
+	return lanes
+}
+
+func (t *timeline) draw(on *lane, r redlatch.Record) {
+	place := func(at time.Time) float64 { return max(100*float64(at.Sub(t.From))/float64(t.To.Sub(t.From)), 0) }
+	end := place(r.Time)
+	title := fmt.Sprint(text.Visible(who(r.Holder)), ": ", text.Visible(string(r.Type)), " ", text.Held(r), " ", text.Visible(r.Reason))
+	if r.Type != redlatch.RecordGrant {
+		width := max(end-place(r.Time.Add(-r.Held)), thinnest)
+		on.Bars = append(on.Bars, bar{max(end-width, 0), width, string(r.Type), title})
+	}
+	if r.Type == redlatch.RecordGrant || isRemedy(r) {
+		on.Marks = append(on.Marks, bar{At: end, Class: string(r.Type), Title: title})
+	}
 }

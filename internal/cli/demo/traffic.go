@@ -21,7 +21,7 @@ type traffic struct {
 }
 
 // StartTraffic takes and frees locks of every kind on the server at addr, until ctx ends.
-// There is a stuck job with a queue, a holder that keeps crashing, and an operator at work.
+// There is a stuck job with a queue, a deadlock, a holder that keeps crashing, and an operator at work.
 func StartTraffic(ctx context.Context, addr string) error {
 	t := &traffic{ctx, redis.NewClient(&redis.Options{Addr: addr})}
 	for i := range 4 {
@@ -53,6 +53,20 @@ func StartTraffic(ctx context.Context, addr string) error {
 				return batch.Mutex("schema").Do(ctx, func(context.Context) error { return nil }, redlatch.Label("nightly import"))
 			}, redlatch.Label("nightly import"))
 		})
+	}
+
+	// Two scripts take the same locks in opposite orders, each the second in a nested run.
+	for i, names := range [][2]string{{"invoices", "ledger"}, {"ledger", "invoices"}} {
+		host, label := fmt.Sprint("billing-", i+1), redlatch.Label("close "+names[0])
+		outer, err := t.process(host).Mutex(names[0]).Lock(ctx, label)
+		if err != nil {
+			return err
+		}
+		context.AfterFunc(ctx, func() { _ = outer.Unlock() })
+		nested := t.process(host)
+		seam.WaitInside(nested, []string{outer.Owner()})
+		// It begins once both outer locks are held.
+		defer t.repeat(func() { _ = nested.Mutex(names[1]).Do(ctx, func(context.Context) error { return nil }, label) })
 	}
 
 	cron, operator := t.process("cron-1"), t.process("bastion", redlatch.WithOperator("on-call"))

@@ -1,6 +1,8 @@
 // @ts-check
-// This keeps the page up to date. The server renders it, and this only swaps in the latest.
-"use strict";
+// This keeps the page up to date. The server renders it, and this fetches the latest rendering.
+
+import { patch } from "./patch.js";
+import { keepingRowsInView } from "./place.js";
 
 /** @type {number} */
 const refreshMs = Number(document.body.dataset.refreshMs);
@@ -8,62 +10,66 @@ const refreshMs = Number(document.body.dataset.refreshMs);
 const patienceMs = 10000;
 /** @type {HTMLFormElement | null} */
 const filter = document.querySelector("form");
-/** @type {HTMLElement | null} */
-const cutOff = document.getElementById("cut-off");
+const shown = /** @type {HTMLElement} */ (document.getElementById("redlatch"));
+const cutOff = /** @type {HTMLElement} */ (document.getElementById("cut-off"));
 
 /** @type {number} Only the answer to the latest request is shown. */
 let latest = 0;
 /** @type {number | undefined} */
 let timer;
+/** @type {boolean} A click is lost if its link moves between the press and the release, so nothing changes meanwhile. */
+let pressed = false;
+/** @type {Element | string | null} The answer that is yet to be shown. */
+let pending = null;
 
-/** @returns {Promise<Element | null>} The page's content as it is now, or null if there is no answer. */
+/** @returns {Promise<Element | string>} The page's content as it is now, or why there is none. */
 async function fetchContent() {
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(patienceMs) });
-    return new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
-  } catch {
-    return null;
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(patienceMs), redirect: "manual" });
+    if (response.type === "opaqueredirect") {
+      return "A proxy sends the page elsewhere, perhaps to log in. Reload it.";
+    }
+    const content = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(shown.id);
+    return content ?? `Something other than the page has come back, with HTTP status ${response.status}.`;
+  } catch (error) {
+    if (error instanceof DOMException && error.name === "TimeoutError") {
+      return `There has been no answer for ${patienceMs / 1000} seconds.`;
+    }
+    return navigator.onLine ? "redlatch serve does not answer." : "This browser is offline.";
   }
 }
 
-/**
- * @param {Element} shown
- * @returns {boolean} Whether a swap would take away text that the viewer is about to copy.
- */
-function hasSelection(shown) {
-  const selection = getSelection();
-  return selection !== null && !selection.isCollapsed && shown.contains(selection.anchorNode);
-}
-
-/**
- * @param {Element} shown
- * @param {Element} content
- * @returns {void}
- */
-function swap(shown, content) {
-  const focused = shown.contains(document.activeElement) ? document.activeElement?.getAttribute("href") : null;
-  shown.replaceWith(content);
-  Array.from(content.querySelectorAll("a")).find((link) => link.getAttribute("href") === focused)?.focus({ preventScroll: true });
+/** @returns {void} */
+function showPending() {
+  const answer = pending;
+  if (pressed || answer === null) {
+    return;
+  }
+  pending = null;
+  keepingRowsInView(() => {
+    cutOff.hidden = typeof answer !== "string";
+    if (typeof answer !== "string") {
+      patch(shown, answer);
+      return;
+    }
+    shown.classList.add("stale", "cut-off");
+    const cause = cutOff.children[0];
+    if (cause.textContent !== answer) {
+      cause.textContent = answer;
+    }
+  });
 }
 
 /** @returns {Promise<void>} */
 async function refresh() {
   clearTimeout(timer);
   const request = ++latest;
-  if (!document.hidden) {
-    const content = await fetchContent();
-    const shown = document.querySelector("main");
-    if (request !== latest || !shown || !cutOff) {
-      return;
-    }
-    cutOff.hidden = content !== null;
-    if (!content) {
-      shown.classList.add("stale");
-    } else if (!hasSelection(shown) || content.className !== shown.className) {
-      swap(shown, content);
-    }
+  const answer = document.hidden ? null : await fetchContent();
+  if (request === latest) {
+    timer = setTimeout(refresh, refreshMs);
+    pending = answer;
+    showPending();
   }
-  timer = setTimeout(refresh, refreshMs);
 }
 
 /**
@@ -77,6 +83,21 @@ function applyFilter(event) {
   history.replaceState(null, "", "?" + query);
   refresh();
 }
+
+/** @returns {void} */
+function release() {
+  if (pressed) {
+    pressed = false;
+    setTimeout(showPending); // The click comes after the release.
+  }
+}
+
+shown.addEventListener("pointerdown", () => (pressed = true));
+for (const type of ["pointerup", "pointercancel", "contextmenu", "blur"]) {
+  addEventListener(type, release);
+}
+// A release outside the window may never be reported.
+addEventListener("pointermove", (event) => event.buttons === 0 && release());
 
 filter?.addEventListener("input", applyFilter);
 filter?.addEventListener("submit", applyFilter);
