@@ -98,7 +98,8 @@ func TestServeHasSampleTrafficWithoutRedis(t *testing.T) {
 	t.Parallel()
 	p, url := newUser(t, "redis://127.0.0.1:1").serve("--demo", "--interval", "0.1")
 	awaitPage(t, url, http.StatusOK, ">encoders<")
-	awaitPage(t, url+"lock?name=import", http.StatusOK, "whose process waits for")
+	awaitPage(t, url+"lock?name=import", http.StatusOK, "its process waits for")
+	awaitPage(t, url+"lock?name=ledger", http.StatusOK, "<strong>deadlock:")
 	p.signal(syscall.SIGINT)
 	p.exits(0)
 }

@@ -31,3 +31,37 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: The locks cannot be read}
+      - {eval_time: 35m, alertname: RedlatchServeDown}
+
+  # Prometheus marks a target's series stale when a scrape fails.
+  - name: one serve of two goes down, and so does something else
+    interval: 1m
+    input_series:
+      - {series: 'up{job="locks", instance="a"}', values: 1x9 0x60}
+      - {series: 'redlatch_up{job="locks", instance="a"}', values: 1x9 stale}
+      - {series: 'up{job="locks", instance="b"}', values: 1x70}
+      - {series: 'redlatch_up{job="locks", instance="b"}', values: 1x70}
+      - {series: 'up{job="other", instance="c"}', values: 0x70}
+    alert_rule_test:
+      - {eval_time: 11m, alertname: RedlatchServeDown}
+      - eval_time: 60m
+        alertname: RedlatchServeDown
+        exp_alerts: &a
+          - exp_labels: {severity: critical, job: locks, instance: a}
+            exp_annotations: &down {summary: "redlatch serve gives no metrics, so no other alert about locks can fire"}
+  - name: the only serve goes down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="locks", instance="a"}', values: 1x9 0x10}
+      - {series: 'redlatch_up{job="locks", instance="a"}', values: 1x9 stale}
+    alert_rule_test:
+      - {eval_time: 13m, alertname: RedlatchServeDown, exp_alerts: *a}
+  - name: no serve is being scraped
+    interval: 1m
+    input_series:
+      - {series: 'up{job="other", instance="c"}', values: 1x10}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: RedlatchServeDown
+        exp_alerts:
+          - {exp_labels: {severity: critical}, exp_annotations: *down}

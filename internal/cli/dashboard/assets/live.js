@@ -8,6 +8,8 @@ import { keepingRowsInView } from "./place.js";
 const refreshMs = Number(document.body.dataset.refreshMs);
 /** @type {number} */
 const patienceMs = 10000;
+/** @type {number} */
+const retryMs = 300;
 /** @type {HTMLFormElement | null} */
 const filter = document.querySelector("form");
 const shown = /** @type {HTMLElement} */ (document.getElementById("redlatch"));
@@ -22,8 +24,11 @@ let pressed = false;
 /** @type {Element | string | null} The answer that is yet to be shown. */
 let pending = null;
 
-/** @returns {Promise<Element | string>} The page's content as it is now, or why there is none. */
-async function fetchContent() {
+/**
+ * @param {boolean} isRetry
+ * @returns {Promise<Element | string>} The page's content as it is now, or why there is none.
+ */
+async function fetchContent(isRetry = false) {
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(patienceMs), redirect: "manual" });
     if (response.type === "opaqueredirect") {
@@ -34,6 +39,11 @@ async function fetchContent() {
   } catch (error) {
     if (error instanceof DOMException && error.name === "TimeoutError") {
       return `There has been no answer for ${patienceMs / 1000} seconds.`;
+    }
+    if (!isRetry) {
+      // Leaving the page fails the request under way too, which says nothing about the server.
+      await new Promise((resolve) => setTimeout(resolve, retryMs));
+      return fetchContent(true);
     }
     return navigator.onLine ? "redlatch serve does not answer." : "This browser is offline.";
   }
