@@ -71,7 +71,11 @@ func keepsRemediesAndNamesEachCut(t *testing.T, p *tab) {
 	for pid := range 52 {
 		cron := asProcess(t, rdb, "cron", pid+1, redlatch.WithHistory())
 		must(t, take(t, cron.Mutex("job")).Unlock())
-		must(t, cron.Close()) // This waits for its records.
+		testbed.Eventually(t, patience, "the hold's records", func() bool {
+			records, _ := locks.History(t.Context(), "job") // It is asked again.
+			return len(records) == 1+2*(pid+1)
+		})
+		must(t, cron.Close())
 	}
 	for pid := range 6 {
 		take(t, asProcess(t, rdb, "reader", pid+1).RWMutex("doc").Reader())

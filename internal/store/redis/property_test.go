@@ -242,6 +242,7 @@ func (tr *trial) next() op {
 	case verbAcquire:
 		o.owner, o.number = claim(tr.contenders), int64(len(tr.sent))
 		o.lease, o.flags = draw(t, leases...), draw(t, tr.asks...)
+		o.text = draw(t, "", insideTag+Digest("outer")+"."+Digest("turn")) // No release's script may mind it.
 	case verbRenew:
 		o.lease, o.count = draw(t, append(leases, 0)...), draw(t, 1, 2, 3)
 		if o.owner.Mode == store.Write {
