@@ -194,7 +194,7 @@ func (p *tab) run(expression string) {
 // until waits for an expression to be true. A page that is still loading may make it throw meanwhile.
 func (p *tab) until(expression string) {
 	p.t.Helper()
-	p.within(30*time.Second, expression)
+	p.within(patience, expression)
 }
 
 // has requires an expression to be true now.
