@@ -71,7 +71,8 @@ func (b *browser) listen(in *bufio.Reader) {
 		}
 		var m message
 		_ = json.Unmarshal(text[:len(text)-1], &m) // Other events have parameters of other forms.
-		if reply, found := b.calls.LoadAndDelete(m.ID); found {
+		reply, awaited := b.calls.LoadAndDelete(m.ID)
+		if awaited {
 			reply.(chan message) <- m
 		} else if p, found := b.tabs.Load(m.SessionID); found {
 			p.(*tab).note(m, string(text))

@@ -79,6 +79,20 @@ func TestServeShowsAnOutageAsOne(t *testing.T) {
 	awaitPage(t, url+"metrics", http.StatusOK, "redlatch_up 1")
 }
 
+func TestServeFindsADeadlockBetweenSiblingsOfOneRun(t *testing.T) {
+	t.Parallel()
+	u, _, _ := onRedis(t)
+	// The first sibling has the turn on "job", which the second waits for.
+	u.start("run", "job", "-c", `
+		sibling() { redlatch run $1 -c "touch $1; until [ -e $2 ]; do sleep 0.05; done; redlatch run $2 -- true"; }
+		sibling job other & sibling other job; wait`)
+	_, url := u.serve("--interval", "0.1")
+	awaitPage(t, url+"lock?name=other", http.StatusOK, "<strong>deadlock:")
+	if page := awaitPage(t, url+"lock?name=job", http.StatusOK, "job:nested:"); strings.Contains(page, "<strong>deadlock:") {
+		t.Error("the outer lock, which nobody waits for, is taken for a part of the circle")
+	}
+}
+
 func TestServeOnlyShowsAndOnlyToThisHost(t *testing.T) {
 	t.Parallel()
 	u := onEmbedded(t)

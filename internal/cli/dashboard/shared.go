@@ -65,12 +65,16 @@ func (s *shared[T]) refresh() {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.due = now.Add(s.pause); err == nil {
+	s.due = now.Add(s.pause)
+	if err == nil {
 		s.latest = reading[T]{value: value, at: now, took: now.Sub(began)}
 		// However many locks there are, Redis is being read for half of the time at most.
 		s.due = now.Add(max(s.pause, s.latest.took))
-	} else if s.latest.err = err; s.latest.failingSince.IsZero() {
-		s.latest.failingSince = began
+	} else {
+		s.latest.err = err
+		if s.latest.failingSince.IsZero() {
+			s.latest.failingSince = began
+		}
 	}
 	close(s.done)
 	s.done = nil

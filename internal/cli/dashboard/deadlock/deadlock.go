@@ -6,6 +6,8 @@
 // none. Both steps visit each hold and each wait a fixed number of times.
 package deadlock
 
+import "slices"
+
 // A Party is somebody who lets go of nothing until all of its waits have been served.
 // The empty one never waits.
 type Party string
@@ -45,7 +47,8 @@ func Find(locks []Lock) [][]Step {
 
 	// The nodes are the locks, and then the parties that are stuck. A lock leads to those of them
 	// that hold it, and a party to the locks that it waits for.
-	next, nodeOf := make([][]int, len(locks)), make(map[Party]int)
+	holders, nodeOf := make([][]int, len(locks)), make(map[Party]int)
+	var awaitedBy [][]int
 	for l, lock := range locks {
 		for _, hold := range lock.Holds {
 			if len(stuck[hold.Party]) == 0 {
@@ -56,13 +59,13 @@ func Find(locks []Lock) [][]Step {
 				for _, p := range stuck[hold.Party] {
 					awaited = append(awaited, p.lock)
 				}
-				nodeOf[hold.Party] = len(next)
-				next = append(next, awaited)
+				nodeOf[hold.Party] = len(locks) + len(awaitedBy)
+				awaitedBy = append(awaitedBy, awaited)
 			}
-			next[l] = append(next[l], nodeOf[hold.Party])
+			holders[l] = append(holders[l], nodeOf[hold.Party])
 		}
 	}
-	groups, groupOf := components(next)
+	groups, groupOf := components(slices.Concat(holders, awaitedBy))
 
 	onward := make(map[Party]place)
 	for party, node := range nodeOf {
