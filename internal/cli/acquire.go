@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,7 +70,6 @@ func (r *runner) printTicket(hold *redlatch.Hold, asJSON bool) error {
 		_ = hold.Abandon() // or else it expires
 		return err
 	}
-	signal.Ignore(syscall.SIGPIPE)
 	if asJSON {
 		err = printJSON(struct {
 			Name   string `json:"name"`

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
 // The complaints here never repeat what was typed, which may be a password in the wrong place.
@@ -36,20 +39,32 @@ func nameArgs(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// gluedValue is the rest of a word such as -aSECRET in pflag's complaints.
-var gluedValue = regexp.MustCompile(`(?s)^(unknown shorthand flag: '.*?') in -.*|^(bad flag syntax).*`)
+// typedText matches the complaints of cobra and pflag that repeat what was typed. Each part's
+// groups are what can be kept.
+var typedText = regexp.MustCompile(`(?s)^(?:` +
+	`(unknown shorthand flag: '.*?') in -.*|` +
+	`(unknown flag: --[\w-]*).*|` +
+	`(bad flag syntax).*|` +
+	`(unknown command) ` + text.Quotation + `(.*)|` +
+	`(invalid argument) ` + text.Quotation + `(?:( for ` + text.Quotation + ` flag: )(?:strconv\.\w+: parsing ` + text.Quotation + `: )?)?(.*))$`)
 
-func flagError(_ *cobra.Command, err error) error {
-	message := gluedValue.ReplaceAllString(err.Error(), "$1$2")
-	switch message {
-	case "unknown shorthand flag: 'a'", "unknown flag: --password", "unknown flag: --pass":
-		return errors.New(message + "; give a password in REDLATCH_PASSWORD or --password-file")
-	case "unknown shorthand flag: 'u'", "unknown flag: --unlock":
-		return errors.New(message + "; a server's URL goes after --redis, and acquire and release lock and unlock in two steps")
-	case "unknown shorthand flag: 'F'", "unknown flag: --no-fork":
-		return errors.New(message + "; redlatch must stay, to renew the lock")
-	case err.Error():
+func withoutTypedText(err error) error {
+	groups := typedText.FindStringSubmatch(err.Error())
+	if groups == nil {
 		return err
 	}
-	return errors.New(message)
+	return errors.New(strings.Join(groups[1:], ""))
+}
+
+func flagError(_ *cobra.Command, err error) error {
+	err = withoutTypedText(err)
+	switch err.Error() {
+	case "unknown shorthand flag: 'a'", "unknown flag: --password", "unknown flag: --pass":
+		return fmt.Errorf("%w; give a password in REDLATCH_PASSWORD or --password-file", err)
+	case "unknown shorthand flag: 'u'", "unknown flag: --unlock":
+		return fmt.Errorf("%w; a server's URL goes after --redis, and acquire and release lock and unlock in two steps", err)
+	case "unknown shorthand flag: 'F'", "unknown flag: --no-fork":
+		return fmt.Errorf("%w; redlatch must stay, to renew the lock", err)
+	}
+	return err
 }

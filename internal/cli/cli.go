@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime/debug"
 	"strings"
+	"syscall"
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
-	"github.com/redlatch/redlatch/internal/cli/supervise"
 	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
@@ -31,12 +32,12 @@ func Main() int {
 	var exit *exitError
 	if !errors.As(err, &exit) {
 		// Only cobra's complaints about the command line have not been through action.
-		exit = &exitError{exitUsage, fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())}
+		exit = &exitError{exitUsage, fmt.Errorf("%w\nSee '%s --help'", withoutTypedText(err), cmd.CommandPath())}
 	}
 	switch {
 	case exit.cause == nil:
 	case exit.status == exitUsage, exit.status == exitNotFound, exit.status == exitCannotRun:
-		say("%s", withoutPasswords(exit.cause.Error()))
+		say("%s", exit.cause)
 	case exit.status == exitUnavailable && server.opened != nil:
 		say("%s", text.Cause(server.opened.Explain(exit.cause)))
 	default:
@@ -58,7 +59,8 @@ func newRoot() (*cobra.Command, *serverFlags) {
 		Long: `Distributed locks on Redis and Valkey: run a command under one, see who holds
 and who waits, and stop a holder.
 
---redis takes these forms, with rediss in place of redis for TLS:
+--redis takes these forms, with rediss in place of redis for TLS, and valkey or
+valkeys if you prefer:
   redis://[USER:PASSWORD@]HOST[:PORT][/DB]
   unix://[USER:PASSWORD@]/PATH[?db=DB]
   redis+sentinel://HOST:PORT[/DB]?master_name=NAME[&addr=HOST:PORT]...
@@ -93,11 +95,6 @@ REDLATCH_PASSWORD or --password-file keeps a password out of the URL.`,
 			Run: func(*cobra.Command, []string) { fmt.Println("redlatch version", root.Version) },
 		},
 		newSeller(),
-		&cobra.Command{Use: supervise.KeeperArg, Hidden: true, Run: func(*cobra.Command, []string) { supervise.Keep() }},
-		&cobra.Command{
-			Use: supervise.GateArg, Hidden: true, DisableFlagParsing: true, Args: cobra.MinimumNArgs(3),
-			RunE: action(func(_ *cobra.Command, args []string) error { return startFailure(supervise.Gate(args)) }),
-		},
 	)
 	for _, cmd := range root.Commands() {
 		if cmd.ValidArgsFunction == nil {
@@ -119,3 +116,7 @@ func version() string {
 func say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "redlatch:", strings.TrimPrefix(fmt.Sprintf(format, args...), "redlatch: "))
 }
+
+// outliveReaders turns a write to a reader that has gone into an error, where it would end this
+// process. SIGPIPE is caught and not ignored, since a command would inherit the ignoring.
+func outliveReaders() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

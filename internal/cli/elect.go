@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
@@ -29,39 +28,50 @@ finds the term's fencing token in REDLATCH_TOKEN.
 
 After a loss or a revocation the command is stopped, as by run, and elect
 campaigns again. When the command ends by itself or by a signal, elect resigns
-and exits with its status.`,
-		Example: `  redlatch elect --value "$(hostname):8080" scheduler -- ./scheduler`,
+and exits with its status.
+
+With --check it campaigns only while the check passes. When the check fails it
+stops the command and resigns, so that another host leads.`,
+		Example: `  redlatch elect --value "$(hostname):8080" scheduler -- ./scheduler
+  redlatch elect --check 'pg_isready -q' scheduler -- ./scheduler`,
 	}
 	f.addJobFlags(cmd, server)
 	value := cmd.Flags().String("value", "", "`text` that leader shows, such as an address (default the host's name)")
+	check := new(healthCheck)
+	check.addFlags(cmd.Flags())
 	f.addReportFlags(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		if err := f.readJob(cmd, args); err != nil {
 			return err
 		}
+		if err := check.validate(cmd.Flags()); err != nil {
+			return err
+		}
 		if !cmd.Flags().Changed("value") {
 			*value, _ = os.Hostname() // It is only for people to read.
 		}
-		return withRunner(server, f, func(r *runner) error { return r.lead(*value) })
+		return withRunner(server, f, func(r *runner) error { return r.lead(*value, check) })
 	})
 	return cmd
 }
 
-func (r *runner) lead(value string) error {
+// lead serves one term after another, until the command ends by itself or waiting cannot help.
+func (r *runner) lead(value string, check *healthCheck) error {
 	for pause := time.Duration(0); ; pause = rest {
-		held, err := r.obtain(func(ctx context.Context) (*claim, error) { return r.campaign(ctx, value, pause) })
-		if err == nil {
-			r.result = supervise.Result{}
-			err = r.execute(held)
-		}
+		r.result = supervise.Result{}
+		err := r.serveTerm(value, check, pause)
+
 		// The command's own status 75 comes with no cause.
 		exit, _ := errs.As[*exitError](err)
 		stopped := exit != nil && exit.status == exitLost && exit.cause != nil && !r.result.Asked
 		passing := exit == nil && r.answered && statusOf(err) == exitUnavailable && !driver.Permanent(err)
+		if stopped {
+			err = exit.cause
+		}
 		switch {
-		case stopped:
-			say("%s; campaigning again", text.Cause(exit.cause))
-		case passing || errors.Is(err, redlatch.ErrLost):
+		case errors.As(err, new(checkFailure)):
+			say("%s; campaigning again once the check passes", text.Cause(err))
+		case stopped || passing || errors.Is(err, redlatch.ErrLost):
 			say("%s; campaigning again", text.Cause(err))
 		default:
 			return err
@@ -69,11 +79,34 @@ func (r *runner) lead(value string) error {
 	}
 }
 
-func (r *runner) campaign(ctx context.Context, value string, after time.Duration) (*claim, error) {
-	select {
-	case <-time.After(after):
-	case <-ctx.Done():
+// serveTerm rests, waits for the check to pass, campaigns, and runs the command.
+func (r *runner) serveTerm(value string, check *healthCheck, pause time.Duration) error {
+	healthy, fail := context.WithCancelCause(context.Background())
+	defer fail(nil)
+	stopChecking := func() {}
+	defer func() { stopChecking() }()
+
+	held, err := r.obtain(func(ctx context.Context) (*claim, error) {
+		sleep(ctx, pause)
+		if err := check.awaitPass(ctx); err != nil {
+			return nil, err
+		}
+		stopChecking = check.watch(fail)
+		ctx, stop := untilEither(ctx, healthy)
+		defer stop()
+		held, err := r.campaign(ctx, value)
+		if err != nil && healthy.Err() != nil {
+			err = context.Cause(healthy)
+		}
+		return held, err
+	})
+	if err != nil {
+		return err
 	}
+	return r.execute(healthy, held)
+}
+
+func (r *runner) campaign(ctx context.Context, value string) (*claim, error) {
 	outer, err := r.outside(ctx, "elect")
 	if err != nil {
 		return nil, err
@@ -84,49 +117,4 @@ func (r *runner) campaign(ctx context.Context, value string, after time.Duration
 		return grantOf(hold), err
 	}, r.options()...)
 	return r.outermost(g, outer), err
-}
-
-func newLeader(server *serverFlags) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "leader NAME",
-		Short:             "Say who leads an election",
-		Long:              "Say who leads the election NAME. The exit status is 1 if nobody does.",
-		Args:              nameArgs(1, 1),
-		ValidArgsFunction: server.completeName,
-	}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = server.onLocks(func(cmd *cobra.Command, args []string, locks *redlatch.Client) error {
-		leader, err := locks.Election(args[0]).Leader(cmd.Context())
-		switch {
-		case err != nil:
-		case *asJSON:
-			err = printLeaderJSON(args[0], leader)
-		case !leader.Elected:
-			fmt.Printf("%s has no leader\n", text.Printable(args[0]))
-		default:
-			h, table := leader.Holder, newTable(os.Stdout)
-			fmt.Fprintf(table, "value:\t%s\nleader:\t%v\nlabel:\t%s\nstate:\t%s\nage:\t%s\ntoken:\t%d\n",
-				text.Visible(leader.Value), h, text.Optional(h.Label), text.State(h), text.Ago(h.Since, time.Now()), leader.Token)
-			err = table.Flush()
-		}
-		if err == nil && !leader.Elected {
-			return &exitError{status: exitNo}
-		}
-		return err
-	})
-	return cmd
-}
-
-func printLeaderJSON(name string, leader redlatch.Leader) error {
-	var holder *holderJSON
-	if h := holderToJSON(leader.Holder); leader.Elected {
-		holder = &h
-	}
-	return printJSON(struct {
-		Name    string      `json:"name"`
-		Elected bool        `json:"elected"`
-		Value   string      `json:"value"`
-		Token   int64       `json:"token"`
-		Holder  *holderJSON `json:"holder"`
-	}{name, leader.Elected, leader.Value, leader.Token, holder})
 }

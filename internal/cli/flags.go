@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"os"
 	"os/user"
 	"strconv"
@@ -30,7 +28,6 @@ type serverFlags struct {
 	given        connect.Config
 	replicas     int
 	restartGuard time.Duration
-	passwordFile string
 	// opened is the last connection, which knows more about its errors than they say.
 	opened *connect.Conn
 }
@@ -40,7 +37,8 @@ func addServerFlags(set *pflag.FlagSet) *serverFlags {
 	set.StringArrayVar(&s.given.URLs, "redis", []string{defaultURL}, "the server's `URL`; several times for a quorum")
 	set.StringVar(&s.given.Prefix, "prefix", "", "`text` put before each lock's name to make its key")
 	set.StringVar(&s.given.User, "user", "", "the ACL user's `name`, if the URL has none")
-	set.StringVar(&s.passwordFile, "password-file", "", "`file` with the password, if the URL has none")
+	set.StringVar(&s.given.Password.File, "password-file", "", "`file` with the password, if the URL has none")
+	set.StringVar(&s.given.SentinelPassword.File, "sentinel-password-file", "", "`file` with the Sentinels' password, if it is not the primary's")
 	set.StringVar(&s.given.CAFile, "tls-ca", "", "PEM `file` of the authorities to trust, in place of the system's")
 	set.StringVar(&s.given.CertFile, "tls-cert", "", "PEM `file` of the client certificate")
 	set.StringVar(&s.given.KeyFile, "tls-key", "", "PEM `file` of the client certificate's key")
@@ -48,7 +46,7 @@ func addServerFlags(set *pflag.FlagSet) *serverFlags {
 	durationVar(set, &s.given.ReplicaTimeout, "replica-timeout", "", time.Second, "how long to wait for --replicas")
 	durationVar(set, &s.restartGuard, "restart-guard", "", 0,
 		"grant nothing for this long after Redis has lost data; 0 turns the guard off (default from 0.75s to a lease)")
-	for _, name := range []string{"password-file", "tls-ca", "tls-cert", "tls-key"} {
+	for _, name := range []string{"password-file", "sentinel-password-file", "tls-ca", "tls-cert", "tls-key"} {
 		_ = cobra.MarkFlagFilename(set, name) // fails only for an unknown flag
 	}
 	return s
@@ -56,18 +54,17 @@ func addServerFlags(set *pflag.FlagSet) *serverFlags {
 
 // config returns the settings, taking from the environment those that no flag has given.
 func (s *serverFlags) config() (config connect.Config, err error) {
-	fileByFlag := s.set.Changed("password-file")
+	// Before the environment is taken, a flag that has changed is one from the command line.
+	err = cmp.Or(s.takePassword(&s.given.Password, "password"), s.takePassword(&s.given.SentinelPassword, "sentinel-password"))
 	s.set.VisitAll(func(flag *pflag.Flag) { err = cmp.Or(err, s.takeFromEnvironment(flag)) })
-	if err = cmp.Or(err, refuseStray("--prefix", s.given.Prefix, fileMarks)); err != nil {
+	err = cmp.Or(err, refuseStray("--prefix", s.given.Prefix, fileMarks))
+	if err != nil {
 		return config, err
 	}
 	config = s.given
 	config.URLs = each(config.URLs, func(url string) string { return strings.Trim(url, blanks+quotes) })
 	config.User = strings.Trim(config.User, blanks)
-	config.Password = strings.Trim(os.Getenv("REDLATCH_PASSWORD"), fileMarks)
 	switch {
-	case s.passwordFile != "" && config.Password != "" && !fileByFlag:
-		return config, usage("set only one of REDLATCH_PASSWORD and REDLATCH_PASSWORD_FILE")
 	case s.set.Changed("replicas"):
 		config.Replicas = &s.replicas
 	case s.set.Changed("replica-timeout"):
@@ -79,14 +76,28 @@ func (s *serverFlags) config() (config connect.Config, err error) {
 		}
 		config.RestartGuard = &s.restartGuard
 	}
-	if s.set.Changed("password-file") {
-		config.Password, err = readPassword(s.passwordFile)
+	return config, nil
+}
+
+func variableFor(flag string) string {
+	return "REDLATCH_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// takePassword reads the variable of a password, which has no flag since ps would show that.
+func (s *serverFlags) takePassword(to *connect.Password, name string) error {
+	variable, fileFlag := variableFor(name), name+"-file"
+	to.Text = strings.Trim(os.Getenv(variable), fileMarks)
+	switch {
+	case s.set.Changed(fileFlag) && to.File == "":
+		return usage("--%s is empty, as happens when a variable is not set", fileFlag)
+	case !s.set.Changed(fileFlag) && to.Text != "" && strings.Trim(os.Getenv(variableFor(fileFlag)), blanks+quotes) != "":
+		return usage("set only one of %s and %s", variable, variableFor(fileFlag))
 	}
-	return config, err
+	return nil
 }
 
 func (s *serverFlags) takeFromEnvironment(flag *pflag.Flag) error {
-	variable := "REDLATCH_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+	variable := variableFor(flag.Name)
 	text := os.Getenv(variable)
 	values := []string{strings.Trim(text, blanks+quotes)}
 	switch {
@@ -103,25 +114,10 @@ func (s *serverFlags) takeFromEnvironment(flag *pflag.Flag) error {
 	}
 	for _, value := range values {
 		if err := s.set.Set(flag.Name, value); err != nil {
-			return usage("%s: %w", variable, err)
+			return usage("%s: %w", variable, withoutTypedText(err))
 		}
 	}
 	return nil
-}
-
-func readPassword(path string) (string, error) {
-	content, err := os.ReadFile(path)
-	password := strings.Trim(string(content), fileMarks)
-	switch {
-	case err != nil:
-		// The path is left out, in case the password itself was given for it.
-		return "", usage("--password-file cannot be read: %w", errors.Unwrap(err))
-	case bytes.IndexByte(content, 0) >= 0:
-		return "", usage("--password-file has NUL bytes: save it as UTF-8, and not as UTF-16")
-	case password == "" || strings.ContainsAny(password, "\r\n"):
-		return "", usage("--password-file must have one line, with only the password")
-	}
-	return password, nil
 }
 
 func (s *serverFlags) open(opts ...redlatch.ClientOption) (*connect.Conn, error) {

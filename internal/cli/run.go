@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 )
 
@@ -12,8 +14,8 @@ func newRun(server *serverFlags) *cobra.Command {
 		Long: `Run a command while holding the lock NAME: flock(1) across machines.
 
 The lock is renewed for as long as the command runs. If it is lost or revoked,
-the command's process group gets TERM and then KILL, and can read why in the
-file that REDLATCH_REASON_FILE names.
+the command and all that it has started get TERM and then KILL, and can read why
+in the file that REDLATCH_REASON_FILE names.
 
 The exit status is the command's, or 128 plus the signal that ended it. Otherwise:
 1 busy or done already, 64 usage, 65 the key is something else, 69 Redis
@@ -30,7 +32,7 @@ unavailable, 75 lock lost or revoked, 126 cannot run the command, 127 not found.
 				if err != nil {
 					return err
 				}
-				return r.execute(held)
+				return r.execute(context.Background(), held)
 			})
 		}),
 	}

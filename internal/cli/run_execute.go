@@ -18,10 +18,13 @@ import (
 	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
-// execute runs the command under the claim, and gives that up.
-func (r *runner) execute(held *claim) error {
+// execute runs the command under the claim, and gives that up. The end of ctx stops the command, as
+// that of the hold does.
+func (r *runner) execute(ctx context.Context, held *claim) error {
 	hold, granted := held.hold, time.Now()
-	if cause := context.Cause(hold.Context()); cause != nil {
+	running, stop := untilEither(hold.Context(), ctx)
+	defer stop()
+	if cause := cmp.Or(context.Cause(running), context.Cause(ctx)); cause != nil {
 		_ = held.end(neverStarted) // or else it expires
 		return &exitError{exitLost, fmt.Errorf("%w; the command was not started", cause)}
 	}
@@ -29,9 +32,15 @@ func (r *runner) execute(held *claim) error {
 		Command:   r.child(),
 		Deadline:  hold.ValidUntil,
 		Lease:     r.lease,
-		Stop:      hold.Context().Done(),
+		Stop:      running.Done(),
 		KillAfter: r.killAfter,
 		Signals:   r.signals,
+
+		StoresSuccess: r.period > 0,
+		Survived: func() {
+			// A reader of standard error that has stalled must not hold up the supervisor.
+			go say("lock %q: KILL has not ended every process of the command, as when one is another user's; waiting for them", r.name)
+		},
 	}
 	reasonFile := filepath.Join(os.TempDir(), "redlatch-"+rand.Text())
 	job.Command.Env = append(os.Environ(), holdsVariable+"="+held.lineage(), "REDLATCH_REASON_FILE="+reasonFile)
@@ -58,7 +67,7 @@ func (r *runner) execute(held *claim) error {
 		}
 	}
 	whyStopped := func() error {
-		switch lost, cause := hold.Err(), context.Cause(hold.Context()); {
+		switch lost, cause := hold.Err(), context.Cause(running); {
 		case cause != nil || lost != nil:
 			return cmp.Or(cause, lost)
 		case capped():
@@ -72,9 +81,9 @@ func (r *runner) execute(held *claim) error {
 	var err error
 	r.result, err = supervise.Run(job)
 	why, outcome := whyStopped(), failed
-	if err != nil || r.result.NeverStarted {
+	if err != nil {
 		outcome = neverStarted
-	} else if r.result.Status == 0 && !r.result.Expired && !r.result.Asked {
+	} else if r.result.Succeeded() {
 		outcome = succeeded
 	}
 	endErr := held.end(outcome)
@@ -84,7 +93,7 @@ func (r *runner) execute(held *claim) error {
 
 	switch {
 	case err != nil:
-		return startFailure(err)
+		return startFailure(job.Command.Args[0], err)
 	case r.result.Expired:
 		return &exitError{exitLost, fmt.Errorf("%w; the command was stopped", why)}
 	case errors.Is(endErr, redlatch.ErrLost):
@@ -93,6 +102,8 @@ func (r *runner) execute(held *claim) error {
 		return &exitError{r.result.Status, fmt.Errorf("%w; the success may not be stored, so the command may run again", endErr)}
 	case endErr != nil:
 		return &exitError{r.result.Status, fmt.Errorf("%w; it will expire", endErr)}
+	case r.period > 0 && r.result.Status == 0 && outcome != succeeded:
+		return &exitError{0, fmt.Errorf("lock %q: the command was told to stop, so its status of 0 is not stored as a success", r.name)}
 	}
 	return &exitError{status: r.result.Status}
 }
@@ -106,13 +117,31 @@ func leaveReason(path string, reason error) {
 	}
 }
 
-func startFailure(err error) error {
-	switch {
-	case !errors.As(err, new(supervise.StartError)):
-		return err
-	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
-		return &exitError{exitNotFound, err}
-	default:
-		return &exitError{exitCannotRun, err}
+// untilEither returns a context that ends when a or b does, with that one's cause.
+func untilEither(a, b context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(a)
+	detach := context.AfterFunc(b, func() { cancel(context.Cause(b)) })
+	return ctx, func() {
+		detach()
+		cancel(nil)
 	}
+}
+
+func startFailure(program string, err error) error {
+	if !errors.As(err, new(supervise.StartError)) {
+		return err
+	}
+	// The outer errors repeat the whole word.
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	name := programName(program)
+	err = fmt.Errorf("cannot run %q: %w", name, err)
+	if name != program {
+		err = fmt.Errorf("%w; a shell line goes after -c", err)
+	}
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return &exitError{exitNotFound, err}
+	}
+	return &exitError{exitCannotRun, err}
 }

@@ -120,7 +120,7 @@ func (f *runFlags) readJob(cmd *cobra.Command, args []string) error {
 	case f.line == "" && len(f.command) == 0:
 		return usage("no command to run under lock %q: redlatch %s NAME -- COMMAND", f.name, cmd.Name())
 	}
-	return f.finish(set, filepath.Base(f.child().Args[0]))
+	return f.finish(set, filepath.Base(programName(f.child().Args[0])))
 }
 
 // isNameAfterDashes reports whether the first of the arguments after "--" can only be the lock's

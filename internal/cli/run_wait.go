@@ -84,7 +84,13 @@ func (r *runner) tryFirst(ctx context.Context, try attempt, opts []redlatch.Opti
 
 // isPassingRefusal reports whether Redis has answered with a refusal that waiting may cure.
 func isPassingRefusal(err error) bool {
-	return errors.Is(err, redlatch.ErrBusy) || text.SaysDataWasLost(err) || errors.Is(err, redlatch.ErrNotReplicated) && !driver.Permanent(err)
+	switch {
+	case errors.Is(err, redlatch.ErrBusy), text.SaysDataWasLost(err):
+		return true
+	case driver.ReadOnly(err):
+		return false // The address is most likely a replica's, which no wait would change.
+	}
+	return (errors.Is(err, redlatch.ErrNotReplicated) || driver.Passing(err)) && !driver.Permanent(err)
 }
 
 func (r *runner) sayWaiting(why error) {

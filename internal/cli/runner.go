@@ -33,6 +33,7 @@ type runner struct {
 
 // withRunner calls work while signals are caught, and then passes on an INT that has ended it.
 func withRunner(server *serverFlags, f runFlags, work func(*runner) error) error {
+	outliveReaders()
 	r := &runner{runFlags: f, talk: f.verbose || term.IsTerminal(int(os.Stderr.Fd()))}
 	opts := []redlatch.ClientOption{redlatch.WithWatchdogLease(f.watchdogLease()), redlatch.WithObserver(r)}
 	if f.verbose {

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -38,7 +36,7 @@ func nameOf(r rune) string {
 }
 
 var (
-	redisURL = regexp.MustCompile(`(?i)^\W*(rediss?|unix)(\+\w+)?://`)
+	redisURL = regexp.MustCompile(`(?i)^\W*((redis|valkey)s?|unix)(\+\w+)?://`)
 	// bareAddress is such a URL without its scheme.
 	bareAddress = regexp.MustCompile(`^:.+@[\w.-]+:\d+$`)
 	// credentials are what may be a password in an argument, with or without a URL around it.
@@ -53,16 +51,13 @@ func checkName(name string) error {
 	return nil
 }
 
-// withoutPasswords hides the arguments and settings that may have one in a complaint about the command line.
-func withoutPasswords(message string) string {
-	settings := slices.DeleteFunc(os.Environ(), func(variable string) bool { return !strings.HasPrefix(variable, "REDLATCH_") })
-	for _, arg := range slices.Concat(os.Args[1:], settings) {
-		if _, value, ok := strings.Cut(arg, "="); ok && (strings.HasPrefix(arg, "-") || strings.HasPrefix(arg, "REDLATCH_")) {
-			arg = value
-		}
-		if quoted := strconv.Quote(arg); credentials.MatchString(arg) {
-			message = strings.NewReplacer(arg, "(hidden)", quoted[1:len(quoted)-1], "(hidden)").Replace(message)
-		}
+// programName is what may be shown of a command's first word. One that names no file is often a
+// whole shell line or an assignment, with a secret after the first space, = or colon.
+func programName(word string) string {
+	_, err := os.Stat(word)
+	end := strings.IndexAny(word, " \t\n=:")
+	if err == nil || end < 0 {
+		return word
 	}
-	return message
+	return word[:end+1] + "..."
 }

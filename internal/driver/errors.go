@@ -32,6 +32,15 @@ func (e ErrorReply) Error() string { return strings.TrimSpace(string(e)) }
 // RedisError implements ServerError.
 func (ErrorReply) RedisError() {}
 
+// WithoutArguments cuts from a server's reply the arguments that it repeats.
+func WithoutArguments(err error) error {
+	reply, _, repeats := strings.Cut(err.Error(), ", with args beginning with")
+	if !repeats {
+		return err
+	}
+	return ErrorReply(reply)
+}
+
 // A ruling is an error that has been judged with more than its text to go by.
 type ruling struct {
 	error

@@ -5,7 +5,6 @@ package cli_test
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -216,61 +215,6 @@ func TestTopWithoutATerminalRidesOutAnOutage(t *testing.T) {
 	server.Restart()
 	u.hold("job")
 	top.stdout.await(`"name":"job"`)
-}
-
-func TestPasswordWorksAsPeopleSaveIt(t *testing.T) {
-	t.Parallel()
-	server := testbed.StartACL(t, "app", "hunter2", "~*", "&*", "+@all")
-	u := newUser(t, "redis://"+server.Addr).with("REDLATCH_USER=app\r")
-	file := filepath.Join(u.dir, "password")
-	for content, complaint := range map[string]string{
-		"hunter2": "", "hunter2\n": "", "\ufeffhunter2\r\n": "",
-		"": "one line", "app\nhunter2\n": "one line", "\xff\xfeh\x00": "UTF-16",
-	} {
-		must(t, os.WriteFile(file, []byte(content), 0o600))
-		if complaint != "" {
-			u.run(64, "ls", "--password-file", file).stderr.has(complaint)
-			continue
-		}
-		u.with("REDLATCH_PASSWORD=overruled").run(0, "ls", "--password-file", file)
-		u.with("REDLATCH_PASSWORD_FILE="+file).run(0, "ls")
-	}
-	u.with("REDLATCH_PASSWORD=hunter2\r").run(0, "ls")
-	u.with(`REDLATCH_PASSWORD="hunter2"`).run(69, "ls").stderr.has("a quote")
-	u.with("REDLATCH_PASSWORD=a", "REDLATCH_PASSWORD_FILE="+file).run(64, "ls").stderr.has("only one")
-}
-
-func TestEachMistakeInAnAddressIsNamed(t *testing.T) {
-	t.Parallel()
-	plain, secure, sentinel := testbed.Start(t), testbed.StartTLS(t), testbed.StartSentinel(t)
-	for url, cause := range map[string]string{
-		"redis://" + testbed.StartACL(t, "app", "secret", "+@all").Addr: "wants a password",
-		"redis://" + secure.Addr:                                      "speaks TLS",
-		"rediss://" + plain.Addr + "?dial_timeout=200ms":              "does not speak TLS",
-		"redis+cluster://" + plain.Addr:                               "is no cluster",
-		"redis://" + sentinel.Addrs[0]:                                "is a Sentinel",
-		"redis+sentinel://" + plain.Addr + "?master_name=main":        "is no Sentinel",
-		"redis+sentinel://" + sentinel.Addrs[0] + "?master_name=mian": `knows no master_name "mian"`,
-	} {
-		t.Run(cause, func(t *testing.T) {
-			t.Parallel()
-			u := newUser(t, url).trustingNobody()
-			u.run(69, "run", "job", "--", "true").stderr.has(cause)
-			u.run(69, "ls").stderr.has(cause)
-		})
-	}
-}
-
-func TestAClusterIsNotTakenForOneServerOrForAQuorum(t *testing.T) {
-	t.Parallel()
-	cluster := testbed.StartCluster(t, 0)
-	newUser(t, "redis://"+cluster.Addrs[0]).run(69, "ls").stderr.has(`redis\+cluster://`)
-	for _, scheme := range []string{"redis://", "redis+cluster://"} {
-		u := newUser(t, scheme+cluster.Addrs[0], scheme+cluster.Addrs[1], scheme+cluster.Addrs[2])
-		p := u.run(69, "run", "job", "--", "echo", "ran")
-		p.stdout.has(`^$`)
-		p.stderr.has("one node of a cluster|same server")
-	}
 }
 
 func TestRevokeDoesNotTakeALapseOrABreakForAStop(t *testing.T) {

@@ -224,6 +224,25 @@ func (p *process) signal(sig syscall.Signal) {
 	}
 }
 
+func signalAll(sig syscall.Signal, pids ...int) {
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, sig) // An earlier signal may have ended it.
+	}
+}
+
+// signalInTurn signals the second process as soon as the first has ended, which is the worst order
+// that a signal to both can have.
+func signalInTurn(t *testing.T, sig syscall.Signal, first, second int) {
+	t.Helper()
+	must(t, syscall.Kill(first, sig))
+	for giveUp := time.Now().Add(promptly); syscall.Kill(first, 0) == nil; time.Sleep(time.Millisecond) {
+		if time.Now().After(giveUp) {
+			t.Fatalf("process %d has outlived %v", first, sig)
+		}
+	}
+	signalAll(sig, second)
+}
+
 func (p *process) wait() {
 	p.t.Helper()
 	select {

@@ -85,13 +85,15 @@ func TestALossThatOnlyTheUnlockFindsIsReported(t *testing.T) {
 	p.exits(75).stderr.has("exited with status 0")
 }
 
-// takeOver waits for the lock, and requires the worker to be dead by then.
-func takeOver(t *testing.T, locks *redlatch.Client, worker int) {
+// takeOver waits for the lock, and requires the workers to be dead by then.
+func takeOver(t *testing.T, locks *redlatch.Client, workers ...int) {
 	t.Helper()
 	_, err := locks.Mutex("job").Lock(t.Context(), redlatch.Wait(patience))
 	must(t, err)
-	if s := state(worker); s != "" {
-		t.Fatalf("the lock has a new holder while the old one's command is in state %s", s)
+	for _, worker := range workers {
+		if s := state(worker); s != "" {
+			t.Fatalf("the lock has a new holder while the old one's process %d is in state %s", worker, s)
+		}
 	}
 }
 

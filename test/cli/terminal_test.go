@@ -12,7 +12,7 @@ import (
 	"github.com/creack/pty"
 )
 
-const ctrlC, ctrlZ = "\x03", "\x1a"
+const ctrlC, ctrlZ, ctrlBackslash = "\x03", "\x1a", "\x1c"
 
 // A terminal has a process at one end, and the test typing at the other.
 type terminal struct {
@@ -208,4 +208,22 @@ func TestATerminalIsToldWhomTheRunWaitsFor(t *testing.T) {
 	run.see(`waiting for lock "job": held by .*\(pid ` + strconv.Itoa(holder.Process.Pid) + `\)`)
 	run.press(ctrlC)
 	run.exits(130)
+}
+
+func TestAJobThatExitsWithZeroAtAKeyIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	for _, key := range []string{ctrlC, ctrlBackslash, ""} {
+		u := onEmbedded(t)
+		run := u.inTerminal("redlatch", "run", "--once-per", "520w", "job", "-c", "ulimit -c 0; trap 'exit 0' INT QUIT; "+work)
+		u.read("started")
+		again := 0
+		if key == "" {
+			u.touch("finish")
+			again = 1
+		} else {
+			run.press(key)
+		}
+		run.exits(0)
+		u.run(again, "run", "--once-per", "520w", "job", "--", "true")
+	}
 }

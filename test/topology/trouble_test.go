@@ -185,12 +185,12 @@ func TestPoolThatHasNoConnectionLeftIsNamed(t *testing.T) {
 	}
 }
 
-func TestServerAtItsLimitOfClientsIsQuoted(t *testing.T) {
+func TestServerAtItsLimitOfClientsIsNamedAsALikelyCause(t *testing.T) {
 	t.Parallel()
 	s := testbed.Start(t)
 	configure(t, s, "maxclients", "1")
 	m := locktest.New(t, s.Client()).Mutex("x")
-	unavailable(t, m, "max number of clients")
+	unavailable(t, m, "maxclients")
 	waiter := locktest.Go(t.Context(), m)
 	configure(t, s, "maxclients", "100")
 	locktest.Granted(t, waiter)

@@ -2,12 +2,7 @@
 package connect
 
 import (
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
-	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -19,9 +14,12 @@ import (
 
 // Config holds the settings that all commands share.
 type Config struct {
-	URLs           []string // several make a quorum
-	Prefix         string
-	User, Password string // for URLs that have none
+	URLs   []string // several make a quorum
+	Prefix string
+
+	// These are for URLs that have none. Without a password of their own, Sentinels get the primary's.
+	User                       string
+	Password, SentinelPassword Password
 
 	CAFile, CertFile, KeyFile string
 
@@ -37,10 +35,8 @@ type Target struct {
 	Redis    redis.UniversalClient
 
 	// These are for explaining errors.
-	addr     string // the first, unless it is a Unix socket
-	tls      bool
-	password string
-	failover *redis.FailoverOptions
+	tls   bool
+	login func() (user, password string)
 }
 
 // A Conn is a lock client and the Redis clients under it.
@@ -48,8 +44,7 @@ type Conn struct {
 	Locks   *redlatch.Client
 	Targets []Target
 
-	prefix    string
-	diagnosis diagnosis
+	prefix string
 }
 
 // Open makes the clients and does no network I/O, so any error is one in c or opts.
@@ -60,9 +55,13 @@ func (c Config) Open(opts ...redlatch.ClientOption) (_ *Conn, err error) {
 			conn.Close()
 		}
 	}()
+	credentials, err := c.credentials()
+	if err != nil {
+		return nil, err
+	}
 	var nodes []redis.UniversalClient
 	for _, url := range c.URLs {
-		target, err := c.target(url)
+		target, err := newTarget(url, credentials)
 		if err != nil {
 			return nil, fmt.Errorf("--redis: %w", err)
 		}
@@ -99,39 +98,4 @@ func (c *Conn) Close() {
 	for _, target := range c.Targets {
 		_ = target.Redis.Close()
 	}
-}
-
-// setUpTLS loads the configured files into config, which is nil for a URL without TLS.
-// options points to the go-redis options that it is a part of.
-func (c Config) setUpTLS(config *tls.Config, options any) error {
-	if config == nil {
-		if c.CAFile != "" || c.CertFile != "" || c.KeyFile != "" {
-			return errors.New("certificates are given, but the URL does not ask for TLS: begin it with rediss")
-		}
-		return nil
-	}
-	// go-redis dials five times for each try of a command, even after a refused
-	// certificate. A call's time could be up before the cause came back.
-	// Its older versions have the setting only for a single server.
-	if dials := reflect.ValueOf(options).Elem().FieldByName("DialerRetries"); dials.IsValid() && dials.IsZero() {
-		dials.SetInt(1)
-	}
-	if c.CAFile != "" {
-		pem, err := os.ReadFile(c.CAFile)
-		if err != nil {
-			return fmt.Errorf("--tls-ca: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return fmt.Errorf("--tls-ca: no PEM certificate in %q", c.CAFile)
-		}
-	}
-	if c.CertFile != "" || c.KeyFile != "" {
-		pair, err := tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
-		if err != nil {
-			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return nil
 }

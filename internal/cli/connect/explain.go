@@ -1,145 +1,73 @@
 package connect
 
 import (
-	"cmp"
-	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
-	"sync"
-	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch/internal/cli/text"
 	"github.com/redlatch/redlatch/internal/driver"
-	"github.com/redlatch/redlatch/internal/errs"
 )
 
-const (
-	probePatience = time.Second
-	// probeEvery keeps a command that runs through an outage from probing after each failure.
-	probeEvery = 30 * time.Second
-)
-
-// A diagnosis is what probing the servers has last found.
-type diagnosis struct {
-	mu    sync.Mutex
-	at    time.Time
-	found string
-}
-
-// Explain puts before the text of a failure to use Redis the mistake in the settings that has caused it,
-// if it can find one. It may take a second, and works after Close.
+// Explain adds to a failure to use Redis the mistake in the settings that is its likely cause, if
+// there is one. It goes only by the error's text and the settings, and asks no server.
 func (c *Conn) Explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	cause := c.fromReply(err)
-	if cause == "" {
-		cause = c.fromProbes(err)
+	err = driver.WithoutArguments(err)
+	message := strings.ToLower(text.WithoutQuotations(err.Error()))
+	for _, target := range c.Targets {
+		if hint := target.hint(message); hint != "" {
+			return fmt.Errorf("%s (%s)", text.Cause(err), hint)
+		}
 	}
-	if cause == "" {
-		return err
-	}
-	return fmt.Errorf("%s (%s)", cause, text.Cause(err))
+	return err
 }
 
-func (c *Conn) fromReply(err error) string {
-	says := func(phrase string) bool { return strings.Contains(err.Error(), phrase) }
-	padded := func(t Target) bool { return strings.Trim(t.password, " \t\"'") != t.password }
+func (t Target) hint(message string) string {
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
+	}
+	lacks := func(commands ...string) bool {
+		// Redis 6.2 has other quotes than later versions.
+		return slices.ContainsFunc(commands, func(c string) bool { return says("unknown command '"+c, "unknown command `"+c) })
+	}
+	_, password := t.login()
 	switch {
-	case says("NOAUTH ") || says("Protocol error: unauthenticated"):
+	case says("noauth ", "protocol error: unauthenticated"):
 		return "the server wants a password: give it in REDLATCH_PASSWORD or --password-file"
-	case says("WRONGPASS ") && slices.ContainsFunc(c.Targets, padded):
+	case says("wrongpass ") && strings.Trim(password, " \t\"'") != password:
 		return "the password begins or ends with a space or a quote, which may be a stray one"
+	case says("wrongpass ") && t.Topology == Sentinel:
+		return "if the Sentinels' password is not the primary's, give it in REDLATCH_SENTINEL_PASSWORD or --sentinel-password-file"
+	case says("certificate required"):
+		return "the server wants a client certificate: give --tls-cert and --tls-key"
 	case says("cluster support disabled"):
 		return "the server is no cluster: leave +cluster out of the URL"
-	case says("unknown command 'sentinel'"), says("unknown command `sentinel`"):
-		return "the server is no Sentinel: give a Sentinel's port, or leave +sentinel out of the URL"
 	case says("needs a cluster client"):
 		return "the server is one node of a cluster: give it once, as redis+cluster://HOST:PORT"
+	case lacks("sentinel"):
+		return "the server is no Sentinel: give a Sentinel's port, or leave +sentinel out of the URL"
+	case lacks("eval", "scan", "cluster", "select") && t.Topology != Sentinel:
+		return "if the server is a Sentinel, use redis+sentinel://HOST:PORT?master_name=NAME"
+	case says("redis: nil") && t.Topology == Sentinel:
+		return "the Sentinels know no such master_name: SENTINEL MASTERS lists their names"
+	case says("eof", "connection reset", "broken pipe", "no answer", "deadline exceeded", "i/o timeout", "like a tls handshake"):
+		return t.hintAtSilence()
 	}
 	return ""
 }
 
-// fromProbes asks only the addresses that the user has given, and sends them no password
-// that would not be sent anyway.
-func (c *Conn) fromProbes(err error) string {
-	if driver.DeniesLogin(err) || driver.Passing(err) || text.SaysDataWasLost(err) {
-		return ""
+// hintAtSilence has a proviso, since an outage looks the same.
+func (t Target) hintAtSilence() string {
+	const proviso = "if this URL has never worked, "
+	hint := "the server may want TLS, with rediss://"
+	if t.tls {
+		hint = "the port may have no TLS, and want redis://"
 	}
-	d := &c.diagnosis
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if time.Since(d.at) < probeEvery {
-		return d.found
+	if t.Topology == Sentinel {
+		return proviso + "its master_name or a Sentinel's address may be wrong, or " + hint
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), probePatience)
-	defer cancel()
-	found := make([]string, len(c.Targets))
-	var wg sync.WaitGroup
-	for i, t := range c.Targets {
-		wg.Go(func() { found[i] = t.probe(ctx) })
-	}
-	wg.Wait()
-	d.at, d.found = time.Now(), cmp.Or(found...)
-	return d.found
-}
-
-func (t Target) probe(ctx context.Context) string {
-	if t.addr == "" {
-		return ""
-	}
-	switch answer := exchange(ctx, t.addr, "ROLE\r\n"); {
-	case answer != "" && t.tls:
-		return t.addr + " does not speak TLS: begin the URL with redis, or give the TLS port"
-	case answer == "" && !t.tls && speaksTLS(ctx, t.addr):
-		return t.addr + " speaks TLS: begin the URL with rediss"
-	case strings.Contains(answer, "\r\nsentinel\r\n") && t.Topology != Sentinel:
-		return t.addr + " is a Sentinel: use redis+sentinel://HOST:PORT?master_name=NAME"
-	case t.Topology == Sentinel:
-		return t.unknownMaster(ctx)
-	}
-	return ""
-}
-
-// exchange returns the start of a server's answer to a command without TLS, if it is one of Redis's.
-func exchange(ctx context.Context, addr, command string) string {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-	if err != nil {
-		return ""
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	fmt.Fprint(conn, command)
-	answer := make([]byte, 64)
-	if n, _ := conn.Read(answer); n > 0 && (answer[0] == '*' || answer[0] == '-') {
-		return string(answer[:n])
-	}
-	return ""
-}
-
-func speaksTLS(ctx context.Context, addr string) bool {
-	// It trusts nobody, so a server that speaks TLS always ends at its certificate.
-	dialer := tls.Dialer{Config: &tls.Config{RootCAs: x509.NewCertPool()}}
-	_, err := dialer.DialContext(ctx, "tcp", addr)
-	_, ok := errs.As[*tls.CertificateVerificationError](err)
-	return ok
-}
-
-func (t Target) unknownMaster(ctx context.Context) string {
-	o := t.failover
-	sentinel := redis.NewSentinelClient(&redis.Options{
-		Addr: t.addr, Username: o.SentinelUsername, Password: o.SentinelPassword, TLSConfig: o.TLSConfig, ContextTimeoutEnabled: true,
-	})
-	defer sentinel.Close()
-	if errors.Is(sentinel.GetMasterAddrByName(ctx, o.MasterName).Err(), redis.Nil) {
-		return fmt.Sprintf("the Sentinel at %s knows no master_name %q: SENTINEL MASTERS lists its names", t.addr, o.MasterName)
-	}
-	return ""
+	return proviso + hint
 }

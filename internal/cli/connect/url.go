@@ -1,7 +1,6 @@
 package connect
 
 import (
-	"cmp"
 	"errors"
 	"net/url"
 	"regexp"
@@ -23,7 +22,7 @@ const (
 var (
 	// The parsers' own messages quote the URL, or the piece of a password that they misread.
 	errMalformed = errors.New("malformed URL (percent-encode any of / ? # % @ in a password, or use REDLATCH_PASSWORD)")
-	errScheme    = errors.New("a URL begins with redis://, rediss://, unix://, redis[s]+sentinel:// or redis[s]+cluster://")
+	errScheme    = errors.New("a URL begins with redis://, rediss://, unix://, redis[s]+sentinel:// or redis[s]+cluster://, or with valkey in place of redis")
 	errCommas    = errors.New("a URL has one host and no commas: give further seeds of a cluster or sentinels as ?addr=HOST:PORT&addr=..., " +
 		"and a quorum as --redis several times")
 	errReplicas = errors.New("locks live on primaries: remove the option that routes commands to replicas")
@@ -31,12 +30,13 @@ var (
 
 var (
 	severalHosts = regexp.MustCompile(`^[^/?]*[,;]|[?&]addr=[^&]*[,;]`)
-	anotherURL   = regexp.MustCompile(`(?i)[,; ]rediss?(\+\w+)?://`)
+	anotherURL   = regexp.MustCompile(`(?i)[,; ](redis|valkey)s?(\+\w+)?://`)
 )
 
-func (c Config) target(raw string) (Target, error) {
+func newTarget(raw string, k credentials) (Target, error) {
 	scheme, rest, _ := strings.Cut(raw, "://")
 	scheme, topology, _ := strings.Cut(strings.ToLower(scheme), "+")
+	scheme = strings.Replace(scheme, "valkey", "redis", 1)
 	if scheme != "redis" && scheme != "rediss" && scheme != "unix" {
 		return Target{}, errScheme
 	}
@@ -51,11 +51,11 @@ func (c Config) target(raw string) (Target, error) {
 	var target Target
 	switch Topology(topology) {
 	case Standalone:
-		target, err = c.standalone(raw)
+		target, err = standalone(raw, k)
 	case Sentinel:
-		target, err = c.sentinel(raw)
+		target, err = sentinel(raw, k)
 	case Cluster:
-		target, err = c.cluster(raw)
+		target, err = cluster(raw, k)
 	default:
 		return Target{}, errScheme
 	}
@@ -68,53 +68,65 @@ func strayAt(u *url.URL) bool {
 	return strings.Contains(u.RawQuery, "@") || u.Host != "" && strings.Contains(u.Path, "@")
 }
 
-func (c Config) standalone(url string) (Target, error) {
-	o, err := redis.ParseURL(url)
+// withoutValues is go-redis's complaint about a URL, less the part of the URL that it repeats.
+// Only an option's name is kept, and not even that where it may be the end of a password.
+func withoutValues(err error, raw string) error {
+	what, names, _ := strings.Cut(strings.TrimPrefix(err.Error(), "redis: "), ": ")
+	switch {
+	case what == "unexpected option" && !strings.Contains(raw, "password="):
+		return errors.New(what + ": " + names)
+	case what == "unexpected option":
+		return errors.New(what + " (percent-encode any & in a password)")
+	}
+	return errors.New(what)
+}
+
+func standalone(raw string, k credentials) (Target, error) {
+	o, err := redis.ParseURL(raw)
+	if err != nil {
+		return Target{}, withoutValues(err, raw)
+	}
+	o.Dialer, err = k.dialer(o.TLSConfig, o.DialTimeout, o)
 	if err != nil {
 		return Target{}, err
 	}
-	if err := c.setUpTLS(o.TLSConfig, o); err != nil {
-		return Target{}, err
-	}
-	o.Username, o.Password = cmp.Or(o.Username, c.User), cmp.Or(o.Password, c.Password)
-	o.ContextTimeoutEnabled = true
-	target := Target{Label: o.Addr, Redis: redis.NewClient(o), password: o.Password}
-	if o.Network == "tcp" {
-		target.addr = o.Addr
-	}
-	return target, nil
+	o.CredentialsProvider, o.ContextTimeoutEnabled = k.login(o.Username, o.Password), true
+	return Target{Label: o.Addr, Redis: redis.NewClient(o), login: o.CredentialsProvider}, nil
 }
 
-func (c Config) sentinel(url string) (Target, error) {
-	o, err := redis.ParseFailoverURL(url)
+func sentinel(raw string, k credentials) (Target, error) {
+	o, err := redis.ParseFailoverURL(raw)
 	switch {
 	case err != nil:
-		return Target{}, err
+		return Target{}, withoutValues(err, raw)
 	case o.MasterName == "":
 		return Target{}, errors.New("a Sentinel URL needs ?master_name=NAME")
 	case o.ReplicaOnly || o.RouteByLatency || o.RouteRandomly:
 		return Target{}, errReplicas
 	}
-	if err := c.setUpTLS(o.TLSConfig, o); err != nil {
+	o.Dialer, err = k.dialer(o.TLSConfig, o.DialTimeout, o)
+	if err != nil {
 		return Target{}, err
 	}
-	o.Username, o.Password = cmp.Or(o.Username, c.User), cmp.Or(o.Password, c.Password)
-	o.ContextTimeoutEnabled = true
-	return Target{Label: o.MasterName + " at " + o.SentinelAddrs[0], Redis: redis.NewFailoverClient(o), password: o.Password, failover: o, addr: o.SentinelAddrs[0]}, nil
+	o.CredentialsProvider, o.ContextTimeoutEnabled = k.login(o.Username, o.Password), true
+	if o.SentinelPassword == "" {
+		o.OnConnect = k.sentinelLogin(o.SentinelUsername, o.CredentialsProvider)
+	}
+	return Target{Label: o.MasterName + " at " + o.SentinelAddrs[0], Redis: redis.NewFailoverClient(o), login: o.CredentialsProvider}, nil
 }
 
-func (c Config) cluster(url string) (Target, error) {
-	o, err := redis.ParseClusterURL(url)
+func cluster(raw string, k credentials) (Target, error) {
+	o, err := redis.ParseClusterURL(raw)
 	switch {
 	case err != nil:
-		return Target{}, err
+		return Target{}, withoutValues(err, raw)
 	case o.ReadOnly || o.RouteByLatency || o.RouteRandomly:
 		return Target{}, errReplicas
 	}
-	if err := c.setUpTLS(o.TLSConfig, o); err != nil {
+	o.Dialer, err = k.dialer(o.TLSConfig, o.DialTimeout, o)
+	if err != nil {
 		return Target{}, err
 	}
-	o.Username, o.Password = cmp.Or(o.Username, c.User), cmp.Or(o.Password, c.Password)
-	o.ContextTimeoutEnabled = true
-	return Target{Label: o.Addrs[0], Redis: redis.NewClusterClient(o), password: o.Password, addr: o.Addrs[0]}, nil
+	o.CredentialsProvider, o.ContextTimeoutEnabled = k.login(o.Username, o.Password), true
+	return Target{Label: o.Addrs[0], Redis: redis.NewClusterClient(o), login: o.CredentialsProvider}, nil
 }

@@ -4,128 +4,139 @@ package supervise
 
 import (
 	"cmp"
-	"context"
+	"encoding/gob"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 )
-
-// Catch diverts to the returned channel the signals that would end this
-// process. Those that it was started ignoring, as by nohup, stay ignored, for
-// the command too.
-func Catch() chan os.Signal {
-	signals := make(chan os.Signal, 16)
-	for _, sig := range []os.Signal{
-		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
-		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM,
-	} {
-		if !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
-	return signals
-}
-
-// AwaitEnding returns the first signal that would have ended this process, or zero once ctx
-// has ended. It is for the time when no command runs.
-func AwaitEnding(ctx context.Context, signals <-chan os.Signal) syscall.Signal {
-	for {
-		select {
-		case <-ctx.Done():
-			return 0
-		case sig := <-signals:
-			// These three are caught from the first command on.
-			if sig == syscall.SIGTSTP {
-				_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
-			} else if sig != syscall.SIGCONT && sig != syscall.SIGWINCH {
-				return sig.(syscall.Signal)
-			}
-		}
-	}
-}
 
 // Shell returns a command that has the user's shell run line.
 func Shell(line string) *exec.Cmd {
 	return exec.Command(cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", line)
 }
 
-// A group is the process group that the command leads.
+// A group is the supervisor's side of a job, which it reaches through the job's keeper.
 type group struct {
-	id     int
+	id     int // of the command, and of its process group
 	events chan event
-	keeper *keeper
+	keeper *child
+	orders *gob.Encoder
+	mu     sync.Mutex // guards orders
 	tty    terminal
 
+	released   chan struct{}
 	suspending bool // a TSTP has been passed on
 }
 
-// ignoringTTOU is true once this process has started a command.
+// ignoringTTOU is true once this process has started a command in the foreground.
 var ignoringTTOU bool
 
-func start(cmd *exec.Cmd, killAt time.Time, signals chan<- os.Signal) (*group, error) {
-	keeper, err := startKeeper()
-	if err != nil {
-		return nil, fmt.Errorf("start the keeper process: %w", err)
-	}
-	g := &group{events: make(chan event), keeper: keeper, tty: openTerminal()}
-	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
-
+// startInForeground gives the command this process's standard streams and terminal.
+func startInForeground(cmd *exec.Cmd, killAt time.Time, signals chan<- os.Signal) (*group, error) {
+	notify(signals, syscall.SIGTSTP, syscall.SIGWINCH)
+	signal.Notify(signals, syscall.SIGCONT) // It wakes this process even if it is ignored.
 	if ignoringTTOU {
-		// A command inherits a signal that is ignored, but not one that is caught.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGTTOU)
+		notify(make(chan os.Signal, 1), syscall.SIGTTOU) // The command must not inherit the ignoring below.
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Foreground: g.tty.lent, Ctty: g.tty.fd}
-	dieWithParent(cmd.SysProcAttr)
-	gate, err := startGated(cmd)
-	// Needed to take the terminal back. Any earlier, the command would inherit it.
+	tty := openTerminal()
+	g, err := start(cmd, killAt, tty, []uintptr{0, 1, 2})
+	// Taking the terminal back needs this. Any earlier, the command would inherit it.
 	signal.Ignore(syscall.SIGTTOU)
 	ignoringTTOU = true
 	if err != nil {
-		if g.tty.lent {
-			g.tty.giveTo(syscall.Getpgrp())
-		}
-		g.close()
+		tty.reclaimFromTheDead()
+		tty.close()
+	}
+	return g, err
+}
+
+// startInBackground gives the command only standard error.
+func startInBackground(cmd *exec.Cmd, killAt time.Time) (*group, error) {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
 		return nil, err
 	}
-	g.id = cmd.Process.Pid
-	g.setDeadline(killAt)
-	_, _ = gate.Write([]byte{0}) // fails only if a signal has ended the process, which wait reports
-	go g.wait(gate)
-	_ = cmd.Process.Release()
+	defer null.Close()
+	return start(cmd, killAt, noTerminal, []uintptr{null.Fd(), null.Fd(), 2})
+}
+
+func start(cmd *exec.Cmd, killAt time.Time, tty terminal, streams []uintptr) (*group, error) {
+	if cmd.Err != nil {
+		return nil, StartError{cmd.Err}
+	}
+	keeper, err := startKeeper(streams)
+	if err != nil {
+		return nil, fmt.Errorf("start the keeper process: %w", err)
+	}
+	g := &group{events: make(chan event), keeper: keeper, orders: gob.NewEncoder(keeper.conn), tty: tty, released: make(chan struct{})}
+	reports := gob.NewDecoder(keeper.conn)
+
+	// The command line does not go into the keeper's, where "pkill -f" would find it.
+	g.order(launch{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Foreground: tty.lent, Terminal: tty != noTerminal, Deadline: onSystemClock(killAt)})
+	var started launched
+	err = reports.Decode(&started)
+	g.id = started.PID
+	if err == nil && started.Errno != 0 {
+		keeper.wait()
+		return nil, StartError{&fs.PathError{Op: "exec", Path: cmd.Path, Err: started.Errno}}
+	}
+	// After an error the keeper is dead. The command may have started all the same, so that is
+	// reported as its death and not as a failure to start.
+	go g.listen(reports)
 	return g, nil
 }
 
-// wait stands in for Cmd.Wait, which does not report a suspension.
-func (g *group) wait(gate *os.File) {
-	defer gate.Close()
-	awaited := g.id
-	if isInit() {
-		awaited = anyChild
-	}
+// listen passes on the keeper's reports, and does the keeper's work if that is killed.
+func (g *group) listen(reports *gob.Decoder) {
+	var hasExited, hasEmptied bool
 	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(awaited, &status, syscall.WUNTRACED, nil)
-		switch {
-		case errors.Is(err, syscall.EINTR):
-		case err != nil:
-			panic(fmt.Sprintf("wait for the command: %v", err)) // the keeper ends the group
-		case pid != g.id:
-		case status.Exited():
-			n, _ := gate.Read(make([]byte, 1)) // The other end is closed by now.
-			g.events <- event{status: status.ExitStatus(), neverStarted: n > 0}
-			return
-		case status.Signaled():
-			g.events <- event{status: 128 + int(status.Signal()), signalled: true}
-			return
-		default:
-			// On the BSDs, StopSignal answers -1 for a STOP.
-			g.events <- event{stoppedBy: status.StopSignal()}
+		var e event
+		if reports.Decode(&e) != nil {
+			break
 		}
+		hasExited, hasEmptied = hasExited || e.Kind == exited, hasEmptied || e.Kind == emptied
+		g.report(e)
 	}
+	select {
+	case <-g.released:
+		return
+	case <-g.keeper.reaped:
+	}
+	if !hasEmptied && !g.isReleased() {
+		killOrphans(g.id)
+	}
+	if !hasExited {
+		g.report(event{Kind: exited, Status: 128 + int(syscall.SIGKILL), Killed: true, Last: true})
+	}
+	g.report(event{Kind: emptied})
+}
+
+func (g *group) report(e event) {
+	select {
+	case g.events <- e:
+	case <-g.released:
+	}
+}
+
+func (g *group) isReleased() bool {
+	select {
+	case <-g.released:
+		return true
+	default:
+		return false
+	}
+}
+
+func (g *group) order(message any) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	_ = g.orders.Encode(message) // It fails only if the keeper has gone, which listen finds out.
 }
 
 func (g *group) signal(sig syscall.Signal) {
@@ -138,28 +149,35 @@ func (g *group) signal(sig syscall.Signal) {
 			g.tty.giveTo(g.id)
 		}
 	}
-	_ = syscall.Kill(-g.id, sig) // fails only if nothing is left that could be signalled
+	g.order(order{Signal: sig})
 }
 
-const anyChild = -1
+func (g *group) setDeadline(at time.Time) { g.order(order{Deadline: onSystemClock(at)}) }
 
-// isInit reports whether this is a container's first process, which inherits all orphans.
-func isInit() bool { return os.Getpid() == 1 }
+// release lets go of any process that is left.
+func (g *group) release() {
+	g.reclaimTerminal()
+	g.tty.reclaimFromTheDead()
+	g.tty.close()
+	close(g.released)
+	g.order(order{Release: true})
+	g.keeper.wait()
+}
 
-// empty is called only after the command has been waited for.
-func (g *group) empty() bool {
-	for isInit() {
-		if pid, _ := syscall.Wait4(anyChild, nil, syscall.WNOHANG, nil); pid <= 0 {
-			break
+// killOrphans kills what a dead keeper has left, and returns when all of that has ended.
+func killOrphans(group int) {
+	// A process that changes its parent during a scan can be missed, so two must agree.
+	for emptyScans, pause := 0, time.Millisecond; emptyScans < 2; pause = longerPause(pause) {
+		found := group > 1 && !errors.Is(syscall.Kill(-group, syscall.SIGKILL), syscall.ESRCH)
+		for _, p := range descendants(isKnownChild) {
+			found = true
+			p.kill()
+		}
+		if found {
+			emptyScans = 0
+			time.Sleep(pause)
+		} else {
+			emptyScans++
 		}
 	}
-	return syscall.Kill(-g.id, 0) != nil
-}
-
-func (g *group) setDeadline(at time.Time) { g.keeper.watch(g.id, at) }
-
-func (g *group) close() {
-	g.reclaimTerminal()
-	g.keeper.dismiss()
-	_ = syscall.Close(g.tty.fd) // fails if there is none
 }

@@ -3,11 +3,11 @@ package supervise
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 	"unsafe"
@@ -41,41 +41,54 @@ func Shell(line string) *exec.Cmd {
 	return cmd
 }
 
-// Keep does nothing: Windows itself ends a job whose supervisor has died.
-func Keep() {}
-
-// Gate has no use on Windows, where there is no keeper to wait for.
-func Gate([]string) error { return errors.ErrUnsupported }
-
 // Raise does nothing: the console has told every process of the Ctrl-C.
 func (*Interrupt) Raise() {}
 
 // A group is a job object with the command in it.
 type group struct {
-	job    windows.Handle
-	events chan event
+	job      windows.Handle
+	events   chan event
+	released chan struct{}
+	mu       sync.Mutex // keeps job from being used once it is closed
 }
 
-func start(cmd *exec.Cmd, _ time.Time, _ chan<- os.Signal) (*group, error) {
+func startInForeground(cmd *exec.Cmd, _ time.Time, _ chan<- os.Signal) (*group, error) {
+	cmd.Stdin, cmd.Stdout = os.Stdin, os.Stdout
+	return startInBackground(cmd, time.Time{})
+}
+
+func startInBackground(cmd *exec.Cmd, _ time.Time) (*group, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("create a job object: %w", err)
 	}
-	g := &group{job: job, events: make(chan event)}
+	g := &group{job: job, events: make(chan event, 2), released: make(chan struct{})}
+	cmd.Stderr = os.Stderr
 	if err := cmd.Start(); err != nil {
-		g.close()
+		g.release()
 		return nil, StartError{err}
 	}
 	if err := g.adopt(cmd.Process); err != nil {
 		_ = cmd.Process.Kill()
-		g.close()
+		g.release()
 		return nil, fmt.Errorf("put the command in a job object: %w", err)
 	}
-	go func() {
-		_ = cmd.Wait() // the status tells
-		g.events <- event{status: cmd.ProcessState.ExitCode()}
-	}()
+	go g.wait(cmd)
 	return g, nil
+}
+
+func (g *group) wait(cmd *exec.Cmd) {
+	_ = cmd.Wait() // the status tells
+	g.events <- event{Kind: exited, Status: cmd.ProcessState.ExitCode(), Last: g.empty()}
+	// Windows does not promise to deliver its message that a job object is empty.
+	for !g.empty() {
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-g.released:
+			return
+		}
+	}
+	g.events <- event{Kind: emptied}
 }
 
 func (g *group) adopt(process *os.Process) error {
@@ -102,6 +115,8 @@ func (g *group) limit(flags uint32) error {
 // signal ends the job for TERM as for KILL, as Windows has no gentler way.
 // Ctrl-C reaches the command through the console.
 func (g *group) signal(sig syscall.Signal) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if sig == syscall.SIGTERM || sig == syscall.SIGKILL {
 		_ = windows.TerminateJobObject(g.job, 128+uint32(sig))
 	}
@@ -115,6 +130,8 @@ func (g *group) empty() bool {
 		active uint32
 		_      uint32
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	err := windows.QueryInformationJobObject(g.job, basicAccounting,
 		uintptr(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)), nil)
 	return err == nil && info.active == 0
@@ -126,7 +143,11 @@ func (g *group) stopped(syscall.Signal) {}
 
 func (g *group) setDeadline(time.Time) {}
 
-func (g *group) close() {
-	_ = g.limit(0) // what the command left behind may live on
+func (g *group) release() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	close(g.released)
+	_ = g.limit(0) // What the command has left behind may live on.
 	_ = windows.CloseHandle(g.job)
+	g.job = 0
 }

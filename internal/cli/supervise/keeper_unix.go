@@ -3,87 +3,270 @@
 package supervise
 
 import (
-	"bufio"
-	"fmt"
-	"io"
+	"bytes"
+	"encoding/gob"
+	"errors"
 	"os"
-	"os/exec"
+	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// A keeper is a second process, which kills the group when the supervisor
-// cannot: because it has been killed, or is frozen past the deadline. The
-// parent-death signal alone would reach neither the command's own children nor
-// a frozen supervisor's command.
-//
-// It reads orders from a pipe, one a line: a process group and its deadline.
+// keeperName does not have "redlatch" in it, so that a keeper outlives "pkill -9 redlatch".
+const keeperName = "lock-keeper"
+
+// A helper process does its work here and never gets to main. During init the goroutine is bound
+// to the main thread, which the parent-death signal and the witness both rely on.
+func init() {
+	switch {
+	case len(os.Args) == 2 && os.Args[0] == keeperName:
+		keep(os.Args[1])
+	case len(os.Args) == 1 && os.Args[0] == witnessName:
+		beWitness()
+	default:
+		return
+	}
+	syscall.Exit(0)
+}
+
+// The supervisor sends a launch and then orders. The keeper answers with a launched and then events.
+type (
+	launch struct {
+		Path       string
+		Args, Env  []string
+		Terminal   bool          // there is a controlling terminal that the command may come to use
+		Foreground bool          // the command has it from the start
+		Deadline   time.Duration // on the system's clock
+	}
+	launched struct {
+		PID   int
+		Errno syscall.Errno
+	}
+	// An order has one of its fields set.
+	order struct {
+		Signal   syscall.Signal
+		Deadline time.Duration
+		Release  bool
+	}
+)
+
+// A keeper is the command's parent, and on Linux adopts every process of the job whose own parent
+// ends. So it can find them all, and the job has ended exactly when the keeper has no child. It
+// kills the job when the supervisor cannot ask for that: because the supervisor has been killed,
+// or is frozen past the deadline.
 type keeper struct {
-	process *exec.Cmd
-	orders  io.WriteCloser
+	command int           // its process id, and that of its group
+	empty   chan struct{} // closed when every process of the job has ended
+
+	mu      sync.Mutex
+	reports *gob.Encoder
 }
 
-func startKeeper() (*keeper, error) {
-	path, err := executable()
+func keep(descriptor string) {
+	fd, err := strconv.Atoi(descriptor)
 	if err != nil {
-		return nil, err
+		return
 	}
-	process := &exec.Cmd{
-		Path: path,
-		Args: []string{os.Args[0], KeeperArg},
-		// Out of reach of whatever is sent to our group or terminal.
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	syscall.CloseOnExec(fd)
+	conn := os.NewFile(uintptr(fd), "supervisor")
+	k := &keeper{empty: make(chan struct{}), reports: gob.NewEncoder(conn)}
+	signals, orders := Catch(), gob.NewDecoder(conn)
+	setProcessName(keeperName)
+	adoptOrphans()
+
+	var l launch
+	if orders.Decode(&l) != nil {
+		return
 	}
-	orders, err := process.StdinPipe()
+	k.command, err = l.start()
 	if err != nil {
-		return nil, err
+		errno := syscall.EINVAL
+		errors.As(err, &errno)
+		k.report(launched{Errno: errno})
+		return
 	}
-	return &keeper{process, orders}, process.Start()
-}
-
-func (k *keeper) watch(group int, deadline time.Time) {
-	// The clock is read first, so that a pause here makes the deadline earlier.
-	fmt.Fprintf(k.orders, "%d %d\n", group, systemClock()+time.Until(deadline))
-}
-
-func (k *keeper) dismiss() {
-	_ = k.process.Process.Kill()
-	_ = k.process.Wait()
-}
-
-// Keep does a keeper's work. It returns once it has killed the group.
-func Keep() {
-	type order struct {
-		group    int
-		deadline time.Duration
+	var w *witness
+	if l.Terminal {
+		w = startWitness(k.command)
 	}
+	k.report(launched{PID: k.command})
+
+	// A report blocks if the supervisor is frozen, so the goroutine that kills makes none.
+	go k.reap(w)
+	go func() {
+		for sig := range signals {
+			k.report(event{Kind: relayed, Signal: sig.(syscall.Signal)})
+		}
+	}()
+	k.obey(orders, l.Deadline)
+}
+
+func (l launch) start() (pid int, err error) {
+	attr := &syscall.ProcAttr{Env: l.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	if l.Foreground {
+		tty := openTerminal()
+		defer tty.close()
+		attr.Sys.Foreground, attr.Sys.Ctty = true, tty.fd
+	}
+	dieWithParent(attr.Sys)
+	pid, err = syscall.ForkExec(l.Path, l.Args, attr)
+	if errors.Is(err, syscall.ENOEXEC) && !isBinary(l.Path) {
+		// It is a script with no #! line, which execvp(3) gives to the shell.
+		return syscall.ForkExec("/bin/sh", append([]string{"/bin/sh", "--", l.Path}, l.Args[1:]...), attr)
+	}
+	return pid, err
+}
+
+// isBinary reports whether a file is no script, as one for another processor is not.
+func isBinary(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return true
+	}
+	defer file.Close()
+	start := make([]byte, 80)
+	n, _ := file.Read(start)
+	return bytes.IndexByte(start[:n], 0) >= 0
+}
+
+func (k *keeper) report(message any) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	_ = k.reports.Encode(message) // It fails only if the supervisor has gone, which obey finds out.
+}
+
+// obey returns when the supervisor releases the job, or has gone and the job is dead.
+func (k *keeper) obey(from *gob.Decoder, deadline time.Duration) {
 	orders := make(chan order)
 	go func() {
 		defer close(orders)
-		for in := bufio.NewReader(os.Stdin); ; {
+		for {
 			var o order
-			if _, err := fmt.Fscanln(in, &o.group, &o.deadline); err != nil || o.group <= 1 {
+			if from.Decode(&o) != nil {
 				return
 			}
 			orders <- o
 		}
 	}()
-
-	last, open := <-orders
-	if !open {
-		return
-	}
-	defer syscall.Kill(-last.group, syscall.SIGKILL) //nolint:errcheck // nobody is left to tell
-	for open {
+	overdue := time.NewTimer(deadline - systemClock())
+	for {
 		select {
-		case last, open = <-orders:
-		case <-time.After(last.deadline - systemClock()):
-			return
+		case <-overdue.C:
+			k.kill()
+		case o, open := <-orders:
+			switch {
+			case !open:
+				k.kill()
+				return
+			case o.Release:
+				return
+			case o.Signal == syscall.SIGKILL:
+				k.kill()
+			case o.Signal != 0:
+				k.signal(o.Signal)
+			default:
+				overdue.Reset(o.Deadline - systemClock())
+			}
 		}
 	}
 }
+
+// signal sends a request to end to the whole job. Any other signal has a meaning that the command
+// has given it, and goes only to the command's group.
+func (k *keeper) signal(sig syscall.Signal) {
+	select {
+	case <-k.empty:
+		return // The group's id may be another's by now.
+	default:
+	}
+	// The others are listed first. After the signal, a new process may be part of the job's clean-up.
+	var others []process
+	if sig == syscall.SIGINT || sig == syscall.SIGQUIT || sig == syscall.SIGTERM {
+		// A nested run passes the signal on to its own job, which is not to get it twice.
+		others = descendants(func(p process) bool { return p.name == keeperName })
+	}
+	_ = syscall.Kill(-k.command, sig) // These fail only for a process that has ended or is another user's.
+	for _, p := range others {
+		if p.group != k.command {
+			_ = syscall.Kill(p.pid, sig)
+		}
+	}
+}
+
+// kill returns when the job has ended. It goes round again for the processes that were started
+// between a scan and its signals.
+func (k *keeper) kill() {
+	for pause := time.Millisecond; ; pause = longerPause(pause) {
+		k.signal(syscall.SIGKILL)
+		for _, p := range descendants(nil) {
+			p.kill()
+		}
+		select {
+		case <-k.empty:
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// longerPause spares the machine while a process cannot be killed.
+func longerPause(pause time.Duration) time.Duration { return min(pause+pause/4, time.Second) }
+
+// reap reports what becomes of the command, and then that the job has ended.
+func (k *keeper) reap(w *witness) {
+	exit := k.awaitCommand(w)
+	exit.Interrupted = w.dismiss()
+	exit.Last = !k.reapOthers(syscall.WNOHANG)
+	if !exit.Last {
+		k.report(exit)
+		// Where orphans cannot be adopted, nothing tells of their end.
+		for k.reapOthers(0) {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
+	close(k.empty)
+	if exit.Last {
+		k.report(exit)
+	}
+	k.report(event{Kind: emptied})
+}
+
+func (k *keeper) awaitCommand(w *witness) event {
+	for {
+		var status syscall.WaitStatus
+		pid, _ := syscall.Wait4(anyChild, &status, syscall.WUNTRACED, nil) // With a child, only EINTR can fail it.
+		switch {
+		case pid != k.command:
+			w.observe(pid, status)
+		case status.Exited():
+			return event{Kind: exited, Status: status.ExitStatus()}
+		case status.Signaled():
+			return event{Kind: exited, Status: 128 + int(status.Signal()), Killed: true}
+		default:
+			// On the BSDs, StopSignal answers -1 for a STOP.
+			k.report(event{Kind: suspended, Signal: status.StopSignal()})
+		}
+	}
+}
+
+// reapOthers collects the children that have ended, and reports whether any process of the job is left.
+func (k *keeper) reapOthers(options int) bool {
+	for {
+		pid, err := syscall.Wait4(anyChild, nil, options, nil)
+		switch {
+		case errors.Is(err, syscall.ECHILD):
+			return syscall.Kill(-k.command, 0) == nil
+		case pid == 0:
+			return true
+		}
+	}
+}
+
+// onSystemClock reads that clock first, so that a pause here makes the result earlier.
+func onSystemClock(t time.Time) time.Duration { return systemClock() + time.Until(t) }
 
 // systemClock is monotonic and, unlike time.Time, means the same to two processes.
 func systemClock() time.Duration {

@@ -6,11 +6,15 @@ import (
 	"time"
 )
 
-// groupPoll is how often a group that has been told to stop is checked for
-// survivors, which are not children and so cannot be waited for.
-const groupPoll = 10 * time.Millisecond
+const (
+	// settleTime is how long after the command's end a signal still counts as its cause. systemd,
+	// pkill and "kill A B" signal one process after another, and the command can hear first.
+	settleTime = 250 * time.Millisecond
+	// killPatience is how long KILL may take before the user is told that the lock is being kept.
+	killPatience = 2 * time.Second
+)
 
-// A supervisor decides when the group gets which signal.
+// A supervisor decides when the job gets which signal.
 type supervisor struct {
 	Job
 	group  *group
@@ -18,13 +22,26 @@ type supervisor struct {
 
 	killAt   time.Time
 	stopping bool
-	stopBy   time.Time      // when KillAfter is over, once it is stopping
-	asked    syscall.Signal // the last request to end that the group was sent
-	exited   bool           // the command has, though perhaps not its group
+	stopBy   time.Time        // when KillAfter is over, once it is stopping
+	asked    syscall.Signal   // the last request to end that the job was sent
+	overdue  <-chan time.Time // fires killPatience after the KILL
+
+	exited bool // the command has ended
+	empty  bool // so has every other process of the job
 }
 
-func (s *supervisor) awaitCommand() {
+func (s *supervisor) run() {
 	for !s.exited {
+		s.step(nil)
+	}
+	if !s.stopping && !s.empty {
+		s.linger()
+	}
+	if !s.stopping && (!s.empty || s.StoresSuccess && s.result.Status == 0) {
+		s.settle()
+	}
+	// The lock is released after this, so it outlasts even a process that KILL cannot end.
+	for s.stopping && !s.empty {
 		s.step(nil)
 	}
 }
@@ -36,23 +53,19 @@ func (s *supervisor) linger() {
 		defer close(done)
 		s.Linger(ctx)
 	}()
-	for !s.stopping && !s.step(done) {
-		if s.asked != 0 {
-			s.stop()
-		}
+	for over := false; !over && !s.stopping && !s.empty; {
+		over = s.step(done)
 	}
 	cancel()
 	<-done
 }
 
-func (s *supervisor) awaitGroup() {
-	for s.asked != syscall.SIGKILL && !s.group.empty() {
-		s.step(nil)
-	}
-	// The lock must outlast the KILL's effect. An empty group is no sign of that:
-	// zombies stay in it, and a nested run's command dies by way of its keeper.
-	if s.asked == syscall.SIGKILL {
-		time.Sleep(s.margin() / 2)
+// settle waits for a signal that is still on its way.
+func (s *supervisor) settle() {
+	ctx, cancel := context.WithTimeout(context.Background(), settleTime)
+	defer cancel()
+	for over := false; !s.stopping && (!over || len(s.Signals) > 0); {
+		over = s.step(ctx.Done())
 	}
 }
 
@@ -60,7 +73,7 @@ func (s *supervisor) awaitGroup() {
 // thing was done closing.
 func (s *supervisor) step(done <-chan struct{}) bool {
 	stop := s.Stop
-	if s.result.Expired {
+	if s.result.Expired || s.empty {
 		stop = nil
 	}
 	select {
@@ -70,11 +83,16 @@ func (s *supervisor) step(done <-chan struct{}) bool {
 		s.expire()
 	case <-time.After(s.pause()):
 		s.checkLease()
+	case <-s.overdue:
+		s.Survived()
 	case sig := <-s.Signals:
-		s.checkLease() // before a CONT, above all
 		s.forward(sig.(syscall.Signal))
 	case e := <-s.group.events:
 		s.observe(e)
+	}
+	// A shell that is told to stop can end at once, while what it started works on.
+	if s.exited && s.result.Told {
+		s.stop()
 	}
 	return false
 }
@@ -96,55 +114,80 @@ func (s *supervisor) termAt() time.Time {
 	return s.killAt.Add(-min(s.KillAfter, notice))
 }
 
+// pause is the time until the lease is next looked at. That is early and often, to keep the
+// keeper up with the renewals.
 func (s *supervisor) pause() time.Duration {
-	if s.stopping {
-		return groupPoll
+	switch {
+	case s.empty || s.asked == syscall.SIGKILL:
+		return time.Hour
+	case s.stopping:
+		return min(time.Until(s.killAt), s.Lease/20)
+	default:
+		return min(time.Until(s.termAt()), s.Lease/20)
 	}
-	// Look early and often, to keep the keeper up with the renewals.
-	return min(time.Until(s.termAt()), s.Lease/20)
 }
 
 func (s *supervisor) checkLease() {
-	// A revoked lock is still renewed, which gives the group more of its time to stop.
+	if s.empty || s.asked == syscall.SIGKILL {
+		return
+	}
+	// A revoked lock is still renewed, which gives the job more of its time to stop.
 	at := s.lastMoment()
 	if s.stopping && s.stopBy.Before(at) {
 		at = s.stopBy
 	}
-	if at.After(s.killAt) && s.asked != syscall.SIGKILL {
+	if at.After(s.killAt) {
 		s.killAt = at
 		s.group.setDeadline(at)
 	}
 	if !s.stopping && !time.Now().Before(s.termAt()) {
 		s.expire()
 	}
-	if s.stopping && s.asked != syscall.SIGKILL && !time.Now().Before(s.killAt) {
+	if s.stopping && !time.Now().Before(s.killAt) {
 		s.ask(syscall.SIGKILL)
+		s.overdue = time.After(killPatience)
 	}
 }
 
 func (s *supervisor) observe(e event) {
-	if e.stoppedBy != 0 {
-		s.group.stopped(e.stoppedBy)
-		return
+	switch e.Kind {
+	case suspended:
+		s.group.stopped(e.Signal)
+	case relayed:
+		// A signal to every process has reached both the keeper and this one, and counts once.
+		if e.Signal != s.asked {
+			s.forward(e.Signal)
+		}
+	case exited:
+		s.observeExit(e)
+	case emptied:
+		s.empty = true
 	}
-	s.exited, s.result.Status, s.result.NeverStarted = true, e.status, e.neverStarted
-	if e.signalled && e.status == 128+int(syscall.SIGINT) {
+}
+
+func (s *supervisor) observeExit(e event) {
+	s.exited, s.empty, s.result.Status = true, e.Last, e.Status
+	if e.Killed && e.Status == 128+int(syscall.SIGINT) {
 		s.result.Interrupt = &Interrupt{missedByGroup: s.asked == 0 && s.group.hasTerminal()}
 	}
-	switch {
-	case e.signalled && !s.stopping && !time.Now().Before(s.killAt):
-		s.expire() // the keeper's doing, while this process was frozen
-	case e.signalled || s.asked != 0:
-		// A shell dies at once, while what it started may work on.
-		s.stop()
+	if e.Killed && !s.stopping && !time.Now().Before(s.killAt) {
+		s.expire() // The keeper has killed it, while this process was frozen.
+	}
+	if e.Killed || e.Interrupted {
+		s.result.Told = true
 	}
 }
 
 func (s *supervisor) forward(sig syscall.Signal) {
+	s.checkLease() // A CONT must not wake a job whose lease is over.
 	switch sig {
 	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM:
-		s.result.Asked = true
+		s.result.Asked, s.result.Told = true, true
 		s.ask(sig)
+	case syscall.SIGHUP:
+		// It tells a service to reload, and any other job to stop.
+		s.result.Told = true
+		s.group.signal(sig)
 	default:
 		s.group.signal(sig)
 	}
@@ -156,18 +199,19 @@ func (s *supervisor) expire() {
 	s.stop()
 }
 
-// stop sends TERM, unless the group has had one, and sets the latest time for KILL.
+// stop sends TERM, unless the job has had one, and sets the latest time for KILL.
 func (s *supervisor) stop() {
 	if s.stopping {
 		return
 	}
 	s.stopping = true
-	if s.stopBy = time.Now().Add(s.KillAfter); s.stopBy.Before(s.killAt) {
-		s.killAt = s.stopBy
-		s.group.setDeadline(s.killAt)
-	}
+	s.stopBy = time.Now().Add(s.KillAfter)
 	if s.asked != syscall.SIGTERM {
 		s.ask(syscall.SIGTERM)
+	}
+	if s.stopBy.Before(s.killAt) {
+		s.killAt = s.stopBy
+		s.group.setDeadline(s.killAt)
 	}
 }
 

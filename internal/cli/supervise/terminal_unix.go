@@ -3,6 +3,7 @@
 package supervise
 
 import (
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -20,13 +21,15 @@ type terminal struct {
 	lent bool // the command is to have it whenever we would
 }
 
+var noTerminal = terminal{fd: -1}
+
 // openTerminal lends the terminal from the start only if this process is a
 // job of its own. In a pipeline or a script others in our group need it too,
 // if only to hear Ctrl-C, so there the command gets it when it tries to use it.
 func openTerminal() terminal {
 	fd, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return terminal{fd: -1}
+		return noTerminal
 	}
 	t := terminal{fd: fd}
 	t.lent = t.ownedBy(os.Getpid()) && term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stdout)
@@ -40,6 +43,19 @@ func (t terminal) ownedBy(group int) bool {
 
 func (t terminal) giveTo(group int) {
 	_ = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, group) // fails if either is gone
+}
+
+// reclaimFromTheDead takes the terminal from a group that has no process left, such as one
+// that the command has made for a step of its own.
+func (t terminal) reclaimFromTheDead() {
+	owner, err := unix.IoctlGetInt(t.fd, unix.TIOCGPGRP)
+	if err == nil && t.lent && errors.Is(syscall.Kill(-owner, 0), syscall.ESRCH) {
+		t.giveTo(syscall.Getpgrp())
+	}
+}
+
+func (t terminal) close() {
+	_ = syscall.Close(t.fd) // fails if there is none
 }
 
 func (g *group) hasTerminal() bool { return g.tty.ownedBy(g.id) }

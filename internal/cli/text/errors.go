@@ -17,8 +17,16 @@ var flagFor = map[string]string{
 	"which WithReplicas sets": "which --replica-timeout sets",
 }
 
-// quotedOrOption also matches what the library has quoted. That is a user's own text, such as a lock's name.
-var quotedOrOption = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|which WithReplicas sets|WithReplicas(?:\(0, 0\))?|WithRestartGuard`)
+// Quotation is a regular expression for what %q writes. In an error that is a user's own text, such as a lock's name.
+const Quotation = `"(?:[^"\\]|\\.)*"`
+
+var quotation = regexp.MustCompile(Quotation)
+
+// WithoutQuotations leaves only the words of a message that are not the user's.
+func WithoutQuotations(message string) string { return quotation.ReplaceAllString(message, "") }
+
+// quotedOrOption also matches a quotation, so that an option's name inside one is left alone.
+var quotedOrOption = regexp.MustCompile(Quotation + `|which WithReplicas sets|WithReplicas(?:\(0, 0\))?|WithRestartGuard`)
 
 // Cause is an error's text without the library's name, and with flags in place of its options.
 func Cause(err error) string { return WithFlags(strings.TrimPrefix(err.Error(), "redlatch: ")) }

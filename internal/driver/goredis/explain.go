@@ -1,13 +1,9 @@
 package goredis
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,29 +11,28 @@ import (
 	"github.com/redlatch/redlatch/internal/driver"
 )
 
-const (
-	greetingWait  = 100 * time.Millisecond
-	greetingEvery = time.Second
-	poolAdvice    = "the Redis client's pool has no free connection: raise its PoolSize, or give the locks a client of their own"
-)
+const poolAdvice = "the Redis client's pool has no free connection: raise its PoolSize, or give the locks a client of their own"
 
-// classify marks the one error of go-redis's own that no waiting can cure.
+// classify marks the one error of go-redis's own that no waiting can cure. It also drops the arguments
+// that a server repeats of a command that it does not know, since those of AUTH are a password.
 func classify(err error) error {
 	if errors.Is(err, redis.ErrClosed) {
 		return driver.Rule(err, true)
+	}
+	if driver.Refused(err) {
+		return driver.WithoutArguments(err)
 	}
 	return err
 }
 
 // Explain implements driver.Node.
-func (n *node) Explain(ctx context.Context, err error) error {
+func (n *node) Explain(_ context.Context, err error) error {
 	switch {
 	case driver.Ruled(err):
 	case driver.HungUp(err):
-		if said := n.readGreeting(ctx); said != "" {
-			return fmt.Errorf("the server turns connections away: %q (%w)", said, err)
-		}
-		return fmt.Errorf("the server, or a proxy before it, closed the connection: %w", err)
+		// A server that turns a connection away says why, but go-redis takes that for a refusal of HELLO.
+		return fmt.Errorf("the server, or a proxy before it, closed the connection, "+
+			"as Redis does at maxclients, in protected mode, or if it wants TLS: %w", err)
 	case driver.ReadTimedOut(err):
 		return fmt.Errorf("no answer within the Redis client's ReadTimeout: %w", err)
 	case errors.Is(err, redis.ErrPoolTimeout), errors.Is(err, redis.ErrPoolExhausted):
@@ -64,41 +59,4 @@ func (n *node) ReadTimeout() time.Duration {
 		return 0
 	}
 	return max(n.rdb.plain.Options().ReadTimeout, 0)
-}
-
-// A greeting is what a server last said to a new connection before it was asked.
-type greeting struct {
-	mu     sync.Mutex
-	readAt time.Time
-	text   string
-}
-
-// readGreeting returns the error with which the server meets a new connection, as
-// it does at maxclients and in protected mode. go-redis takes that for a refusal
-// of HELLO, writes on, and reports only that the connection broke.
-func (n *node) readGreeting(ctx context.Context) string {
-	g := &n.greeting
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if n.rdb.plain == nil || time.Since(g.readAt) < greetingEvery {
-		return g.text
-	}
-	g.readAt, g.text = time.Now(), ""
-
-	ctx, cancel := context.WithTimeout(ctx, greetingEvery)
-	defer cancel()
-	options := n.rdb.plain.Options()
-	conn, err := options.Dialer(ctx, options.Network, options.Addr)
-	if err != nil {
-		return ""
-	}
-	defer conn.Close()
-	if conn.SetReadDeadline(time.Now().Add(greetingWait)) != nil {
-		return ""
-	}
-	line, _ := bufio.NewReader(io.LimitReader(conn, 120)).ReadString('\n') // It is empty after an error.
-	if text, refused := strings.CutPrefix(line, "-"); refused {
-		g.text = strings.TrimSpace(text)
-	}
-	return g.text
 }

@@ -15,9 +15,8 @@ import (
 
 // A node is one address.
 type node struct {
-	rdb      client
-	cluster  *cluster // nil unless it is a node of one
-	greeting greeting
+	rdb     client
+	cluster *cluster // nil unless it is a node of one
 }
 
 // A countedArg stands in for a script's last argument. go-redis sends a command
