@@ -3,7 +3,6 @@
 package supervise
 
 import (
-	"bytes"
 	"encoding/gob"
 	"errors"
 	"os"
@@ -11,8 +10,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // keeperName does not have "redlatch" in it, so that a keeper outlives "pkill -9 redlatch".
@@ -31,27 +28,6 @@ func init() {
 	}
 	syscall.Exit(0)
 }
-
-// The supervisor sends a launch and then orders. The keeper answers with a launched and then events.
-type (
-	launch struct {
-		Path       string
-		Args, Env  []string
-		Terminal   bool          // there is a controlling terminal that the command may come to use
-		Foreground bool          // the command has it from the start
-		Deadline   time.Duration // on the system's clock
-	}
-	launched struct {
-		PID   int
-		Errno syscall.Errno
-	}
-	// An order has one of its fields set.
-	order struct {
-		Signal   syscall.Signal
-		Deadline time.Duration
-		Release  bool
-	}
-)
 
 // A keeper is the command's parent, and on Linux adopts every process of the job whose own parent
 // ends. So it can find them all, and the job has ended exactly when the keeper has no child. It
@@ -102,34 +78,6 @@ func keep(descriptor string) {
 		}
 	}()
 	k.obey(orders, l.Deadline)
-}
-
-func (l launch) start() (pid int, err error) {
-	attr := &syscall.ProcAttr{Env: l.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
-	if l.Foreground {
-		tty := openTerminal()
-		defer tty.close()
-		attr.Sys.Foreground, attr.Sys.Ctty = true, tty.fd
-	}
-	dieWithParent(attr.Sys)
-	pid, err = syscall.ForkExec(l.Path, l.Args, attr)
-	if errors.Is(err, syscall.ENOEXEC) && !isBinary(l.Path) {
-		// It is a script with no #! line, which execvp(3) gives to the shell.
-		return syscall.ForkExec("/bin/sh", append([]string{"/bin/sh", "--", l.Path}, l.Args[1:]...), attr)
-	}
-	return pid, err
-}
-
-// isBinary reports whether a file is no script, as one for another processor is not.
-func isBinary(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return true
-	}
-	defer file.Close()
-	start := make([]byte, 80)
-	n, _ := file.Read(start)
-	return bytes.IndexByte(start[:n], 0) >= 0
 }
 
 func (k *keeper) report(message any) {
@@ -263,14 +211,4 @@ func (k *keeper) reapOthers(options int) bool {
 			return true
 		}
 	}
-}
-
-// onSystemClock reads that clock first, so that a pause here makes the result earlier.
-func onSystemClock(t time.Time) time.Duration { return systemClock() + time.Until(t) }
-
-// systemClock is monotonic and, unlike time.Time, means the same to two processes.
-func systemClock() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // fails only for an unknown clock
-	return time.Duration(now.Nano())
 }
