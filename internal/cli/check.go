@@ -26,7 +26,7 @@ type healthCheck struct {
 type checkFailure struct{ error }
 
 func (c *healthCheck) addFlags(set *pflag.FlagSet) {
-	set.StringVar(&c.line, "check", "", "campaign and lead only while the shell runs this `line` with status 0")
+	set.StringVar(&c.line, "check", "", "campaign and lead only while /bin/sh runs this `line` with status 0")
 	durationVar(set, &c.interval, "check-interval", "", 5*time.Second, "the pause between checks")
 	durationVar(set, &c.timeout, "check-timeout", "", 5*time.Second, "a check that takes longer is killed, and fails")
 }
@@ -108,7 +108,7 @@ func (c *healthCheck) probe(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	status, gone, err := supervise.Probe(ctx, supervise.Shell(c.line), c.timeout)
+	status, gone, err := supervise.Probe(ctx, supervise.SystemShell(c.line), c.timeout)
 	c.lastGone = gone
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

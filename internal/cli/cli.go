@@ -23,7 +23,11 @@ func Main() int {
 	root, server := newRoot()
 	root.InitDefaultHelpCmd()
 	if help, _, err := root.Find([]string{"help"}); err == nil {
-		help.Args = nameArgs(0, 2) // It would repeat a URL as an unknown topic.
+		// It would repeat an unknown topic, which may be a password.
+		help.Args = func(_ *cobra.Command, topic []string) error {
+			_, _, err := root.Find(topic)
+			return err
+		}
 	}
 	cmd, err := root.ExecuteC()
 	if err == nil {

@@ -18,6 +18,9 @@ import (
 	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
+// reasonVariable names the file in which a job can read why it is being stopped.
+const reasonVariable = "REDLATCH_REASON_FILE"
+
 // execute runs the command under the claim, and gives that up. The end of ctx stops the command, as
 // that of the hold does.
 func (r *runner) execute(ctx context.Context, held *claim) error {
@@ -43,7 +46,7 @@ func (r *runner) execute(ctx context.Context, held *claim) error {
 		},
 	}
 	reasonFile := filepath.Join(os.TempDir(), "redlatch-"+rand.Text())
-	job.Command.Env = append(os.Environ(), holdsVariable+"="+held.lineage(), "REDLATCH_REASON_FILE="+reasonFile)
+	job.Command.Env = append(os.Environ(), holdsVariable+"="+held.lineage(), reasonVariable+"="+reasonFile)
 	if r.fenced {
 		job.Command.Env = append(job.Command.Env, "REDLATCH_TOKEN="+strconv.FormatInt(held.Token, 10))
 	}
@@ -80,6 +83,7 @@ func (r *runner) execute(ctx context.Context, held *claim) error {
 
 	var err error
 	r.result, err = supervise.Run(job)
+	r.shareInterruption(reasonFile)
 	why, outcome := whyStopped(), failed
 	if err != nil {
 		outcome = neverStarted
@@ -106,6 +110,19 @@ func (r *runner) execute(ctx context.Context, held *claim) error {
 		return &exitError{0, fmt.Errorf("lock %q: the command was told to stop, so its status of 0 is not stored as a success", r.name)}
 	}
 	return &exitError{status: r.result.Status}
+}
+
+// shareInterruption keeps a Ctrl-C from being hidden by nesting. Only the innermost job has the
+// terminal, so its run leaves a reason for the run around it, which does the same in turn.
+func (r *runner) shareInterruption(ownFile string) {
+	_, err := os.Stat(ownFile)
+	fromInside := err == nil && !r.result.Expired
+	if fromInside {
+		r.result.Told = true
+	}
+	if outerFile := os.Getenv(reasonVariable); outerFile != "" && (fromInside || r.result.FromTerminal) {
+		leaveReason(outerFile, fmt.Errorf("lock %q: its command was interrupted from the terminal", r.name))
+	}
 }
 
 // leaveReason makes a new file. A failure must not keep the command from being stopped,

@@ -83,9 +83,10 @@ func Permanent(err error) bool {
 }
 
 // Refused reports whether the server does not offer a command or a key to this
-// user, as opposed to being unable to run it just now.
+// user, as opposed to being unable to run it just now. A refused login says "user is disabled", but
+// nothing about any command. Taken for a refusal of INFO, it would leave the client blind.
 func Refused(err error) bool {
-	return DeniedByACL(err) || !Passing(err) && has(err,
+	return DeniedByACL(err) || !Passing(err) && !DeniesLogin(err) && has(err,
 		"unknown command", "unknown redis command", "unknown subcommand", "not supported", "unsupported", "not allowed", "disabled")
 }
 

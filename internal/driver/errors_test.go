@@ -39,3 +39,11 @@ func TestUsersAndLocksNamesDoNotDecideWhatAnErrorIs(t *testing.T) {
 		t.Errorf("%q is taken to be permanent", err)
 	}
 }
+
+func TestARefusedLoginSaysNothingAboutACommand(t *testing.T) {
+	for _, text := range []string{"WRONGPASS invalid username-password pair or user is disabled.", "NOAUTH Authentication required."} {
+		if err := ErrorReply(text); Refused(err) || RefusesInfo(err) {
+			t.Errorf("%q is taken for the refusal of a command", text)
+		}
+	}
+}

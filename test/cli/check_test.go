@@ -11,8 +11,8 @@ import (
 
 // candidate starts an elect that is healthy while the file with its name is there.
 func (u *user) candidate(name, line string) *process {
-	return u.start("elect", "--check", "echo noise; test -e "+name, "--check-interval", "0.2", "--check-timeout", "1m", "--lease", "1h", "--kill-after", "0.5",
-		"job", "-c", line)
+	return u.with("SHELL=/bin/false").start("elect", "--check", "echo noise; test -e "+name, "--check-interval", "0.2", "--check-timeout", "1m", "--lease", "1h", "--kill-after", "0.5",
+		"job", "sh", "-c", line)
 }
 
 func (u *user) remove(name string) { must(u.t, os.Remove(filepath.Join(u.dir, name))) }

@@ -122,6 +122,20 @@ func TestElectFollowsARotatedPassword(t *testing.T) {
 	p.exits(0)
 }
 
+func TestAJobOutlivesARestartThatRotatesThePassword(t *testing.T) {
+	t.Parallel()
+	server := testbed.StartACL(t, "app", "new", "~*", "&*", "+@all")
+	must(t, server.Admin().Do(t.Context(), "acl", "setuser", "app", "resetpass", ">old").Err())
+	u := newUser(t, "redis://app@"+server.Addr)
+	p := u.with("REDLATCH_PASSWORD_FILE="+u.write("password", "old\n")).hold("--verbose", "job")
+	server.Restart()
+	testbed.Eventually(t, patience, "a refused login", func() bool { return len(server.Admin().ACLLog(t.Context(), 1).Val()) > 0 })
+	u.write("password", "new\n")
+	p.stderr.await("reclaimed")
+	u.touch("finish")
+	p.exits(0)
+}
+
 func TestElectFollowsRotatedCertificates(t *testing.T) {
 	t.Parallel()
 	server, next := testbed.StartTLS(t, "--tls-auth-clients", "yes"), testbed.StartTLS(t)

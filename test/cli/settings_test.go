@@ -145,6 +145,7 @@ func TestSentinelsGetThePrimarysPasswordOrTheirOwn(t *testing.T) {
 	setPassword("shared", slices.Concat(group.Sentinels, []*testbed.Server{group.Primary})...)
 	u.with("REDLATCH_PASSWORD=shared").run(0, job...)
 	u.run(69, job...).stderr.has("wants a password")
+	u.with("REDLATCH_SENTINEL_PASSWORD=shared").run(69, job...).stderr.has("wants a password") // The primary does not get it.
 	asApp.run(69, job...).stderr.has("REDLATCH_SENTINEL_PASSWORD")
 	asApp.with("REDLATCH_SENTINEL_PASSWORD=shared").run(0, job...)
 	asApp.with("REDLATCH_REDIS="+strings.Replace(sentinelURL(group), "://", "://:shared@", 1)).run(0, job...)

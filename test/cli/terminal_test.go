@@ -5,11 +5,14 @@ package cli_test
 import (
 	"io"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/creack/pty"
+
+	"github.com/redlatch/redlatch/internal/testbed"
 )
 
 const ctrlC, ctrlZ, ctrlBackslash = "\x03", "\x1a", "\x1c"
@@ -212,18 +215,20 @@ func TestATerminalIsToldWhomTheRunWaitsFor(t *testing.T) {
 
 func TestAJobThatExitsWithZeroAtAKeyIsNoSuccess(t *testing.T) {
 	t.Parallel()
-	for _, key := range []string{ctrlC, ctrlBackslash, ""} {
+	for _, c := range []struct{ key, nesting string }{
+		{ctrlC, ""}, {ctrlBackslash, ""}, {ctrlC, "redlatch run job -- redlatch run inner --"}, {"\n", "redlatch run job --"},
+	} {
 		u := onEmbedded(t)
-		run := u.inTerminal("redlatch", "run", "--once-per", "520w", "job", "-c", "ulimit -c 0; trap 'exit 0' INT QUIT; "+work)
-		u.read("started")
-		again := 0
-		if key == "" {
-			u.touch("finish")
-			again = 1
-		} else {
-			run.press(key)
-		}
+		const line = "ulimit -c 0; trap 'exit 0' INT QUIT; echo $$ > started; read line"
+		run := u.inTerminal("redlatch", append(strings.Fields("run --once-per 520w job -- "+c.nesting), "sh", "-c", line)...)
+		group := u.read("started")
+		testbed.Eventually(t, promptly, "the witness", func() bool { return exec.Command("pgrep", "-g", group, "-f", "lock-witness").Run() == nil })
+		run.press(c.key)
 		run.exits(0)
-		u.run(again, "run", "--once-per", "520w", "job", "--", "true")
+		if c.key == "\n" {
+			u.run(1, "run", "--once-per", "520w", "job", "--", "true")
+		} else {
+			u.run(0, "run", "--once-per", "520w", "job", "--", "true")
+		}
 	}
 }

@@ -105,6 +105,10 @@ func (k credentials) login(user, password string) func() (string, string) {
 // a fixed password for Sentinels, and one that needs none would refuse the primary's user.
 func (k credentials) sentinelLogin(sentinelUser string, primary func() (string, string)) func(context.Context, *redis.Conn) error {
 	return func(ctx context.Context, conn *redis.Conn) error {
+		// go-redis calls this for the primary too, whose address it gives as this word.
+		if strings.Contains(conn.String(), "FailoverClient") {
+			return nil
+		}
 		user, password := sentinelUser, k.sentinelPassword()
 		if password == "" {
 			user, password = primary()

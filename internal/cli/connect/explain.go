@@ -40,7 +40,7 @@ func (t Target) hint(message string) string {
 	case says("wrongpass ") && strings.Trim(password, " \t\"'") != password:
 		return "the password begins or ends with a space or a quote, which may be a stray one"
 	case says("wrongpass ") && t.Topology == Sentinel:
-		return "if the Sentinels' password is not the primary's, give it in REDLATCH_SENTINEL_PASSWORD or --sentinel-password-file"
+		return "REDLATCH_PASSWORD is the primary's, and Sentinels that have another need REDLATCH_SENTINEL_PASSWORD"
 	case says("certificate required"):
 		return "the server wants a client certificate: give --tls-cert and --tls-key"
 	case says("cluster support disabled"):

@@ -73,10 +73,10 @@ func strayAt(u *url.URL) bool {
 func withoutValues(err error, raw string) error {
 	what, names, _ := strings.Cut(strings.TrimPrefix(err.Error(), "redis: "), ": ")
 	switch {
-	case what == "unexpected option" && !strings.Contains(raw, "password="):
+	case what == "unexpected option" && strings.Contains(raw, names+"=") && !strings.Contains(raw, "password="):
 		return errors.New(what + ": " + names)
 	case what == "unexpected option":
-		return errors.New(what + " (percent-encode any & in a password)")
+		return errors.New(what + " after the ? (percent-encode any & in a password)")
 	}
 	return errors.New(what)
 }

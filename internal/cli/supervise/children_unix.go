@@ -34,10 +34,11 @@ var children struct {
 	known map[int]*child // by process id; it is nil until the reaping begins
 }
 
-func isKnownChild(p process) bool {
+// isStranger reports whether a process below this one is known not to be the orphan of a job.
+func isStranger(p process) bool {
 	children.Lock()
 	defer children.Unlock()
-	return children.known[p.pid] != nil
+	return children.known[p.pid] != nil || p.group == syscall.Getpgrp()
 }
 
 func startKeeper(streams []uintptr) (*child, error) {

@@ -66,30 +66,49 @@ func statusField(id, field string) []string {
 }
 
 // descendants lists the processes below this one, parents first. It leaves out those for which
-// skip is true, with all below them. skip may be nil.
+// skip is true, with all below them. skip may be nil. It can miss a process that starts or changes
+// its parent meanwhile.
 func descendants(skip func(process) bool) []process {
 	self, _ := readStat("self")
-	entries, _ := os.ReadDir("/proc")
-	childrenOf := make(map[string][]stat)
-	for _, entry := range entries {
-		if name := entry.Name(); name[0] >= '0' && name[0] <= '9' {
-			if s, ok := readStat(name); ok && s.id != self.id {
-				childrenOf[s.parent] = append(childrenOf[s.parent], s)
-			}
-		}
-	}
-
 	depth := len(statusField("self", "NSpid")) - 1
+	childrenOf := listedChildren
+	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
+		childrenOf = scannedChildren()
+	}
 	var found []process
-	for queue := childrenOf[self.id]; len(queue) > 0; queue = queue[1:] {
-		s := queue[0]
+	seen := make(map[string]bool)
+	for queue := childrenOf(self.id); len(queue) > 0; queue = queue[1:] {
+		s, ok := readStat(queue[0])
 		p := s.local(depth)
 		p.ownSession = s.session != self.session
-		if p.pid > 1 && (skip == nil || !skip(p)) {
-			found, queue = append(found, p), append(queue, childrenOf[s.id]...)
+		if ok && !seen[s.id] && p.pid > 1 && (skip == nil || !skip(p)) {
+			seen[s.id] = true
+			found, queue = append(found, p), append(queue, childrenOf(s.id)...)
 		}
 	}
 	return found
+}
+
+// listedChildren takes no longer on a host with many other processes, which matters when the lease is short.
+func listedChildren(id string) (children []string) {
+	threads, _ := os.ReadDir("/proc/" + id + "/task") // These fail once the process has ended.
+	for _, thread := range threads {
+		list, _ := os.ReadFile("/proc/" + id + "/task/" + thread.Name() + "/children")
+		children = append(children, strings.Fields(string(list))...)
+	}
+	return children
+}
+
+// scannedChildren reads every process, for a kernel that is built without the lists of children.
+func scannedChildren() func(id string) []string {
+	entries, _ := os.ReadDir("/proc")
+	children := make(map[string][]string)
+	for _, entry := range entries {
+		if s, ok := readStat(entry.Name()); ok && s.id == entry.Name() {
+			children[s.parent] = append(children[s.parent], s.id)
+		}
+	}
+	return func(id string) []string { return children[id] }
 }
 
 // local returns the process with the ids that a signal from this one needs. They differ if this

@@ -21,6 +21,9 @@ func Shell(line string) *exec.Cmd {
 	return exec.Command(cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", line)
 }
 
+// SystemShell is Shell with /bin/sh. The shell of a service's account is often nologin.
+func SystemShell(line string) *exec.Cmd { return exec.Command("/bin/sh", "-c", line) }
+
 // A group is the supervisor's side of a job, which it reaches through the job's keeper.
 type group struct {
 	id     int // of the command, and of its process group
@@ -169,7 +172,7 @@ func killOrphans(group int) {
 	// A process that changes its parent during a scan can be missed, so two must agree.
 	for emptyScans, pause := 0, time.Millisecond; emptyScans < 2; pause = longerPause(pause) {
 		found := group > 1 && !errors.Is(syscall.Kill(-group, syscall.SIGKILL), syscall.ESRCH)
-		for _, p := range descendants(isKnownChild) {
+		for _, p := range descendants(isStranger) {
 			found = true
 			p.kill()
 		}

@@ -41,6 +41,9 @@ func Shell(line string) *exec.Cmd {
 	return cmd
 }
 
+// SystemShell is Shell, since Windows has no shell for each user.
+func SystemShell(line string) *exec.Cmd { return Shell(line) }
+
 // Raise does nothing: the console has told every process of the Ctrl-C.
 func (*Interrupt) Raise() {}
 

@@ -132,7 +132,7 @@ func (k *keeper) signal(sig syscall.Signal) {
 	}
 	// The others are listed first. After the signal, a new process may be part of the job's clean-up.
 	var others []process
-	if sig == syscall.SIGINT || sig == syscall.SIGQUIT || sig == syscall.SIGTERM {
+	if asksToEnd(sig) {
 		// A nested run passes the signal on to its own job, which is not to get it twice.
 		others = descendants(func(p process) bool { return p.name == keeperName })
 	}

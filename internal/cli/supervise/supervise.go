@@ -54,6 +54,8 @@ type Result struct {
 	// Told is true if the job has had a signal that asks for an end, so that a status of 0 may not
 	// mean that its work is done. That includes a HUP, and the keys of its terminal.
 	Told bool
+	// FromTerminal is true if its terminal has sent such a signal, to the command's group alone.
+	FromTerminal bool
 
 	Interrupt *Interrupt // if the command died of INT
 }

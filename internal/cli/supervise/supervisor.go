@@ -14,6 +14,13 @@ const (
 	killPatience = 2 * time.Second
 )
 
+// A receipt is a signal that has come for the job.
+type receipt struct {
+	signal    syscall.Signal
+	viaKeeper bool
+	at        time.Time
+}
+
 // A supervisor decides when the job gets which signal.
 type supervisor struct {
 	Job
@@ -26,8 +33,11 @@ type supervisor struct {
 	asked    syscall.Signal   // the last request to end that the job was sent
 	overdue  <-chan time.Time // fires killPatience after the KILL
 
-	exited bool // the command has ended
-	empty  bool // so has every other process of the job
+	exited   bool // the command has ended
+	empty    bool // so has every other process of the job
+	settling bool // what is left of the job no longer needs the lock
+
+	lastReceipt receipt
 }
 
 func (s *supervisor) run() {
@@ -60,12 +70,14 @@ func (s *supervisor) linger() {
 	<-done
 }
 
-// settle waits for a signal that is still on its way.
+// settle waits for a signal that is still on its way. It does not wait so long that a daemon,
+// which the command has left behind, would be killed for the lease's sake.
 func (s *supervisor) settle() {
+	s.settling = true
 	ctx, cancel := context.WithTimeout(context.Background(), settleTime)
 	defer cancel()
 	for over := false; !s.stopping && (!over || len(s.Signals) > 0); {
-		over = s.step(ctx.Done())
+		over = s.step(ctx.Done()) || !s.empty && !time.Now().Before(s.termAt())
 	}
 }
 
@@ -73,7 +85,7 @@ func (s *supervisor) settle() {
 // thing was done closing.
 func (s *supervisor) step(done <-chan struct{}) bool {
 	stop := s.Stop
-	if s.result.Expired || s.empty {
+	if s.result.Expired || s.empty || s.settling {
 		stop = nil
 	}
 	select {
@@ -86,7 +98,7 @@ func (s *supervisor) step(done <-chan struct{}) bool {
 	case <-s.overdue:
 		s.Survived()
 	case sig := <-s.Signals:
-		s.forward(sig.(syscall.Signal))
+		s.receive(receipt{sig.(syscall.Signal), false, time.Now()})
 	case e := <-s.group.events:
 		s.observe(e)
 	}
@@ -140,7 +152,7 @@ func (s *supervisor) checkLease() {
 		s.killAt = at
 		s.group.setDeadline(at)
 	}
-	if !s.stopping && !time.Now().Before(s.termAt()) {
+	if !s.stopping && !s.settling && !time.Now().Before(s.termAt()) {
 		s.expire()
 	}
 	if s.stopping && !time.Now().Before(s.killAt) {
@@ -154,10 +166,7 @@ func (s *supervisor) observe(e event) {
 	case suspended:
 		s.group.stopped(e.Signal)
 	case relayed:
-		// A signal to every process has reached both the keeper and this one, and counts once.
-		if e.Signal != s.asked {
-			s.forward(e.Signal)
-		}
+		s.receive(receipt{e.Signal, true, time.Now()})
 	case exited:
 		s.observeExit(e)
 	case emptied:
@@ -173,24 +182,43 @@ func (s *supervisor) observeExit(e event) {
 	if e.Killed && !s.stopping && !time.Now().Before(s.killAt) {
 		s.expire() // The keeper has killed it, while this process was frozen.
 	}
+	s.result.FromTerminal = e.Interrupted
 	if e.Killed || e.Interrupted {
 		s.result.Told = true
 	}
 }
 
+// receive counts a signal once if it has been sent both to this process and to the keeper. Many
+// programs take a second TERM for an order to abort.
+func (s *supervisor) receive(r receipt) {
+	last := s.lastReceipt
+	if r.signal == last.signal && r.viaKeeper != last.viaKeeper && r.at.Sub(last.at) < settleTime {
+		s.lastReceipt = receipt{}
+		return
+	}
+	if r.signal == syscall.SIGHUP || asksToEnd(r.signal) {
+		s.lastReceipt = r
+	}
+	s.forward(r.signal)
+}
+
 func (s *supervisor) forward(sig syscall.Signal) {
 	s.checkLease() // A CONT must not wake a job whose lease is over.
-	switch sig {
-	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM:
+	switch {
+	case asksToEnd(sig):
 		s.result.Asked, s.result.Told = true, true
 		s.ask(sig)
-	case syscall.SIGHUP:
+	case sig == syscall.SIGHUP:
 		// It tells a service to reload, and any other job to stop.
 		s.result.Told = true
 		s.group.signal(sig)
 	default:
 		s.group.signal(sig)
 	}
+}
+
+func asksToEnd(sig syscall.Signal) bool {
+	return sig == syscall.SIGINT || sig == syscall.SIGQUIT || sig == syscall.SIGTERM
 }
 
 func (s *supervisor) expire() {
