@@ -99,7 +99,13 @@ func TestAJobThatFinishesJustInTimeKeepsItsSuccessAndItsDaemon(t *testing.T) {
 		termAt := time.Now().Add(1500 * time.Millisecond)
 		time.Sleep(time.Until(termAt) - settleTime/2)
 		r.group.events <- event{Kind: exited}
-		<-r.done
+		select {
+		case <-r.done:
+		case <-time.After(time.Minute):
+			r.group.events <- event{Kind: emptied}
+			<-r.done
+		}
+		synctest.Wait()
 		if !r.result.Succeeded() || !slices.Equal(r.sent, nil) || time.Now().After(termAt) {
 			t.Errorf("%+v, with the signals %v, %v after the time for TERM", r.result, r.sent, time.Since(termAt))
 		}
