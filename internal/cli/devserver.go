@@ -21,6 +21,7 @@ its URL. It keeps nothing and asks for no password: it is for trying things out.
 	}
 	port := cmd.Flags().Uint16("port", 6379, "the `port` to listen on; 0 picks a free one")
 	cmd.RunE = action(func(cmd *cobra.Command, _ []string) error {
+		outliveReaders()
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		server, err := redlatchtest.StartServer(int(*port))

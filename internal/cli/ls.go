@@ -50,7 +50,7 @@ The keys are scanned a few at a time, so the server is never blocked.`,
 		if *asJSON {
 			return printJSON(each(locks, lockToJSON))
 		}
-		return writeLocks(os.Stdout, locks)
+		return viewOf(conn).writeLocks(os.Stdout, locks)
 	})
 	return cmd
 }

@@ -22,10 +22,13 @@ const (
 )
 
 // A screen is top's view on a terminal.
-type screen struct{ saved *term.State }
+type screen struct {
+	view
+	saved *term.State
+}
 
 // openScreen takes over the terminal, and calls quit when the user asks to.
-func openScreen(quit func()) (*screen, error) {
+func openScreen(v view, quit func()) (*screen, error) {
 	saved, err := term.MakeRaw(int(os.Stdin.Fd()))
 	if err != nil {
 		return nil, err
@@ -40,7 +43,7 @@ func openScreen(quit func()) (*screen, error) {
 			}
 		}
 	}()
-	return &screen{saved: saved}, nil
+	return &screen{v, saved}, nil
 }
 
 // show draws a list under its note, or the reason for having none.
@@ -53,8 +56,8 @@ func (s *screen) show(locks []redlatch.Status, note string, listErr error) error
 	if listErr != nil {
 		fmt.Fprintf(&frame, "%s  %v\n\nTrying again (q quits)\n", time.Now().Format(time.TimeOnly), listErr)
 	} else {
-		fmt.Fprintf(&frame, "%s  (q quits)\n%s\n", summary(locks), note)
-		_ = writeLocks(&frame, locks[:min(len(locks), height)]) // a Builder takes everything
+		fmt.Fprintf(&frame, "%s  (q quits)\n%s\n", s.summary(locks), note)
+		_ = s.writeLocks(&frame, locks[:min(len(locks), height)]) // a Builder takes everything
 	}
 	const least = 4 // three above the locks, and one of them
 	lines := slices.Collect(strings.Lines(frame.String()))

@@ -47,6 +47,7 @@ viewers there is none.`,
 		case *sample && cmd.Flags().Changed("redis"):
 			return usage("--demo has a server of its own, and cannot go with --redis")
 		}
+		outliveReaders()
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 
@@ -71,7 +72,7 @@ viewers there is none.`,
 		defer conn.Close()
 		config := dashboard.Config{
 			Locks: conn.Locks, Pattern: strings.Join(args, ""), Interval: interval, Explain: conn.Explain, Grace: conn.Grace,
-			Prefix: server.given.Prefix, Quorum: len(conn.Targets) > 1,
+			Prefix: server.given.Prefix, Quorum: conn.IsQuorum(),
 			Server: strings.Join(each(conn.Targets, func(t connect.Target) string { return t.Label }), ", "),
 		}
 		if *sample {

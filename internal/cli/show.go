@@ -32,16 +32,16 @@ frozen or cut off), leased (it has a fixed lease or a ticket) or unknown.`,
 		case *asJSON:
 			return printJSON(lockToJSON(status))
 		default:
-			return writeLock(os.Stdout, status)
+			return viewOf(server.opened).writeLock(os.Stdout, status)
 		}
 	})
 	return cmd
 }
 
-func writeLock(w io.Writer, s redlatch.Status) error {
+func (v view) writeLock(w io.Writer, s redlatch.Status) error {
 	table, now := newTable(w), time.Now()
 	if s.Locked {
-		fmt.Fprintf(table, "name:\t%s\nkind:\t%s\nlease left:\t%v\nwaiters:\t%d\n", text.Printable(s.Name), s.Kind, rounded(s.LeaseLeft), s.Waiters)
+		fmt.Fprintf(table, "name:\t%s\nkind:\t%s\nlease left:\t%v\nwaiters:\t%s\n", text.Printable(s.Name), s.Kind, rounded(s.LeaseLeft), v.waiters(s.Waiters))
 	} else {
 		fmt.Fprintf(table, "%s is not locked\n", text.Printable(s.Name))
 	}

@@ -45,12 +45,12 @@ unless it has no terminal and Redis has never answered.`,
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 
-		show, onScreen := printList, false
+		show, onScreen := viewOf(conn).printList, false
 		switch {
 		case *asJSON:
 			show = printListJSON
 		case *lists == 0 && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd())):
-			screen, err := openScreen(stop)
+			screen, err := openScreen(viewOf(conn), stop)
 			if err != nil {
 				return err
 			}
@@ -63,7 +63,7 @@ unless it has no terminal and Redis has never answered.`,
 				return nil
 			}
 			// A mistyped address looks like an outage too, and must not hang a script.
-			if err != nil && (n == *lists || n == 1 && (!onScreen || driver.Permanent(err))) {
+			if err != nil && (n == *lists || n == 1 && (!onScreen && !driver.Passing(err) || driver.Permanent(err))) {
 				return err
 			}
 			note := ""
@@ -89,12 +89,12 @@ func mostContended(ctx context.Context, client *redlatch.Client, args []string) 
 	return locks, err
 }
 
-func summary(locks []redlatch.Status) string {
+func (v view) summary(locks []redlatch.Status) string {
 	waiters := 0
 	for _, s := range locks {
 		waiters += s.Waiters
 	}
-	return fmt.Sprintf("%s  locks: %d  waiters: %d", time.Now().Format(time.TimeOnly), len(locks), waiters)
+	return fmt.Sprintf("%s  locks: %d  waiters: %s", time.Now().Format(time.TimeOnly), len(locks), v.waiters(waiters))
 }
 
 // sayCaveats writes what goes with a list, or in place of one, to standard error.
@@ -106,14 +106,14 @@ func sayCaveats(note string, err error) {
 	}
 }
 
-func printList(locks []redlatch.Status, note string, err error) error {
+func (v view) printList(locks []redlatch.Status, note string, err error) error {
 	sayCaveats(note, err)
 	if err != nil {
 		return nil
 	}
-	fmt.Println(summary(locks))
+	fmt.Println(v.summary(locks))
 	defer fmt.Println()
-	return writeLocks(os.Stdout, locks)
+	return v.writeLocks(os.Stdout, locks)
 }
 
 func printListJSON(locks []redlatch.Status, note string, err error) error {

@@ -79,7 +79,7 @@ func (c Config) Open(opts ...redlatch.ClientOption) (_ *Conn, err error) {
 	if c.RestartGuard != nil {
 		opts = append(opts, redlatch.WithRestartGuard(*c.RestartGuard))
 	}
-	if len(nodes) > 1 {
+	if conn.IsQuorum() {
 		conn.Locks, err = redlatch.NewQuorum(nodes, opts...)
 	} else {
 		conn.Locks, err = redlatch.New(nodes[0], opts...)
@@ -89,6 +89,9 @@ func (c Config) Open(opts ...redlatch.ClientOption) (_ *Conn, err error) {
 	}
 	return conn, nil
 }
+
+// IsQuorum reports whether the targets are the nodes of a quorum.
+func (c *Conn) IsQuorum() bool { return len(c.Targets) > 1 }
 
 // Close closes every client.
 func (c *Conn) Close() {

@@ -71,7 +71,7 @@ func Examine(ctx context.Context, conn *connect.Conn, config connect.Config, lea
 		reached, n.unreachable = reached || n.unreachable == nil, conn.Explain(n.unreachable)
 		findings = append(findings, n.findings()...)
 	}
-	if len(conn.Targets) > 1 {
+	if conn.IsQuorum() {
 		findings = append(findings, checkQuorum(len(conn.Targets), nodes).about("", "quorum"))
 	}
 	if reached {

@@ -29,7 +29,8 @@ func inRig(t *testing.T, maxHold time.Duration, test func(*rig)) {
 		r := &rig{done: make(chan struct{}), supervisor: &supervisor{
 			Job: Job{
 				Deadline: func() time.Time { return deadline }, Final: func() bool { return true }, Lease: maxHold, KillAfter: time.Second,
-				Signals: make(chan os.Signal, 1), StoresSuccess: true, BeforeStop: func() {}, Linger: func(context.Context) {},
+				Signals: make(chan os.Signal, 1), StoresSuccess: true,
+				BeforeStop: func() {}, Survived: func() {}, Linger: func(context.Context) {},
 			},
 			group: &group{events: make(chan event), orders: gob.NewEncoder(to), tty: noTerminal},
 		}}
