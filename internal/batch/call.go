@@ -47,7 +47,8 @@ type Proof uint8
 const (
 	// NoProof is for a call that is harmless on the wrong server.
 	NoProof Proof = iota
-	// InDatabase requires that it ran in the client's own database.
+	// InDatabase requires that it ran in the client's own database, and not on a former primary
+	// that the address has moved away from.
 	InDatabase
 	// OnPrimary requires that it ran on the only server that takes writes, and that the
 	// server's marker was read after it.

@@ -41,10 +41,11 @@ type outlook struct {
 	sight      sight
 	blindUntil time.Duration // when INFO is tried again; zero for never
 
-	sharded     bool // the server is a node of a cluster
-	described   bool // some server here has answered INFO
-	hadReplicas bool // some server here has had one
-	farReplicas bool // they take longer than briefWait to acknowledge
+	sharded      bool // the server is a node of a cluster
+	described    bool // some server here has answered INFO
+	ledToPrimary bool // some server here has been one
+	hadReplicas  bool // some server here has had one
+	farReplicas  bool // they take longer than briefWait to acknowledge
 }
 
 // A sight is how a server can be asked about itself.
@@ -110,6 +111,7 @@ func (e *Endpoint) expect(change func(*outlook)) {
 // note makes facts the outlook.
 func (o *outlook) note(facts Facts) {
 	o.met, o.facts = true, facts
+	o.ledToPrimary = o.ledToPrimary || facts.Role == Primary
 	o.hadReplicas = o.hadReplicas || facts.Replicated
 	if facts.Mode != "" {
 		o.sharded = facts.Mode == "cluster"

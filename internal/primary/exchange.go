@@ -44,6 +44,8 @@ func (d *delivery) plan(ctx context.Context, key string, calls []*batch.Call, pr
 	}
 	if proof >= batch.OnPrimary {
 		x.inquiry = o.inquire(d.sections)
+	} else if proof == batch.InDatabase && !d.left {
+		x.inquiry = o.askRole()
 	}
 	if proof == batch.Acknowledged {
 		x.wait = d.planWait(&o)

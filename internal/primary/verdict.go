@@ -11,7 +11,7 @@ import (
 
 // A verdict says whether the replies of one exchange count.
 type verdict struct {
-	misplaced bool   // it ran in another database, and is to be sent again
+	misplaced bool   // it ran in another database or on a former primary, and is to be sent again
 	marker    string // the marker's text, if it was read
 
 	// The rest is about what must have run on the primary.
@@ -35,6 +35,11 @@ func (d *delivery) judge(ctx context.Context, x *exchange) verdict {
 	placeErr := d.checkDatabase(ctx, x)
 	if placeErr != nil {
 		d.trouble, d.doubts = placeErr, true
+		return verdict{misplaced: true, again: true}
+	}
+	if x.proof == batch.InDatabase && x.inquiry.foundReplica() {
+		d.left = true
+		d.leaveReplica(ctx, x.key)
 		return verdict{misplaced: true, again: true}
 	}
 	var v verdict
@@ -64,7 +69,7 @@ func (d *delivery) judgeServer(ctx context.Context, x *exchange) verdict {
 		return verdict{err: fmt.Errorf("INFO failed: %w", err)}
 	case facts.Role == Replica && !d.left:
 		x.replica = true
-		return verdict{again: true} // The next round begins by leaving it.
+		return verdict{misplaced: true, again: true} // The next round begins by leaving it.
 	case unfit(facts.Role) != nil:
 		return verdict{err: unfit(facts.Role)}
 	case x.mergedFor != "" && x.mergedFor != facts.Reign:

@@ -31,7 +31,7 @@ func (r *Router) Hashes(ctx context.Context, prefix, pattern string) iter.Seq2[[
 			yield(nil, err)
 		}
 		for _, node := range nodes {
-			if _, err := bounded(ctx, func(ctx context.Context) (any, error) { return nil, r.hasAll(ctx, node, prefix) }); err != nil {
+			if _, err := bounded(ctx, func(ctx context.Context) (any, error) { return nil, r.beforeScan(ctx, node, prefix) }); err != nil {
 				yield(nil, err)
 				return
 			}
@@ -49,15 +49,18 @@ func (r *Router) Hashes(ctx context.Context, prefix, pattern string) iter.Seq2[[
 	}
 }
 
-// hasAll refuses one node of a cluster behind a plain client, whose SCAN would show only
-// some of the keys and say nothing. Any other refusal is left for SCAN to meet.
-func (r *Router) hasAll(ctx context.Context, node driver.Node, prefix string) error {
+// beforeScan leaves a former primary. It also refuses one node of a cluster behind a plain client, whose
+// SCAN would show only some of the keys and say nothing. Any other refusal is left for SCAN to meet.
+func (r *Router) beforeScan(ctx context.Context, node driver.Node, prefix string) error {
 	if r.Driver.Clustered() {
 		return nil
 	}
+	stem := prefix + "redlatch:probe:"
+	only, _ := r.shardFor(ctx, "") // Only a cluster has to look it up.
+	only.endpoint.FollowAddress(ctx, stem)
 	probes := make([]*driver.Command, slotSamples)
 	for i := range probes {
-		probes[i] = driver.NewCommand("exists", prefix+"redlatch:probe:"+strconv.Itoa(i))
+		probes[i] = driver.NewCommand("exists", stem+strconv.Itoa(i))
 	}
 	node.Exchange(ctx, probes...)
 	for _, probe := range probes {

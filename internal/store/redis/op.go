@@ -136,8 +136,8 @@ func (o *op) proof() batch.Proof {
 		return batch.Acknowledged
 	case o.changesLatch(), o.verb == verbRelease && o.flags&once != 0:
 		return batch.Acknowledged
-	case o.verb == verbCount, o.verb == verbInspect:
-		return batch.InDatabase // In another one, the latch would be at zero and the lock free.
+	case o.verb == verbCount, o.verb == verbInspect, o.verb == verbRecall:
+		return batch.InDatabase // In another one, the latch would be at zero, the lock free and the history empty.
 	}
 	return batch.NoProof
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/redlatch/redlatch"
@@ -17,6 +18,7 @@ import (
 // A failover is a deployment whose primary for the hash tag {x} can be made a replica.
 type failover struct {
 	options valkey.ClientOption
+	goRedis func() *redis.Client // if it is set, the calls are made on this and not on valkey-go
 	primary func() *testbed.Server
 	other   func(...redlatch.ClientOption) *redlatch.Client // on the primary of the moment
 	happen  func(clients []valkey.Client)
@@ -32,11 +34,17 @@ func everyCallFollows(t *testing.T, f failover) {
 	for name, prepare := range firstCalls {
 		for _, guard := range [][]redlatch.ClientOption{nil, {redlatch.WithRestartGuard(0)}} {
 			name := fmt.Sprintf("%s/Guard=%v", name, guard == nil)
-			client := valkeybed.New(t, f.options)
-			locks := onValkeyGo(t, client, slices.Concat(guard, []redlatch.ClientOption{noReplica})...)
+			opts := slices.Concat(guard, []redlatch.ClientOption{noReplica})
+			var locks *redlatch.Client
+			if f.goRedis != nil {
+				locks = locktest.New(t, f.goRedis(), opts...)
+			} else {
+				clients = append(clients, valkeybed.New(t, f.options))
+				locks = onValkeyGo(t, clients[len(clients)-1], opts...)
+			}
 			cycle(t, locks.Mutex("{x}first"))
 			scenes[name] = &scene{t: t, ctx: t.Context(), name: "{x}" + name, locks: locks, before: before, primary: f.primary}
-			calls[name], clients = prepare(scenes[name]), append(clients, client)
+			calls[name] = prepare(scenes[name])
 		}
 	}
 
@@ -85,6 +93,14 @@ func TestValkeyGoFollowsAnAddressWithEveryCall(t *testing.T) {
 	r := replicated(t)
 	address := r.Primary.Relay()
 	everyCallFollows(t, byCommand(t, r, valkeybed.Like(address.Client()), func() { address.MoveTo(r.Primary) }))
+}
+
+func TestGoRedisFollowsAnAddressWithEveryCall(t *testing.T) {
+	r := replicated(t)
+	address := r.Primary.Relay()
+	f := byCommand(t, r, valkey.ClientOption{}, func() { address.MoveTo(r.Primary) })
+	f.goRedis = func() *redis.Client { return address.Client() }
+	everyCallFollows(t, f)
 }
 
 func TestValkeyGoFollowsSentinelWithEveryCall(t *testing.T) {

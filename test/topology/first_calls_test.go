@@ -11,7 +11,7 @@ import (
 	"github.com/redlatch/redlatch/internal/testbed"
 )
 
-// A scene is one name, and a client on valkey-go that has used the old primary.
+// A scene is one name, and a client that has used the old primary.
 type scene struct {
 	t     *testing.T
 	ctx   context.Context

@@ -1,0 +1,45 @@
+package primary
+
+import "context"
+
+// This file has reads follow an address that has moved. A failover closes no connection, and the
+// former primary answers reads as a replica, from data that may be out of date. A client whose
+// address has only ever led to a replica may go on reading there.
+
+// askRole returns the inquiry that goes with a read. It is empty on a cluster, whose replicas redirect.
+func (o *outlook) askRole() inquiry {
+	switch {
+	case o.sharded || !o.ledToPrimary:
+		return inquiry{}
+	case o.sight == byInfo:
+		return askInfo(Replication)
+	}
+	return o.inquire(0)
+}
+
+func (q inquiry) foundReplica() bool {
+	if q.hello != nil {
+		return ParseRole(field(q.hello, "role")) == Replica
+	}
+	return len(q.info) > 0 && Info(q.info[0].Text()).Role() == Replica
+}
+
+// leaveReplica drops connections, so that the next exchange meets the server that the address leads to now.
+func (e *Endpoint) leaveReplica(ctx context.Context, key string) {
+	e.node.Redial(ctx, key)
+	e.expect(func(o *outlook) { o.met = false })
+}
+
+// FollowAddress is for a read that does not go through Send. The user must be allowed to name key.
+func (e *Endpoint) FollowAddress(ctx context.Context, key string) {
+	o := e.outlook()
+	q := o.askRole()
+	commands := q.appendTo(nil)
+	if len(commands) == 0 {
+		return
+	}
+	e.node.Exchange(ctx, commands...)
+	if q.foundReplica() {
+		e.leaveReplica(ctx, key)
+	}
+}
