@@ -1,3 +1,6 @@
+// No module's version bears on these, so the run on the lowest versions leaves them out.
+//go:build !floors
+
 package cli_test
 
 import (

@@ -16,10 +16,12 @@ const poolAdvice = "the Redis client's pool has no free connection: raise its Po
 // classify marks the one error of go-redis's own that no waiting can cure. It also drops the arguments
 // that a server repeats of a command that it does not know, since those of AUTH are a password.
 func classify(err error) error {
-	if errors.Is(err, redis.ErrClosed) {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, redis.ErrClosed):
 		return driver.Rule(err, true)
-	}
-	if driver.Refused(err) {
+	case driver.Refused(err):
 		return driver.WithoutArguments(err)
 	}
 	return err
