@@ -117,7 +117,7 @@ func (e *Elector) check(ctx context.Context) error {
 }
 
 // Guard returns a function for gocron.NewTask. It runs fn with the job's context, which then has the
-// term's hold, and also ends if the lead is lost or revoked, and on Close. The term is given up only once
+// term's hold in place of any other, and also ends if the lead is lost or revoked, and on Close. The term is given up only once
 // fn has returned. Its error is fn's, joined with [redlatch.ErrLost] if the lead was lost.
 func (e *Elector) Guard(fn func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {

@@ -16,7 +16,7 @@ import (
 const (
 	// silence is how long an exchange may take, beyond the time that WAIT is given.
 	silence = 5 * time.Second
-	// stale is how many pooled connections are tried, or dropped, when the server has gone or moved.
+	// stale is how many pooled connections are tried when the server has gone.
 	stale = 3
 )
 
@@ -128,15 +128,6 @@ func greetingIn(result valkey.ValkeyResult) (g greeting) {
 	g.connection, _ = id.ToInt64()
 	g.role, _ = role.ToString()
 	return g
-}
-
-// dropConnection ends the pooled connection that would be used next. valkey-go closes one on which
-// a command gets no answer, as the second QUIT does.
-func (n *node) dropConnection(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	client := n.client()
-	client.DoMulti(ctx, client.B().Arbitrary("quit").Blocking(), client.B().Arbitrary("quit").Blocking())
 }
 
 // sendDedicated sends c on a dedicated connection, which it then closes.

@@ -67,35 +67,15 @@ func (n *node) Redial(ctx context.Context, key string) {
 	} else {
 		follow(ctx, n.client(), key)
 	}
-	for range stale {
-		n.dropConnection(ctx)
-	}
+	_, _ = n.drain(ctx) // The next exchange shows whether it has helped.
 }
 
 // Database implements driver.Node. valkey-go does not show its SelectDB, and the application may have sent
-// SELECT on a shared connection or on a dedicated one. Where the two differ, a new connection decides.
+// SELECT on any connection that it has used. So only a new one is believed.
 func (n *node) Database(ctx context.Context) (int, error) {
-	info := driver.NewClientInfo()
-	for range stale {
-		n.sendDedicated(ctx, info)
-		if !driver.HungUp(info.Err) {
-			break
-		}
-	}
-	dedicated, err := driver.DatabaseIn(info)
+	info, err := n.drain(ctx)
 	if err != nil {
 		return 0, err
-	}
-	bounded, cancel := context.WithTimeout(ctx, silence)
-	defer cancel()
-	client := n.client()
-	info.Value, info.Err = decode(client.Do(bounded, client.B().Arbitrary(info.Words()...).Build()))
-	shared, err := driver.DatabaseIn(info)
-	if err == nil && shared == dedicated {
-		return dedicated, nil
-	}
-	for range stale {
-		n.sendDedicated(ctx, info) // Each closes a pooled connection, until a new one answers.
 	}
 	return driver.DatabaseIn(info)
 }

@@ -241,6 +241,8 @@ func (d *delivery) conclude(ctx context.Context, calls []*batch.Call, replies []
 		case v.misplaced, v.again && c.Proof >= batch.OnPrimary:
 			c.Unproven = replies[i]
 			again = append(again, c)
+		case v.demoted:
+			d.fail(ctx, errReplica, c)
 		case c.Proof == batch.InDatabase:
 			c.Finish(batch.Result{Value: replies[i], Marker: v.marker})
 		case v.err != nil:

@@ -44,7 +44,7 @@ func (d *delivery) plan(ctx context.Context, key string, calls []*batch.Call, pr
 	}
 	if proof >= batch.OnPrimary {
 		x.inquiry = o.inquire(d.sections)
-	} else if proof == batch.InDatabase && !d.left {
+	} else if proof == batch.InDatabase {
 		x.inquiry = o.askRole()
 	}
 	if proof == batch.Acknowledged {

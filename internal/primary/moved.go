@@ -6,10 +6,13 @@ import "context"
 // former primary answers reads as a replica, from data that may be out of date. A client whose
 // address has only ever led to a replica may go on reading there.
 
-// askRole returns the inquiry that goes with a read. It is empty on a cluster, whose replicas redirect.
+// mayBeDemoted is false on a cluster, whose replicas redirect.
+func (o *outlook) mayBeDemoted() bool { return o.ledToPrimary && !o.sharded }
+
+// askRole returns the inquiry that goes with a read.
 func (o *outlook) askRole() inquiry {
 	switch {
-	case o.sharded || !o.ledToPrimary:
+	case !o.mayBeDemoted():
 		return inquiry{}
 	case o.sight == byInfo:
 		return askInfo(Replication)
@@ -30,16 +33,26 @@ func (e *Endpoint) leaveReplica(ctx context.Context, key string) {
 	e.expect(func(o *outlook) { o.met = false })
 }
 
-// FollowAddress is for a read that does not go through Send. The user must be allowed to name key.
-func (e *Endpoint) FollowAddress(ctx context.Context, key string) {
+// FollowAddress is for a read that does not go through Send. It fails if only a former primary can
+// be reached. The user must be allowed to name key.
+func (e *Endpoint) FollowAddress(ctx context.Context, key string) error {
+	if !e.reachesFormerPrimary(ctx) {
+		return nil
+	}
+	e.leaveReplica(ctx, key)
+	if e.reachesFormerPrimary(ctx) {
+		return errReplica
+	}
+	return nil
+}
+
+func (e *Endpoint) reachesFormerPrimary(ctx context.Context) bool {
 	o := e.outlook()
 	q := o.askRole()
 	commands := q.appendTo(nil)
 	if len(commands) == 0 {
-		return
+		return false
 	}
 	e.node.Exchange(ctx, commands...)
-	if q.foundReplica() {
-		e.leaveReplica(ctx, key)
-	}
+	return q.foundReplica()
 }

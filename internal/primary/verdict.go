@@ -12,6 +12,7 @@ import (
 // A verdict says whether the replies of one exchange count.
 type verdict struct {
 	misplaced bool   // it ran in another database or on a former primary, and is to be sent again
+	demoted   bool   // it ran on a former primary, and the address leads nowhere else yet
 	marker    string // the marker's text, if it was read
 
 	// The rest is about what must have run on the primary.
@@ -37,7 +38,9 @@ func (d *delivery) judge(ctx context.Context, x *exchange) verdict {
 		d.trouble, d.doubts = placeErr, true
 		return verdict{misplaced: true, again: true}
 	}
-	if x.proof == batch.InDatabase && x.inquiry.foundReplica() {
+	o := d.outlook()
+	demoted := o.mayBeDemoted() && x.inquiry.foundReplica()
+	if demoted && !d.left && x.proof == batch.InDatabase {
 		d.left = true
 		d.leaveReplica(ctx, x.key)
 		return verdict{misplaced: true, again: true}
@@ -46,7 +49,7 @@ func (d *delivery) judge(ctx context.Context, x *exchange) verdict {
 	if x.proof >= batch.OnPrimary {
 		v = d.judgeServer(ctx, x)
 	}
-	v.marker = x.probe.text()
+	v.marker, v.demoted = x.probe.text(), demoted
 	return v
 }
 

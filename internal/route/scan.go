@@ -57,7 +57,9 @@ func (r *Router) beforeScan(ctx context.Context, node driver.Node, prefix string
 	}
 	stem := prefix + "redlatch:probe:"
 	only, _ := r.shardFor(ctx, "") // Only a cluster has to look it up.
-	only.endpoint.FollowAddress(ctx, stem)
+	if err := only.endpoint.FollowAddress(ctx, stem); err != nil {
+		return err
+	}
 	probes := make([]*driver.Command, slotSamples)
 	for i := range probes {
 		probes[i] = driver.NewCommand("exists", stem+strconv.Itoa(i))

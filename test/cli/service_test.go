@@ -77,6 +77,9 @@ func TestARunWaitsForAServerThatIsLoadingOrBusy(t *testing.T) {
 	} {
 		t.Run(state, func(t *testing.T) {
 			t.Parallel()
+			if testbed.Start(t).Major < 7 {
+				t.Skip("this server cannot be told to answer often while it loads")
+			}
 			server := testbed.Start(t, "--lua-time-limit", "10",
 				"--key-load-delay", "20000", "--loading-process-events-interval-bytes", "1024", "--rdbcompression", "no")
 			u := newUser(t, server.URL())

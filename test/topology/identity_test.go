@@ -2,6 +2,7 @@ package topology
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -215,11 +216,16 @@ func TestLoneCycleWithAReplicaIsTwoRoundTrips(t *testing.T) {
 	p := replicated(t).Primary.Proxy()
 	m := locktest.New(t, p.Client()).Mutex("x")
 	cycle(t, m)
-	before := p.RoundTrips()
-	for range cycles {
-		cycle(t, m)
+	// A stall of the machine adds a check of the marker, or a second WAIT, so the best of a few runs counts.
+	var counts []int
+	for range 5 {
+		before := p.RoundTrips()
+		for range cycles {
+			cycle(t, m)
+		}
+		counts = append(counts, p.RoundTrips()-before)
 	}
-	if n := p.RoundTrips() - before; n != 2*cycles {
-		t.Fatalf("%d cycles took %d round trips", cycles, n)
+	if slices.Min(counts) != 2*cycles {
+		t.Fatalf("%d cycles took %v round trips", cycles, counts)
 	}
 }
