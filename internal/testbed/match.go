@@ -49,5 +49,9 @@ func Probes(r Request) bool {
 	return Command("get")(r) && isMarker(1) || Command("eval", "evalsha")(r) && isMarker(3) && r[2] == "1"
 }
 
-// Scripts matches a run of any script but the marker's.
-func Scripts(r Request) bool { return Command("eval", "evalsha")(r) && !Probes(r) }
+// Scripts matches a run of a lock's script. It leaves out the marker's, and those with which a client
+// finds out whether it may merge calls. Those come whenever two calls first happen to share a batch.
+func Scripts(r Request) bool {
+	checksRouting := len(r) > 1 && strings.HasPrefix(r[1], "return string.match(redis.call('info'")
+	return Command("eval", "evalsha")(r) && !Probes(r) && !checksRouting
+}
