@@ -27,6 +27,15 @@ func (q inquiry) foundReplica() bool {
 	return len(q.info) > 0 && Info(q.info[0].Text()).Role() == Replica
 }
 
+// isFormerPrimary reports whether q has been answered by a replica, at an address that has led to a primary.
+func (e *Endpoint) isFormerPrimary(q inquiry) bool {
+	if !q.foundReplica() {
+		return false
+	}
+	o := e.outlook()
+	return o.mayBeDemoted()
+}
+
 // leaveReplica drops connections, so that the next exchange meets the server that the address leads to now.
 func (e *Endpoint) leaveReplica(ctx context.Context, key string) {
 	e.node.Redial(ctx, key)

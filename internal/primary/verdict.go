@@ -38,8 +38,7 @@ func (d *delivery) judge(ctx context.Context, x *exchange) verdict {
 		d.trouble, d.doubts = placeErr, true
 		return verdict{misplaced: true, again: true}
 	}
-	o := d.outlook()
-	demoted := o.mayBeDemoted() && x.inquiry.foundReplica()
+	demoted := d.isFormerPrimary(x.inquiry)
 	if demoted && !d.left && x.proof == batch.InDatabase {
 		d.left = true
 		d.leaveReplica(ctx, x.key)

@@ -130,12 +130,8 @@ func TestTicketHearsOfARevocationAndNeverFreesALaterHolder(t *testing.T) {
 func TestAcquireKeepsNothingIfItsTicketIsLost(t *testing.T) {
 	t.Parallel()
 	u := onEmbedded(t)
-	reader, writer, err := os.Pipe()
-	must(t, err)
-	defer writer.Close()
-	reader.Close()
 	cmd := u.command("redlatch", "acquire", "deploy", "--lease", "1h", "--min-hold", "1h")
-	cmd.Stdout = writer
+	cmd.Stdout = brokenPipe(t)
 	u.spawn(cmd).exits(70)
 	u.run(64, "run", "-n", "deploy", "--", "redlatch", "acquire", "deploy", "--lease", "1h").stderr.has("wait for itself")
 }

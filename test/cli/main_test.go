@@ -224,6 +224,15 @@ func (p *process) signal(sig syscall.Signal) {
 	}
 }
 
+// brokenPipe returns a pipe whose reader has gone.
+func brokenPipe(t *testing.T) *os.File {
+	reader, writer, err := os.Pipe()
+	must(t, err)
+	t.Cleanup(func() { writer.Close() })
+	reader.Close()
+	return writer
+}
+
 func signalAll(sig syscall.Signal, pids ...int) {
 	for _, pid := range pids {
 		_ = syscall.Kill(pid, sig) // An earlier signal may have ended it.

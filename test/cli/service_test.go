@@ -38,12 +38,8 @@ func TestAJobThatIsToldToStopIsNoSuccessInAnyOrderOfSignals(t *testing.T) {
 func TestElectOutlivesTheReaderOfItsLog(t *testing.T) {
 	t.Parallel()
 	u := onEmbedded(t)
-	reader, writer, err := os.Pipe()
-	must(t, err)
-	defer writer.Close()
-	reader.Close()
 	cmd := u.command("redlatch", "elect", "--verbose", "boss", "-c", "exec 2>/dev/null; echo inside; "+work+"; kill -PIPE $$")
-	cmd.Stderr = writer
+	cmd.Stderr = brokenPipe(t)
 	p := u.spawn(cmd)
 	p.stdout.await("inside")
 	u.run(0, "revoke", "boss", "--reason", "test")

@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 )
 
@@ -20,7 +21,7 @@ func Catch() chan os.Signal {
 // inherits a signal that is ignored, but not one that is caught.
 func notify(to chan<- os.Signal, signals ...syscall.Signal) {
 	for _, sig := range signals {
-		if !ignoredAtStart[sig] {
+		if !ignoredAtStart()[sig] {
 			signal.Notify(to, sig)
 		}
 	}
@@ -28,7 +29,8 @@ func notify(to chan<- os.Signal, signals ...syscall.Signal) {
 
 // ignoredAtStart can have only HUP, INT and the signals of job control. For any other, the Go
 // runtime has installed a handler before this runs, and does not say what was there before.
-var ignoredAtStart = ignoredSignals()
+// Catch makes the first call, before this package changes any signal.
+var ignoredAtStart = sync.OnceValue(ignoredSignals)
 
 // AwaitEnding returns the first signal that would have ended this process, or zero once ctx
 // has ended. It is for the time when no command runs.
