@@ -12,6 +12,9 @@ import (
 	"github.com/redlatch/redlatch/test/valkeybed"
 )
 
+// The tests that call fillPool are not parallel. One call must close thirty connections in turn, and
+// beside the servers that spin in a busy script it can run out of time.
+
 // fillPool leaves thirty idle connections in a client's pool, each of which has selected a database.
 func fillPool(t *testing.T, client valkey.Client, database int64) {
 	for range 30 {
@@ -22,7 +25,6 @@ func fillPool(t *testing.T, client valkey.Client, database int64) {
 }
 
 func TestValkeyGoFindsItsDatabaseBehindAPoolThatHasSelectedAnother(t *testing.T) {
-	t.Parallel()
 	s := testbed.Start(t)
 	locktest.Lock(t, t.Context(), locktest.New(t, s.Client()).Mutex("x"))
 	client := valkeybed.New(t, valkeybed.Like(s.Client()))
@@ -32,7 +34,7 @@ func TestValkeyGoFindsItsDatabaseBehindAPoolThatHasSelectedAnother(t *testing.T)
 }
 
 func TestValkeyGoLeavesAFormerPrimaryWithAFullPool(t *testing.T) {
-	r := replicated(t)
+	r := testbed.StartReplicated(t)
 	address := r.Primary.Relay()
 	reading, releasing := valkeybed.New(t, valkeybed.Like(address.Client())), valkeybed.New(t, valkeybed.Like(address.Client()))
 	reader := onValkeyGo(t, reading)
