@@ -65,6 +65,7 @@ type Acquire struct {
 	ExpectsToWait bool // the lock is contended, and a refusal need not say Left
 	ExpectsFree   bool // it is not, and a refusal may take a second round trip
 	SkipQueue     bool // it need not wait for its turn
+	Fair          bool // its Release will be Fair, and it is refused if that would be
 	Confirms      bool // it follows Delayed, and must not take a key that the owner no longer has
 
 	Fenced         bool // it wants a token

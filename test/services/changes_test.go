@@ -125,7 +125,7 @@ func TestFairReleaseWakesTheHeadOfRedissonsFairQueue(t *testing.T) {
 	locktest.Granted(t, waiter) // Java has left its turn unused.
 }
 
-func TestFairWorksUnderAnACLWithoutRedissonsFairQueue(t *testing.T) {
+func TestFairReleaseFreesTheLockThoughRedissonsFairQueueIsForbidden(t *testing.T) {
 	t.Parallel()
 	s := testbed.StartACL(t, "app", "secret", "~app:* &* +@all")
 	s.Mark("app:")
@@ -134,5 +134,4 @@ func TestFairWorksUnderAnACLWithoutRedissonsFairQueue(t *testing.T) {
 		locktest.Must(t, locktest.Lock(t, t.Context(), m).Unlock())
 		equal(t, "the number of keys", len(locktest.Keys(t, s)), 0)
 	}
-	equal(t, "the number of refusals", s.Admin().ACLLog(t.Context(), 10).Val()[0].Count, 1)
 }

@@ -138,6 +138,27 @@ func TestServerWithoutHRANDFIELDIsRefusedByName(t *testing.T) {
 	locktest.Empty(t, s)
 }
 
+func TestMutexIsRefusedByTheNameOfACommandThatItsReleaseNeeds(t *testing.T) {
+	t.Parallel()
+	for _, command := range []string{"ZPOPMIN", "LINDEX"} {
+		s := testbed.StartACL(t, "app", "secret", "~* &* +@all -"+command)
+		refused(t, locktest.New(t, s.Client()).Mutex("x"), command)
+		locktest.Empty(t, s)
+	}
+}
+
+func TestInspectingManyHoldersNamesHSCANIfItIsForbidden(t *testing.T) {
+	t.Parallel()
+	s := testbed.StartACL(t, "app", "secret", "~* &* +@all -hscan")
+	c := locktest.New(t, s.Client())
+	for range 300 {
+		locktest.Lock(t, t.Context(), c.Semaphore("x", 300))
+	}
+	if _, err := c.Inspect(t.Context(), "x"); err == nil || !strings.Contains(err.Error(), "HSCAN") {
+		t.Errorf("the error is %v", err)
+	}
+}
+
 func TestListFailsForAUserWhoMayNotInspect(t *testing.T) {
 	t.Parallel()
 	// The user's name has "key" in it, as the refusal of a key does.

@@ -75,8 +75,7 @@ func (c *call) Finish(result batch.Result) {
 	c.learn(r)
 	declined := c.op.lone && r.Outcome == store.NotHeld && r.number < 0
 	if c.op.flags&fair != 0 && driver.Forbidden(r.Err) {
-		// An ACL that was written for an earlier release does not have Redisson's fair queue.
-		c.store.noFairQueue.Store(true)
+		// The lock must be freed even if the ACL keeps the user from Redisson's fair queue.
 		c.op.flags, declined, result.Copies = c.op.flags&^fair, true, result.Copies+1
 	}
 	c.leaveTrail(result.Copies, declined || r.Outcome == store.Busy && c.op.flags&queues == 0)
@@ -98,7 +97,8 @@ func (c *call) Finish(result batch.Result) {
 	if c.op.verb == verbRelease && r.Outcome == store.Unavailable {
 		c.retry()
 	}
-	if c.settle(); c.done != nil {
+	c.settle()
+	if c.done != nil {
 		c.done(r)
 	}
 }

@@ -28,7 +28,8 @@ func declared(o *op) []any {
 	if keys == nil || keys.all[0].(string) != key || counts && keys.all[5] == nil {
 		stem := stem(key)
 		keys = &declaredKeys{all: [6]any{key, stem, stem + "queue", stem + "waiters", stem + "leases"}}
-		if keys.lone = [2]any{keys.all[0], keys.all[3]}; counts {
+		keys.lone = [2]any{keys.all[0], keys.all[3]}
+		if counts {
 			keys.all[5] = tokenCounter(key)
 		}
 		slot.Store(keys)
@@ -59,7 +60,7 @@ func withRarerKeys(keys []any, o *op) []any {
 	if o.flags&once != 0 {
 		add(stem + "result")
 	}
-	if o.flags&fair != 0 {
+	if o.flags&fair != 0 || o.triesFairQueue {
 		add("redisson_lock_queue:" + braced(o.owner.Key))
 	}
 	return keys

@@ -105,7 +105,8 @@ func described(h store.Holder, record string, now int64) store.Holder {
 		since, renewed, stamped := strings.Cut(words[0], ",")
 		h.Label, _ = url.QueryUnescape(words[1])
 		h.Reason, h.Revoked = strings.CutPrefix(words[2], "!")
-		if h.Age = ago(since); stamped {
+		h.Age = ago(since)
+		if stamped {
 			h.Silence = ago(renewed)
 		} else if h.Left > info.Renewal {
 			h.Silence = h.Age // It has not been renewed, and has a record because it is revoked.

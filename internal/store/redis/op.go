@@ -104,6 +104,9 @@ type op struct {
 	count, reads int
 	number       int64
 	text         string
+
+	// triesFairQueue has an ask declare Redisson's fair queue, so that an ACL that would refuse the release refuses the grant.
+	triesFairQueue bool
 }
 
 // grants reports whether the op can make its owner a holder or a waiter.
@@ -165,7 +168,8 @@ func (o *op) encode(c *batch.Call, args *[5]any) {
 		c.Args = append(args[:0], words[o.verb], name, o.number, o.text)
 		return
 	}
-	switch c.Keys = declared(o); {
+	c.Keys = declared(o)
+	switch {
 	case o.lone && o.verb == verbAcquire:
 		c.Script, c.Args = loneAcquireScript, append(args[:0], words[o.verb], millis(o.lease), name)
 	case o.lone:

@@ -105,7 +105,8 @@ func ParseOwner(owner string) OwnerInfo {
 	}
 	info := OwnerInfo{Host: m[3], Kept: m[6] != ""}
 	info.PID, _ = strconv.Atoi(m[2])
-	if info.Token, _ = strconv.ParseInt(m[4], 10, 64); info.Token > 0 {
+	info.Token, _ = strconv.ParseInt(m[4], 10, 64)
+	if info.Token > 0 {
 		info.Value = m[5]
 	} else {
 		info.Label, _ = url.QueryUnescape(m[5])

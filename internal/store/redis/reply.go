@@ -27,7 +27,8 @@ func decode(o *op, r batch.Result) reply {
 	decoded := reply{acking: r.Acking, standing: r.Standing, marker: r.Marker}
 	switch value := r.Value.(type) {
 	case int64:
-		if decoded.number, decoded.Outcome = value, store.Done; value <= 0 && !o.onLatch() {
+		decoded.number, decoded.Outcome = value, store.Done
+		if value <= 0 && !o.onLatch() {
 			decoded.Outcome = store.NotHeld
 		}
 	case []any:

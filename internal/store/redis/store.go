@@ -30,8 +30,6 @@ type Store struct {
 	closed    atomic.Bool
 	unsettled atomic.Int64 // calls under way that take something away, or may leave something
 	pausing   atomic.Int64 // failed releases that are yet to be sent again
-	// noFairQueue is true once the ACL has refused the key of Redisson's fair queue.
-	noFairQueue atomic.Bool
 	// vetted has a bit for each mode whose commands the server has been seen to run.
 	vetted atomic.Uint32
 	// loaded has a bit for each verb whose lone script has run. Until then its text is sent,
@@ -82,6 +80,7 @@ func (s *Store) Acquire(r store.Acquire, done func(store.AcquireResult)) {
 
 func (s *Store) askFor(r *store.Acquire) op {
 	o := op{verb: verbAcquire, origin: r.Origin, owner: r.Owner, lease: r.Lease, count: 1, number: r.Seq}
+	o.triesFairQueue = r.Fair && r.Owner.Mode == store.Mutex
 	if r.From != "" {
 		o.verb, o.text = verbResume, r.From
 		return o
@@ -98,7 +97,7 @@ func (s *Store) askFor(r *store.Acquire) op {
 	if word := s.inside.Load(); word != nil && r.Queues && r.Over == "" {
 		o.text += *word
 	}
-	o.lone = r.ExpectsFree && r.Owner.Mode == store.Mutex && o.flags&(fenced|confirms|once) == 0
+	o.lone = r.ExpectsFree && r.Owner.Mode == store.Mutex && !r.Fair && o.flags&(fenced|confirms|once) == 0
 	return o
 }
 
@@ -157,7 +156,7 @@ func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
 	}
 	o := op{verb: verbRelease, origin: r.Origin, owner: r.Owner, lease: r.Keep, text: r.Heir}
 	o.flags = noNotify.when(r.NoNotify) | fenced.when(r.Fenced) | brief.when(r.Brief) | recorded.when(r.Recorded || r.Owner.Upgrade) |
-		fair.when(r.Fair && r.Owner.Mode == store.Mutex && !s.noFairQueue.Load())
+		fair.when(r.Fair && r.Owner.Mode == store.Mutex)
 	if w := r.Success; w != nil {
 		o.flags, o.text = o.flags|once, fmt.Sprint(millis(w.Keep), " ", w.Until, " ", r.Heir, " ", w.Value)
 	} else if r.Keep > 0 {

@@ -59,7 +59,8 @@ func (l listener) Message(channel, payload string) {
 // " <first token> <last token>".
 func parseGrant(message string) (n store.Notice, ok bool) {
 	words := strings.Fields(message)
-	if ok = len(words) == 3 || len(words) == 5; !ok {
+	ok = len(words) == 3 || len(words) == 5
+	if !ok {
 		return n, false
 	}
 	number := func(i int) int64 {

@@ -1,10 +1,10 @@
 -- A free mutex goes to the first in the queue, if that is a live waiter for a mutex
 -- and none of Redisson's waits. Any other is put back. The lock is free by now, so a
--- command that the user may not run must not fail the release.
+-- failure on a side key must not fail the release.
 local queue, waiters = stem .. 'queue', stem .. 'waiters'
 local head = pcall_('zpopmin', queue)
 local heir = head[1]
-awaited = heir or head.err and call('exists', waiters) == 1
+awaited = heir
 if heir then
   local entry = pcall_('hget', waiters, heir)
   local asked, wanted, lease, wishes, holds, _, seq = match(type(entry) == 'string' and entry or '', WAITER)

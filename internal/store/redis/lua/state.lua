@@ -31,13 +31,16 @@ local function grow(l, ms)
 end
 
 -- page returns some of a hash's fields and values, and the cursor of the rest, which
--- is '0' at the end. A small hash is read whole, as is any where HSCAN is refused.
+-- is '0' at the end. A small hash is read whole.
 local function page(key, cursor)
-  local scanned = (cursor ~= '0' or call('hlen', key) > PAGE) and pcall_('hscan', key, cursor, 'count', PAGE)
-  if scanned and not scanned.err then
-    return scanned[2], scanned[1]
+  if cursor == '0' and call('hlen', key) <= PAGE then
+    return call('hgetall', key), '0'
   end
-  return call('hgetall', key), '0'
+  local scanned = pcall_('hscan', key, cursor, 'count', PAGE)
+  if scanned.err then
+    error({err = scanned.err .. ' (HSCAN)'}) -- Not every server names the command that it refuses.
+  end
+  return scanned[2], scanned[1]
 end
 
 -- classify sets l.state from some of the hash's fields, which must be a lock's.

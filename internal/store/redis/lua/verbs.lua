@@ -216,7 +216,7 @@ function verb.force(l, c)
 end
 
 -- released finishes a release that has found waiters or other readers. The holder has
--- left by now, so a user who may not run the queue's commands leaves it to them to ask.
+-- left by now, so a failure on the queue's keys leaves it to them to ask.
 function verb.released(l, c)
   local served, reply = pcall(function()
     if c.mode == 'write' then

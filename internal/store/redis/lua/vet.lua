@@ -9,9 +9,12 @@ local trials = {
   {'time'}, {'del', stem}, {'hget', stem, ''}, {'hexists', stem, ''},
   {'zadd', stem, 'xx', '0', ''}, {'zrange', stem, '0', '0'}, {'zrem', stem, ''},
 }
-if mode == 'semaphore' then
+if mode == 'mutex' then
+  table.insert(trials, {'zpopmin', stem})
+  table.insert(trials, {'lindex', stem, '0'})
+elseif mode == 'semaphore' then
   table.insert(trials, {'zrangebyscore', stem, '0', '0'})
-elseif mode ~= 'mutex' then
+else
   table.insert(trials, {'hlen', stem})
 end
 for _, trial in ipairs(trials) do
