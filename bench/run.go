@@ -169,7 +169,8 @@ func (w *worker) work(ctx context.Context) {
 		w.record(asked, w.now(), err == nil)
 		if err == nil {
 			// rueidislock lets go when ctx ends, even under running work.
-			if !room.visit(weight, w.section) && w.ctx.Err() == nil {
+			admitted := room.visit(weight, w.section)
+			if !admitted && w.ctx.Err() == nil {
 				w.overlaps.Add(1)
 			}
 			err = unlock()

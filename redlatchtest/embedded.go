@@ -61,7 +61,8 @@ func (e *Embedded) Lose(name string) {
 	e.t.Helper()
 	operator := e.bystander()
 	status, err := operator.Inspect(context.Background(), name)
-	if e.must(err); !status.Locked {
+	e.must(err)
+	if !status.Locked {
 		e.t.Fatalf("redlatchtest: nobody holds %q", name)
 	}
 	e.mu.Lock()

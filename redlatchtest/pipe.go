@@ -65,7 +65,8 @@ func (n *pipeNode) hangUp(p *pipe) {
 func (n *pipeNode) setDown(down bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.down = down; down {
+	n.down = down
+	if down {
 		for p := range n.open {
 			p.Close()
 		}
@@ -96,11 +97,14 @@ func (n *pipeNode) Exchange(_ context.Context, commands ...*driver.Command) {
 		defer n.hangUp(p)
 	}
 	for _, c := range commands {
-		if c.Err = err; err == nil {
-			c.Writes++
-			if c.Err = p.send(c.Words()...); c.Err == nil {
-				c.Value, c.Err = p.receive()
-			}
+		if err != nil {
+			c.Err = err
+			continue
+		}
+		c.Writes++
+		c.Err = p.send(c.Words()...)
+		if c.Err == nil {
+			c.Value, c.Err = p.receive()
 		}
 	}
 }

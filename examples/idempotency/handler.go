@@ -54,7 +54,8 @@ func Once(locks *redlatch.Client, account func(*http.Request) string, next http.
 			recorder, r := httptest.NewRecorder(), r.WithContext(ctx)
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			next.ServeHTTP(recorder, r)
-			if own = (response{request, recorder.Code, recorder.Header(), recorder.Body.Bytes()}); own.Status >= 500 {
+			own = response{request, recorder.Code, recorder.Header(), recorder.Body.Bytes()}
+			if own.Status >= 500 {
 				return nil, errServer
 			} else if len(own.Body) > maxBody {
 				return json.Marshal(response{Request: request, Status: own.Status})
@@ -62,19 +63,26 @@ func Once(locks *redlatch.Client, account func(*http.Request) string, next http.
 			return json.Marshal(own)
 		})
 
-		switch {
-		case own.Status != 0: // It ran here, whether or not that could be remembered.
+		if own.Status != 0 {
+			// The request ran here, whether or not its response could be stored.
 			own.writeTo(w)
+			return
+		}
+		var first response
+		if err == nil {
+			err = json.Unmarshal(stored, &first)
+		}
+		switch {
 		case errors.Is(err, redlatch.ErrBusy):
 			http.Error(w, "the first request with this key is still running", http.StatusConflict)
 		case errors.Is(err, redlatch.ErrInvalid):
 			http.Error(w, "the Idempotency-Key cannot be used", http.StatusBadRequest)
-		case err != nil || json.Unmarshal(stored, &own) != nil:
+		case err != nil:
 			http.Error(w, "try again later", http.StatusServiceUnavailable)
-		case own.Request != request:
+		case first.Request != request:
 			http.Error(w, "this key has been used for another request", http.StatusUnprocessableEntity)
 		default:
-			own.writeTo(w)
+			first.writeTo(w)
 		}
 	})
 }

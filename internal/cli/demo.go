@@ -30,7 +30,8 @@ It uses an embedded server unless --redis is given. REDLATCH_REDIS alone is not 
 			var config connect.Config
 			if cmd.Flags().Changed("redis") {
 				var err error
-				if config, err = server.config(); err != nil {
+				config, err = server.config()
+				if err != nil {
 					return err
 				}
 			} else {

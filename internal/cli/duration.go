@@ -30,11 +30,13 @@ func durationVar(set *pflag.FlagSet, to *time.Duration, name, short string, valu
 }
 
 func (d *duration) Set(text string) error {
-	if text = strings.TrimSpace(text); bareNumber.MatchString(text) {
+	text = strings.TrimSpace(text)
+	if bareNumber.MatchString(text) {
 		text += "s"
 	}
 	text = unitWord.ReplaceAllStringFunc(text, func(word string) string {
-		if word = strings.TrimSpace(word); units[word] != "" {
+		word = strings.TrimSpace(word)
+		if units[word] != "" {
 			return units[word]
 		}
 		return word

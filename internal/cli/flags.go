@@ -125,7 +125,8 @@ func (s *serverFlags) open(opts ...redlatch.ClientOption) (*connect.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	if s.opened, err = config.Open(append(opts, redlatch.WithOperator(userName()))...); err != nil {
+	s.opened, err = config.Open(append(opts, redlatch.WithOperator(userName()))...)
+	if err != nil {
 		return nil, usage("%w", err)
 	}
 	return s.opened, nil

@@ -44,7 +44,8 @@ func newLeader(server *serverFlags) *cobra.Command {
 
 func printLeaderJSON(name string, leader redlatch.Leader) error {
 	var holder *holderJSON
-	if h := holderToJSON(leader.Holder); leader.Elected {
+	if leader.Elected {
+		h := holderToJSON(leader.Holder)
 		holder = &h
 	}
 	return printJSON(struct {

@@ -157,7 +157,8 @@ func (r *revocation) conclude(ctx context.Context) error {
 		}
 		r.tell("the lease of %v has run out", h)
 	}
-	if r.stopped = len(r.deaf)+len(r.lapsed) == 0; len(r.asked) > 0 && len(r.lapsed) == 0 {
+	r.stopped = len(r.deaf)+len(r.lapsed) == 0
+	if len(r.asked) > 0 && len(r.lapsed) == 0 {
 		r.tell("all who were asked have let go of %s", text.Printable(r.name))
 	}
 	return nil

@@ -132,7 +132,8 @@ func isNameAfterDashes(args []string, hasLine bool) bool {
 // finish fills in the defaults. It refuses what the library would not get to see, or could not
 // name by its flag.
 func (f *runFlags) finish(set *pflag.FlagSet, program string) error {
-	if f.forever = !f.nonblock && !set.Changed("wait"); f.nonblock {
+	f.forever = !f.nonblock && !set.Changed("wait")
+	if f.nonblock {
 		f.wait = 0
 	}
 	if !set.Changed("label") {

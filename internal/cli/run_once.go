@@ -20,7 +20,9 @@ func (r *runner) attemptOnce(opts ...redlatch.Option) (grant, error) {
 	go func() {
 		ran, err := r.locks.OncePer(r.name, r.period, opts...).Do(context.Background(), func(ctx context.Context) error {
 			hold, _ := redlatch.HoldFrom(ctx)
-			if holds <- hold; <-outcomes != succeeded {
+			holds <- hold
+			ended := <-outcomes
+			if ended != succeeded {
 				return errJobFailed
 			}
 			return nil

@@ -45,7 +45,8 @@ by itself within one lease.`,
 			return err
 		}
 		if cmd.Flags().Changed("owner") {
-			if status.Holders, err = chosen(status, *owner); err != nil {
+			status.Holders, err = chosen(status, *owner)
+			if err != nil {
 				return err
 			}
 		}

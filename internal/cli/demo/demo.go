@@ -45,7 +45,8 @@ func Run(ctx context.Context, w io.Writer, conn *connect.Conn, config connect.Co
 
 	fmt.Fprintf(w, "\nWith a lock, on a lease of %v:\n", lease)
 	o.Lock = name
-	if book, err = holdSale(ctx, w, rdb, o); err == nil {
+	book, err = holdSale(ctx, w, rdb, o)
+	if err == nil {
 		err = book.audit()
 	}
 	if err != nil && ctx.Err() == nil {

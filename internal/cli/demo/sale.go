@@ -45,7 +45,8 @@ func holdSale(ctx context.Context, w io.Writer, rdb redis.UniversalClient, o ord
 	}()
 	for o.Seller = range sellers {
 		var s seller
-		if s, err = hire(ctx, o, reportTo); err != nil {
+		s, err = hire(ctx, o, reportTo)
+		if err != nil {
 			break
 		}
 		staff = append(staff, s)
@@ -97,7 +98,8 @@ func follow(w io.Writer, reports *json.Decoder, staff []seller, kill bool) (*led
 		}
 		switch r.Step {
 		case ready:
-			if starting--; starting == 0 {
+			starting--
+			if starting == 0 {
 				began = time.Now()
 				for _, s := range staff {
 					s.goOn()
@@ -116,7 +118,8 @@ func follow(w io.Writer, reports *json.Decoder, staff []seller, kill bool) (*led
 			book.abandon(r.Seller)
 			tell("is killed while holding the lock; the others wait out its lease")
 		case sold:
-			if book.sell(r.Seller, r.Ticket) > 1 {
+			timesSold := book.sell(r.Seller, r.Ticket)
+			if timesSold > 1 {
 				tell("sells ticket %d AGAIN", r.Ticket)
 			} else {
 				tell("sells ticket %d", r.Ticket)

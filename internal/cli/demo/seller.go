@@ -61,7 +61,8 @@ func Sell(stdin io.Reader, stdout io.Writer) error {
 	}
 	left := tickets
 	sellOne := func(ctx context.Context) (err error) {
-		if left, err = rdb.Get(ctx, o.Stock).Int(); err != nil || left == 0 {
+		left, err = rdb.Get(ctx, o.Stock).Int()
+		if err != nil || left == 0 {
 			return err
 		}
 		ticket := tickets - left + 1

@@ -180,7 +180,8 @@ func checkQuorum(size int, nodes []*node) Finding {
 		if other, ok := labels[id]; ok && id != "" {
 			return found(Danger, "Name each server once.", "%s and %s are the same server", other, n.label)
 		}
-		if labels[id] = n.label; id == "" {
+		labels[id] = n.label
+		if id == "" {
 			nameless = n.label
 		}
 	}

@@ -37,7 +37,8 @@ func probeName() string { return "redlatch-doctor:" + rand.Text() }
 // probe changes nothing on the server.
 func probe(ctx context.Context, label string, rdb redis.UniversalClient, prefix string) *node {
 	n := &node{label: label}
-	if n.roundTrip, n.unreachable = timeRoundTrip(ctx, rdb); n.unreachable != nil {
+	n.roundTrip, n.unreachable = timeRoundTrip(ctx, rdb)
+	if n.unreachable != nil {
 		return n
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience+10*n.roundTrip)
@@ -45,7 +46,8 @@ func probe(ctx context.Context, label string, rdb redis.UniversalClient, prefix 
 
 	info := rdb.Info(ctx)
 	n.info = primary.Info(info.Val() + rdb.Info(ctx, "commandstats").Val())
-	if n.facts, _ = new(primary.Memory).Learn(n.info, primary.AllSections); n.mayBeProxied() {
+	n.facts, _ = new(primary.Memory).Learn(n.info, primary.AllSections)
+	if n.mayBeProxied() {
 		_, n.routing = primary.CheckRouting(ctx, goredis.NewNode(rdb), prefix+probeName())
 	}
 	settings := rdb.ConfigGet(ctx, "*appendfsync*").Val()

@@ -100,7 +100,7 @@ func (g *group) listen(reports *gob.Decoder) {
 	var hasExited, hasEmptied bool
 	for {
 		var e event
-		if reports.Decode(&e) != nil {
+		if err := reports.Decode(&e); err != nil {
 			break
 		}
 		hasExited, hasEmptied = hasExited || e.Kind == exited, hasEmptied || e.Kind == emptied

@@ -54,7 +54,7 @@ func keep(descriptor string) {
 	adoptOrphans()
 
 	var l launch
-	if orders.Decode(&l) != nil {
+	if err := orders.Decode(&l); err != nil {
 		return
 	}
 	k.command, err = l.start()
@@ -93,7 +93,7 @@ func (k *keeper) obey(from *gob.Decoder, deadline time.Duration) {
 		defer close(orders)
 		for {
 			var o order
-			if from.Decode(&o) != nil {
+			if err := from.Decode(&o); err != nil {
 				return
 			}
 			orders <- o

@@ -49,7 +49,11 @@ func (t terminal) giveTo(group int) {
 // that the command has made for a step of its own.
 func (t terminal) reclaimFromTheDead() {
 	owner, err := unix.IoctlGetInt(t.fd, unix.TIOCGPGRP)
-	if err == nil && t.lent && errors.Is(syscall.Kill(-owner, 0), syscall.ESRCH) {
+	if err != nil || !t.lent {
+		return
+	}
+	err = syscall.Kill(-owner, 0) // Signal 0 only tests whether the group exists.
+	if errors.Is(err, syscall.ESRCH) {
 		t.giveTo(syscall.Getpgrp())
 	}
 }
