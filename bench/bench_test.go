@@ -31,7 +31,7 @@ func TestALockThatExcludesNobodyIsCaught(t *testing.T) {
 	t.Parallel()
 	for _, k := range []kind{plain, readWrite, semaphore} {
 		got := fake(k, time.Second, func(context.Context, string, bool) (func() error, error) { return nothing, nil })
-		if faults([]heat{{entries: []*entry{{overlaps: got.overlaps}}}}) == nil {
+		if faults([]comparison{{entries: []*entry{{overlaps: got.overlaps}}}}) == nil {
 			t.Errorf("%s: no fault, with %d overlaps", k, got.overlaps)
 		}
 	}
@@ -117,7 +117,7 @@ func TestRatioIsToTheBestPeersMedian(t *testing.T) {
 	entries := []*entry{runs(ours, defaults, 9000, 3000, 1), runs("a", defaults, 1, 99999, 2), runs("a", tuned, 1000, 2000, 1500), runs("redisson", tuned, 700)}
 	w := workload{title: "w", kind: plain}
 	var out bytes.Buffer
-	printRatios(&out, []heat{{w, links[0], entries}, {w, links[1], entries}})
+	printRatios(&out, []comparison{{w, links[0], entries}, {w, links[1], entries}})
 	for _, want := range []string{
 		"| w | loopback | 3,000 | a, tuned: 1,500 | 2.00× | 700 |",
 		"| w | 1 ms added | 3,000 | a, tuned: 1,500 | 2.00× | 700 |",
@@ -131,7 +131,7 @@ func TestRatioIsToTheBestPeersMedian(t *testing.T) {
 func TestMeterCountsRoundTripsAndCommands(t *testing.T) {
 	t.Parallel()
 	for _, l := range links {
-		s := startSite(t, standalone, l)
+		s := startDeployment(t, standalone, l)
 		rdb := s.connect(0)[0]
 		defer rdb.Close()
 		must(t, rdb.Ping(t.Context()).Err())

@@ -23,7 +23,7 @@ const (
 
 // chart draws some of the workloads as SVG: a group of bars for each,
 // a column for each link, and a bar for each library at its fastest setting.
-func chart(heats []heat) []byte {
+func chart(comparisons []comparison) []byte {
 	var titles, columns, libraries []string
 	place := func(list *[]string, s string) int {
 		if !slices.Contains(*list, s) {
@@ -31,8 +31,8 @@ func chart(heats []heat) []byte {
 		}
 		return slices.Index(*list, s)
 	}
-	heats = slices.DeleteFunc(slices.Clone(heats), func(h heat) bool { return !slices.Contains(charted, h.workload.id) })
-	for _, h := range heats {
+	comparisons = slices.DeleteFunc(slices.Clone(comparisons), func(h comparison) bool { return !slices.Contains(charted, h.workload.id) })
+	for _, h := range comparisons {
 		for _, e := range h.entries {
 			place(&libraries, e.library)
 		}
@@ -44,7 +44,7 @@ func chart(heats []heat) []byte {
 		fmt.Fprintf(&body, "<text x=\"%d\" y=\"%d\"%s>%s</text>\n", x, y, attributes, html.EscapeString(s))
 	}
 	const bold = ` font-weight="600"`
-	for _, h := range heats {
+	for _, h := range comparisons {
 		x, y := labelWidth+place(&columns, h.link.title)*panelWidth, chartTop+place(&titles, h.workload.title)*groupHeight
 		most := max(1, h.fastest(func(string) bool { return true }).median().rate)
 		for i, library := range libraries {

@@ -37,7 +37,7 @@ type contender struct {
 	hasQuorum        bool
 	run              func(job) (tally, error)
 
-	// prepare, if set, is called before the rounds on a site.
+	// prepare, if set, is called before the rounds on a deployment.
 	prepare func(job) error
 }
 
@@ -64,30 +64,30 @@ func (d jitter) NextBackoff() time.Duration { return 1 + rand.N(2*time.Duration(
 // for each goroutine. Its pause grows with their number, and on a quorum with that
 // of the nodes: polling any harder only takes CPU from the holder, or splits the vote.
 func goContenders(retry time.Duration) []contender {
-	pause := func(j job) jitter { return jitter(retry * time.Duration(j.workers()*len(j.site.servers))) }
+	pause := func(j job) jitter { return jitter(retry * time.Duration(j.workers()*len(j.deployment.servers))) }
 	return []contender{
 		{library: ours, setting: defaults, kinds: everyKind, hasQuorum: true, run: inGo(openRedlatch)},
 		{library: oursOnValkeyGo, setting: defaults, kinds: everyKind, hasQuorum: true, run: inGo(openRedlatchOnValkeyGo)},
 		{library: "redsync", setting: defaults, hasQuorum: true, run: inGo(func(j job) (client, error) {
-			return openRedsync(j.site.connect(0)), nil
+			return openRedsync(j.deployment.connect(0)), nil
 		})},
 		{library: "redsync", setting: tuned, hasQuorum: true, run: inGo(func(j job) (client, error) {
 			delay := redsync.WithRetryDelayFunc(func(int) time.Duration { return pause(j).NextBackoff() })
-			return openRedsync(j.site.connect(j.goroutines), delay), nil
+			return openRedsync(j.deployment.connect(j.goroutines), delay), nil
 		})},
 		// By default redislock does not wait at all. 100 ms is the pause in one of its examples.
 		{library: "redislock", setting: defaults, run: inGo(func(j job) (client, error) {
-			return openRedislock(j.site.connect(0), redislock.LinearBackoff(100*time.Millisecond)), nil
+			return openRedislock(j.deployment.connect(0), redislock.LinearBackoff(100*time.Millisecond)), nil
 		})},
 		{library: "redislock", setting: tuned, run: inGo(func(j job) (client, error) {
-			return openRedislock(j.site.connect(j.goroutines), pause(j)), nil
+			return openRedislock(j.deployment.connect(j.goroutines), pause(j)), nil
 		})},
 		{library: "rueidislock", setting: defaults, run: inGo(func(j job) (client, error) {
-			return openRueidislock(j.site, rueidislock.LockerOption{})
+			return openRueidislock(j.deployment, rueidislock.LockerOption{})
 		})},
 		// TryNextAfter is also the timeout of an attempt, and a busy machine exceeds its 20 ms.
 		{library: "rueidislock", setting: tuned, run: inGo(func(j job) (client, error) {
-			return openRueidislock(j.site, rueidislock.LockerOption{KeyMajority: 1, NoLoopTracking: true, TryNextAfter: time.Second})
+			return openRueidislock(j.deployment, rueidislock.LockerOption{KeyMajority: 1, NoLoopTracking: true, TryNextAfter: time.Second})
 		})},
 	}
 }
@@ -107,7 +107,7 @@ func (n nodes) redlatch() (*redlatch.Client, error) {
 }
 
 func openRedlatch(j job) (client, error) {
-	nodes := j.site.connect(0)
+	nodes := j.deployment.connect(0)
 	locks, err := nodes.redlatch()
 	if err != nil {
 		nodes.close()
@@ -117,9 +117,9 @@ func openRedlatch(j job) (client, error) {
 }
 
 func openRedlatchOnValkeyGo(j job) (client, error) {
-	seeds := [][]string{j.site.addrs()}
-	if j.site.topology != cluster {
-		seeds = slices.Collect(slices.Chunk(j.site.addrs(), 1))
+	seeds := [][]string{j.deployment.addrs()}
+	if j.deployment.topology != cluster {
+		seeds = slices.Collect(slices.Chunk(j.deployment.addrs(), 1))
 	}
 	var nodes []valkey.Client
 	closeAll := func() {
@@ -131,7 +131,7 @@ func openRedlatchOnValkeyGo(j job) (client, error) {
 		node, err := valkey.NewClient(valkey.ClientOption{
 			InitAddress: addrs,
 			DialCtxFn: func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
-				return j.site.dial(ctx, "tcp", addr)
+				return j.deployment.dial(ctx, "tcp", addr)
 			},
 		})
 		if err != nil {
@@ -215,7 +215,7 @@ func openRedislock(nodes nodes, retry redislock.RetryStrategy) client {
 	}
 }
 
-func openRueidislock(s *site, opts rueidislock.LockerOption) (client, error) {
+func openRueidislock(s *deployment, opts rueidislock.LockerOption) (client, error) {
 	opts.ClientOption = rueidis.ClientOption{
 		InitAddress: s.addrs(),
 		DialCtxFn: func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {

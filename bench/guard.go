@@ -55,7 +55,7 @@ func (r *recovery) Observe(_ context.Context, e redlatch.Event) {
 
 // recovering has a client hold n locks through an empty restart, and another through a flush.
 func (s scale) recovering(n int) []string {
-	server := s.site.servers[0]
+	server := s.deployment.servers[0]
 	// Restart returns as soon as the new process accepts connections.
 	restarted, start := s.holdThrough(n, server.Restart)
 	reclaiming := "–"
@@ -91,7 +91,7 @@ func (s scale) holdThrough(n int, lose func()) (*recovery, time.Time) {
 // eviction policy. The two take many short turns, so that the machine's changes of pace fall on both.
 func (s scale) guardCost(policy string, n int) []string {
 	const turns = 100
-	must(s.t, s.site.servers[0].Admin().ConfigSet(s.ctx, "maxmemory-policy", policy).Err())
+	must(s.t, s.deployment.servers[0].Admin().ConfigSet(s.ctx, "maxmemory-policy", policy).Err())
 	type side struct {
 		mutex *redlatch.Mutex
 		took  []time.Duration // for each turn
@@ -118,7 +118,7 @@ func (s scale) guardCost(policy string, n int) []string {
 	var ratios []float64
 	for turn := range turns {
 		for _, side := range sides {
-			read := s.site.meter(s.t)
+			read := s.deployment.meter(s.t)
 			side.took = append(side.took, play(side.mutex))
 			used := read()
 			side.used.commands += used.commands

@@ -9,12 +9,12 @@ import (
 
 func testScale(t *testing.T) scale {
 	t.Parallel()
-	return scale{t.Context(), t, startSite(t, standalone, links[0]), 5 * time.Second}
+	return scale{t.Context(), t, startDeployment(t, standalone, links[0]), 5 * time.Second}
 }
 
 func TestRecoveryCountsEachReclaim(t *testing.T) {
 	s := testScale(t)
-	r, _ := s.holdThrough(20, s.site.servers[0].Restart)
+	r, _ := s.holdThrough(20, s.deployment.servers[0].Restart)
 	if r.reclaimed.count != 20 || r.lost.count != 0 {
 		t.Errorf("%d holds were reclaimed and %d lost, want 20 and 0", r.reclaimed.count, r.lost.count)
 	}

@@ -76,21 +76,21 @@ func (c config) run(ctx context.Context, t testbed.TB, out io.Writer) {
 			testbed.Start(t).Version, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), c.rounds, c.duration, c.retry, c.lease)
 	}))
 
-	var heats []heat
+	var comparisons []comparison
 	for i, w := range workloads {
 		for k, l := range links {
 			if wantWorkload[i] && wantLink[k] {
 				must(t, inScope(func(t testbed.TB) {
-					heats = append(heats, runHeat(ctx, t, w, l, contenders, c.rounds, c.duration))
+					comparisons = append(comparisons, runComparison(ctx, t, w, l, contenders, c.rounds, c.duration))
 				}))
-				printHeat(out, heats[len(heats)-1])
+				printComparison(out, comparisons[len(comparisons)-1])
 			}
 		}
 	}
-	printRatios(out, heats)
-	must(t, faults(heats))
+	printRatios(out, comparisons)
+	must(t, faults(comparisons))
 	if c.svg != "" {
-		must(t, os.WriteFile(c.svg, chart(heats), 0o644))
+		must(t, os.WriteFile(c.svg, chart(comparisons), 0o644))
 	}
 	for i, test := range scaleTests {
 		if wantWorkload[len(workloads)+i] {
@@ -118,9 +118,9 @@ func (c config) chooseContenders(t testbed.TB) []contender {
 }
 
 // faults tells what makes the figures worthless.
-func faults(heats []heat) error {
+func faults(comparisons []comparison) error {
 	var errs []error
-	for _, h := range heats {
+	for _, h := range comparisons {
 		for _, e := range h.entries {
 			where := fmt.Sprintf("%s in %s on %s", e.id(), h.workload.id, h.link.id)
 			if e.overlaps > 0 {

@@ -53,7 +53,7 @@ func beside(t *testing.T, test func(t *testing.T, rdb redis.UniversalClient, try
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			n := startSite(t, c.topology, links[0]).connect(0)
+			n := startDeployment(t, c.topology, links[0]).connect(0)
 			defer n.close()
 			locks, err := n.redlatch()
 			must(t, err)

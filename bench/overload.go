@@ -22,7 +22,7 @@ func (s scale) overload(n int) []string {
 	unhurried, _ := s.crowd(locks, n, lease/2)
 	hurried, heap := s.crowd(locks, n, lease*8/5, redlatch.Wait(wait))
 	fate := "kept"
-	if bystander.Unlock() != nil {
+	if err := bystander.Unlock(); err != nil {
 		fate = "**lost**"
 	}
 	return []string{count(unhurried), count(hurried), fmt.Sprintf("%.2f", hurried/unhurried), count(heap/1e6) + " MB", fate}
@@ -38,7 +38,8 @@ func (s scale) crowd(locks *redlatch.Client, n int, d time.Duration, opts ...red
 	for _, name := range numbered(n) {
 		callers.Go(func() {
 			for m := locks.Mutex(name, opts...); ctx.Err() == nil; {
-				if m.Do(ctx, func(context.Context) error { return nil }) == nil {
+				err := m.Do(ctx, func(context.Context) error { return nil })
+				if err == nil {
 					grants.Add(1)
 				}
 			}

@@ -74,8 +74,8 @@ func (vm *jvm) prepare(setting string, j job) error {
 func (vm *jvm) run(setting string, j job) (t tally, err error) {
 	defer time.AfterFunc(j.warmUp+j.duration+time.Minute, func() { _ = vm.process.Kill() }).Stop()
 	var routes []string
-	for _, addr := range j.site.addrs() {
-		routes = append(routes, addr+"="+j.site.route[addr])
+	for _, addr := range j.deployment.addrs() {
+		routes = append(routes, addr+"="+j.deployment.route[addr])
 	}
 	if _, err := fmt.Fprintln(vm.in, setting, j.topology, strings.Join(routes, ","), j.kind, j.clients, j.goroutines,
 		j.names, j.name, j.writeEvery, permits, int64(j.section), int64(j.warmUp), int64(j.duration), int64(grace)); err != nil {

@@ -21,7 +21,7 @@ func printTable(out io.Writer, title string, rows [][]string) {
 	}
 }
 
-func printHeat(out io.Writer, h heat) {
+func printComparison(out io.Writer, h comparison) {
 	rows := [][]string{{"Contender", "Cycles/s", "Range", "p50 wait", "p99 wait", "Longest wait", "Jain",
 		"Redis CPU/cycle", "Commands/cycle", "Round trips/cycle", "Overlaps"}}
 	for _, e := range h.entries {
@@ -39,9 +39,9 @@ func printHeat(out io.Writer, h heat) {
 }
 
 // printRatios prints the table of docs/performance.md.
-func printRatios(out io.Writer, heats []heat) {
+func printRatios(out io.Writer, comparisons []comparison) {
 	rows := [][]string{{"Workload", "Link", "Cycles/s", "Best peer", "Ratio", "Redisson", "Wait: p99", "Jain", "Redis CPU", "Commands"}}
-	for _, h := range heats {
+	for _, h := range comparisons {
 		us, peer, redisson := h.best(ours), h.bestPeer(), "–"
 		if us == nil || peer == nil {
 			continue

@@ -12,10 +12,10 @@ import (
 // A job is one run of one contender.
 type job struct {
 	workload
-	site     *site
-	name     string // of the lock, or the start of the locks' names; no other job uses it
-	warmUp   time.Duration
-	duration time.Duration
+	deployment *deployment
+	name       string // of the lock, or the start of the locks' names; no other job uses it
+	warmUp     time.Duration
+	duration   time.Duration
 
 	// begin and end are called at the edges of the measured window.
 	begin, end func()
@@ -51,23 +51,23 @@ func inGo(open func(job) (client, error)) func(job) (tally, error) {
 	}
 }
 
-// A race is the state that the workers of a job share.
-type race struct {
+// A jobState is the state that the workers of a job share.
+type jobState struct {
 	job
-	ctx      context.Context // ends with the window
-	epoch    time.Time
-	rooms    []room       // one for each of the names
-	opened   atomic.Int64 // since epoch; 0 until the window opens
-	closed   atomic.Int64
-	overlaps atomic.Int64
-	failure  atomic.Pointer[error]
+	ctx       context.Context // ends with the window
+	epoch     time.Time
+	resources []resource   // one for each of the names
+	opened    atomic.Int64 // since epoch; 0 until the window opens
+	closed    atomic.Int64
+	overlaps  atomic.Int64
+	failure   atomic.Pointer[error]
 }
 
 type worker struct {
-	*race
+	*jobState
 	client client
 	index  int
-	own    room
+	own    resource
 
 	mu     sync.Mutex // a hung worker may wake while its figures are read
 	cycles int
@@ -77,16 +77,16 @@ type worker struct {
 func runWorkers(j job, clients []client) tally {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	r := &race{job: j, ctx: ctx, epoch: time.Now(), rooms: make([]room, j.names)}
-	for i := range r.rooms {
-		r.rooms[i].name = fmt.Sprintf("%s:%d", j.name, i)
+	r := &jobState{job: j, ctx: ctx, epoch: time.Now(), resources: make([]resource, j.names)}
+	for i := range r.resources {
+		r.resources[i].name = fmt.Sprintf("%s:%d", j.name, i)
 	}
 
 	var ready, done sync.WaitGroup
 	start := make(chan struct{})
 	workers := make([]*worker, j.workers())
 	for i := range workers {
-		w := &worker{race: r, client: clients[i%len(clients)], index: i}
+		w := &worker{jobState: r, client: clients[i%len(clients)], index: i}
 		w.own.name = fmt.Sprintf("%s:%d", j.name, i)
 		workers[i] = w
 		ready.Add(1)
@@ -129,17 +129,17 @@ func runWorkers(j job, clients []client) tally {
 	return t
 }
 
-func (r *race) now() time.Duration { return time.Since(r.epoch) }
+func (r *jobState) now() time.Duration { return time.Since(r.epoch) }
 
-func (r *race) note(err error) {
+func (r *jobState) note(err error) {
 	if err != nil && r.ctx.Err() == nil {
 		r.fail(err)
 	}
 }
 
-func (r *race) fail(err error) { r.failure.CompareAndSwap(nil, &err) }
+func (r *jobState) fail(err error) { r.failure.CompareAndSwap(nil, &err) }
 
-func (r *race) await(workers *sync.WaitGroup) {
+func (r *jobState) await(workers *sync.WaitGroup) {
 	done := make(chan struct{})
 	go func() {
 		workers.Wait()
@@ -155,9 +155,9 @@ func (r *race) await(workers *sync.WaitGroup) {
 func (w *worker) work(ctx context.Context) {
 	for n := w.index; ctx.Err() == nil; n++ {
 		read := w.kind == readWrite && w.client.shares && n%w.writeEvery != 0
-		room, weight := &w.own, int64(whole)
+		resource, weight := &w.own, int64(whole)
 		if w.names > 0 {
-			room = &w.rooms[w.pick()]
+			resource = &w.resources[w.pick()]
 		}
 		if read {
 			weight = 1
@@ -165,11 +165,11 @@ func (w *worker) work(ctx context.Context) {
 			weight /= permits
 		}
 		asked := w.now()
-		unlock, err := w.client.lock(ctx, room.name, read)
+		unlock, err := w.client.lock(ctx, resource.name, read)
 		w.record(asked, w.now(), err == nil)
 		if err == nil {
 			// rueidislock lets go when ctx ends, even under running work.
-			admitted := room.visit(weight, w.section)
+			admitted := resource.use(weight, w.section)
 			if !admitted && w.ctx.Err() == nil {
 				w.overlaps.Add(1)
 			}
@@ -195,17 +195,17 @@ func (w *worker) record(asked, answered time.Duration, granted bool) {
 	}
 }
 
-// A room is what a lock guards. It counts who is inside.
-type room struct {
+// A resource is what a lock guards. It counts who is inside.
+type resource struct {
 	name   string
 	inside atomic.Int64
 }
 
-// whole is the weight of a visitor who must be alone.
+// whole is the weight of a holder that must be alone.
 const whole = 1 << 32
 
-// visit stays for d, and reports whether it found room.
-func (r *room) visit(weight int64, d time.Duration) bool {
+// use stays inside for d, and reports whether no conflicting holder was inside when it entered.
+func (r *resource) use(weight int64, d time.Duration) bool {
 	inside := r.inside.Add(weight)
 	defer r.inside.Add(-weight)
 	if d >= time.Millisecond {

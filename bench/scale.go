@@ -58,7 +58,7 @@ func (test scaleTest) run(ctx context.Context, out io.Writer, lease time.Duratio
 		err := inScope(func(t testbed.TB) {
 			ctx, cancel := context.WithTimeout(ctx, 4*millionLease*lease+5*time.Minute)
 			defer cancel()
-			s := scale{ctx, t, startSite(t, standalone, links[0]), lease}
+			s := scale{ctx, t, startDeployment(t, standalone, links[0]), lease}
 			rows = append(rows, append([]string{count(float64(n))}, test.measure(s, n)...))
 		})
 		if err != nil {
@@ -71,16 +71,16 @@ func (test scaleTest) run(ctx context.Context, out io.Writer, lease time.Duratio
 
 // A scale is the setting of one measurement.
 type scale struct {
-	ctx   context.Context
-	t     testbed.TB
-	site  *site
-	lease time.Duration
+	ctx        context.Context
+	t          testbed.TB
+	deployment *deployment
+	lease      time.Duration
 }
 
 func (s scale) holds(n int) []string {
 	// SLOWLOG counts wall time, so it includes any time that the server spent off the CPU.
 	const logFrom = 100 * time.Microsecond
-	admin := s.site.servers[0].Admin()
+	admin := s.deployment.servers[0].Admin()
 	must(s.t, admin.ConfigSet(s.ctx, "slowlog-log-slower-than", fmt.Sprint(logFrom.Microseconds())).Err())
 	must(s.t, admin.ConfigSet(s.ctx, "slowlog-max-len", "1000000").Err())
 
@@ -99,7 +99,7 @@ func (s scale) holds(n int) []string {
 	lost := make(chan struct{}, n)
 	start = time.Now()
 	s.each(n, func(i int) error {
-		if holds[i].Unlock() != nil {
+		if err := holds[i].Unlock(); err != nil {
 			lost <- struct{}{}
 		}
 		return nil
@@ -138,7 +138,7 @@ func (s scale) waiting(names []string, n int, opts ...redlatch.Option) []string 
 	started.Wait()
 	s.watch(settle)
 	used := s.watch(window)
-	subscribers, err := s.site.servers[0].Admin().Do(s.ctx, "client", "list", "type", "pubsub").Text()
+	subscribers, err := s.deployment.servers[0].Admin().Do(s.ctx, "client", "list", "type", "pubsub").Text()
 	must(s.t, err)
 
 	start := time.Now()
@@ -149,7 +149,7 @@ func (s scale) waiting(names []string, n int, opts ...redlatch.Option) []string 
 }
 
 func (s scale) client(opts ...redlatch.ClientOption) *redlatch.Client {
-	locks, err := redlatch.New(s.site.servers[0].Client(), opts...)
+	locks, err := redlatch.New(s.deployment.servers[0].Client(), opts...)
 	must(s.t, err)
 	s.t.Cleanup(func() { _ = locks.Close() })
 	return locks
@@ -176,7 +176,7 @@ func (s scale) each(n int, fn func(int) error) {
 
 // watch returns what the server does in the next d.
 func (s scale) watch(d time.Duration) usage {
-	read := s.site.meter(s.t)
+	read := s.deployment.meter(s.t)
 	select {
 	case <-time.After(d):
 	case <-s.ctx.Done():

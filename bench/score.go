@@ -72,15 +72,15 @@ func (e *entry) median() score {
 	}
 }
 
-// A heat is all contenders' runs of one workload on one link.
-type heat struct {
+// A comparison is all contenders' runs of one workload on one link.
+type comparison struct {
 	workload workload
 	link     link
 	entries  []*entry
 }
 
 // fastest returns the fastest entry of a library that want accepts, or nil.
-func (h heat) fastest(want func(library string) bool) *entry {
+func (h comparison) fastest(want func(library string) bool) *entry {
 	var best *entry
 	for _, e := range h.entries {
 		if want(e.library) && (best == nil || e.median().rate > best.median().rate) {
@@ -90,10 +90,10 @@ func (h heat) fastest(want func(library string) bool) *entry {
 	return best
 }
 
-func (h heat) best(library string) *entry {
+func (h comparison) best(library string) *entry {
 	return h.fastest(func(l string) bool { return l == library })
 }
 
-func (h heat) bestPeer() *entry {
+func (h comparison) bestPeer() *entry {
 	return h.fastest(func(l string) bool { return !isOurs(l) })
 }

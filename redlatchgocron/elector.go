@@ -27,8 +27,8 @@ type Elector struct {
 	// hold is the latest term's, and jobs are the guarded ones that run under it.
 	hold *redlatch.Hold
 	jobs sync.WaitGroup
-	// trouble is why the last campaign failed.
-	trouble error
+	// lastErr is why the last campaign failed.
+	lastErr error
 }
 
 var _ gocron.Elector = (*Elector)(nil)
@@ -73,10 +73,10 @@ func isFinal(err error) bool {
 }
 
 // record notes where the campaign stands.
-func (e *Elector) record(hold *redlatch.Hold, trouble error) {
+func (e *Elector) record(hold *redlatch.Hold, lastErr error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.hold, e.trouble = hold, trouble
+	e.hold, e.lastErr = hold, lastErr
 	e.markAnswered()
 }
 
@@ -111,7 +111,7 @@ func (e *Elector) awaitAnswer(ctx context.Context) {
 // check is called with the mutex held.
 func (e *Elector) check(ctx context.Context) error {
 	if !e.hold.Held() || e.hold.Context().Err() != nil {
-		return errors.Join(ErrNotLeader, e.trouble, context.Cause(ctx))
+		return errors.Join(ErrNotLeader, e.lastErr, context.Cause(ctx))
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ func (e *Embedded) Busy(name string) (free func()) {
 	e.t.Helper()
 	// It needs no renewal, so that it outlasts an outage and costs a long sleep nothing.
 	const longestLease = 30 * 24 * time.Hour
-	hold, err := e.bystander().Mutex(name).TryLock(context.Background(), redlatch.Lease(longestLease), redlatch.Label("redlatchtest.Busy"))
+	hold, err := e.unobservedClient().Mutex(name).TryLock(context.Background(), redlatch.Lease(longestLease), redlatch.Label("redlatchtest.Busy"))
 	e.must(err)
 	return func() { _ = hold.Unlock() } // After an outage it is tried again.
 }
@@ -59,7 +59,7 @@ func (e *Embedded) Busy(name string) (free func()) {
 // have ended with [redlatch.ErrLost], and others can take the lock. The test fails if nobody holds it.
 func (e *Embedded) Lose(name string) {
 	e.t.Helper()
-	operator := e.bystander()
+	operator := e.unobservedClient()
 	status, err := operator.Inspect(context.Background(), name)
 	e.must(err)
 	if !status.Locked {
@@ -81,8 +81,8 @@ func (e *Embedded) Down() { e.node.setDown(true) }
 // Up ends an outage. The server has kept its data.
 func (e *Embedded) Up() { e.node.setDown(false) }
 
-// bystander returns a client whose doings the test's observer and logger do not hear of.
-func (e *Embedded) bystander() *redlatch.Client {
+// unobservedClient returns a client whose doings the test's observer and logger do not hear of.
+func (e *Embedded) unobservedClient() *redlatch.Client {
 	e.t.Helper()
 	return e.Client(redlatch.WithObserver(nil), redlatch.WithLogger(nil), redlatch.WithPollOnly())
 }

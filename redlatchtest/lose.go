@@ -51,7 +51,8 @@ func takeAway(ctx context.Context, locks *redlatch.Client, hold *redlatch.Hold) 
 		if len(status.Holders) == 0 {
 			continue
 		}
-		if seam.Expel(hold) {
+		expelled := seam.Expel(hold)
+		if expelled {
 			return nil
 		}
 		if _, err := locks.Break(ctx, status); err != nil {

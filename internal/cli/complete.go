@@ -9,14 +9,14 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// inert matches what no shell gives a meaning to. Anyone who can reach Redis
+// shellSafe matches what no shell gives a meaning to. Anyone who can reach Redis
 // can name a lock, so other names are kept away from the completion scripts.
-var inert = regexp.MustCompile(`^[\pL\pN_.:/@+=-]*$`)
+var shellSafe = regexp.MustCompile(`^[\pL\pN_.:/@+=-]*$`)
 
 // completeName offers the locks now held, or those that a short scan finds.
 func (s *serverFlags) completeName(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	const patience, most = 2 * time.Second, 500
-	if len(args) > 0 || !inert.MatchString(typed) {
+	const timeout, most = 2 * time.Second, 500
+	if len(args) > 0 || !shellSafe.MatchString(typed) {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	// To complete, cobra parses the flags twice, which repeats each --redis.
@@ -28,14 +28,14 @@ func (s *serverFlags) completeName(_ *cobra.Command, args []string, typed string
 	}
 	defer conn.Close()
 
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	var names []string
 	for status, err := range conn.Locks.List(ctx, typed+"*") {
 		if err != nil || len(names) == most {
 			break
 		}
-		if inert.MatchString(status.Name) {
+		if shellSafe.MatchString(status.Name) {
 			names = append(names, status.Name)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/redlatch/redlatch/internal/errs"
 )
 
-// rest is how long a leader that has been stopped leaves the field to the others.
-const rest = time.Second
+// campaignPause is how long a leader that has been stopped waits before it campaigns again, so that another can win.
+const campaignPause = time.Second
 
 func newElect(server *serverFlags) *cobra.Command {
 	f := runFlags{fenced: true}
@@ -57,7 +57,7 @@ stops the command and resigns, so that another host leads.`,
 
 // lead serves one term after another, until the command ends by itself or waiting cannot help.
 func (r *runner) lead(value string, check *healthCheck) error {
-	for pause := time.Duration(0); ; pause = rest {
+	for pause := time.Duration(0); ; pause = campaignPause {
 		r.result = supervise.Result{}
 		err := r.serveTerm(value, check, pause)
 

@@ -14,8 +14,8 @@ import (
 	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
-// lookEvery is how often revoke --wait looks at the lock.
-const lookEvery = 100 * time.Millisecond
+// revokePoll is how often revoke --wait looks at the lock.
+const revokePoll = 100 * time.Millisecond
 
 func newRevoke(server *serverFlags) *cobra.Command {
 	cmd := &cobra.Command{
@@ -58,10 +58,10 @@ be working.`,
 				Asked    []holderJSON `json:"asked"`
 				NotAsked []holderJSON `json:"not_asked"`
 				Stopped  bool         `json:"stopped"`
-			}{r.name, each(r.asked, holderToJSON), each(r.deaf, holderToJSON), r.stopped}))
+			}{r.name, each(r.asked, holderToJSON), each(r.notAsked, holderToJSON), r.stopped}))
 		}
-		if err == nil && len(r.deaf) > 0 {
-			return &exitError{exitNo, fmt.Errorf("%v cannot be asked, being Redisson's or an earlier release's: end that process, or use unlock --force", r.deaf[0])}
+		if err == nil && len(r.notAsked) > 0 {
+			return &exitError{exitNo, fmt.Errorf("%v cannot be asked, being Redisson's or an earlier release's: end that process, or use unlock --force", r.notAsked[0])}
 		}
 		return err
 	})
@@ -74,9 +74,9 @@ type revocation struct {
 	name  string
 	quiet bool
 
-	asked, deaf []redlatch.Holder
-	lapsed      []redlatch.Holder // those who were asked, and whose lease has run out
-	stopped     bool              // all holders are known to have let go
+	asked, notAsked []redlatch.Holder
+	expired         []redlatch.Holder // those who were asked, and whose lease has run out
+	stopped         bool              // all holders are known to have let go
 }
 
 func (r *revocation) tell(format string, args ...any) {
@@ -94,12 +94,12 @@ func (r *revocation) ask(ctx context.Context, reason string) error {
 	}
 	r.asked, err = r.locks.Revoke(ctx, r.name, reason)
 	for _, h := range r.asked {
-		r.tell("asked %v to stop%s", h, outlooks[h.State])
+		r.tell("asked %v to stop%s", h, caveatByState[h.State])
 	}
 	for _, h := range before.Holders {
 		switch h.State {
 		case "":
-			r.deaf = append(r.deaf, h)
+			r.notAsked = append(r.notAsked, h)
 		case redlatch.StateKept:
 			r.tell("%v has finished, and a minimum hold keeps the lock for %s; unlock --force frees it", h, text.Span(h.LeaseLeft))
 		}
@@ -110,7 +110,7 @@ func (r *revocation) ask(ctx context.Context, reason string) error {
 	return err
 }
 
-var outlooks = map[redlatch.HolderState]string{
+var caveatByState = map[redlatch.HolderState]string{
 	redlatch.StateNotRenewing: "; it no longer renews the lock, so it may not hear",
 	redlatch.StateLeased:      "; if it has a ticket, it hears at its next renew",
 }
@@ -119,14 +119,14 @@ var outlooks = map[redlatch.HolderState]string{
 // a holder to a new name.
 func (r *revocation) await(ctx context.Context, wait time.Duration) error {
 	left, seenAt := r.asked, time.Now()
-	for end := time.Now().Add(wait); ; time.Sleep(min(lookEvery, time.Until(end))) {
+	for end := time.Now().Add(wait); ; time.Sleep(min(revokePoll, time.Until(end))) {
 		status, err := r.locks.Inspect(ctx, r.name)
 		now := slices.DeleteFunc(status.Holders, func(h redlatch.Holder) bool { return !h.Revoked || h.State == redlatch.StateKept })
 		if err == nil {
 			for _, h := range left {
 				gone := !slices.ContainsFunc(now, func(other redlatch.Holder) bool { return other.Owner == h.Owner })
-				if gone && h.LeaseLeft <= time.Since(seenAt)+lookEvery {
-					r.lapsed = append(r.lapsed, h)
+				if gone && h.LeaseLeft <= time.Since(seenAt)+revokePoll {
+					r.expired = append(r.expired, h)
 				}
 			}
 			left, seenAt = now, time.Now()
@@ -151,14 +151,14 @@ func (r *revocation) conclude(ctx context.Context) error {
 			return &exitError{exitNo, fmt.Errorf("lock %q was taken from %v meanwhile, who may still be working", r.name, record.Holder)}
 		}
 	}
-	for _, h := range r.lapsed {
+	for _, h := range r.expired {
 		if h.State == redlatch.StateLeased {
 			return &exitError{exitNo, fmt.Errorf("lock %q: the lease of %v ran out, who may not have heard and may still be working", r.name, h)}
 		}
 		r.tell("the lease of %v has run out", h)
 	}
-	r.stopped = len(r.deaf)+len(r.lapsed) == 0
-	if len(r.asked) > 0 && len(r.lapsed) == 0 {
+	r.stopped = len(r.notAsked)+len(r.expired) == 0
+	if len(r.asked) > 0 && len(r.expired) == 0 {
 		r.tell("all who were asked have let go of %s", text.Printable(r.name))
 	}
 	return nil

@@ -45,7 +45,7 @@ func attemptOn(lock redlatch.Locker) attempt {
 // acquire gets the right to run the command: the lock, or a turn under a run
 // further out that has it.
 func (r *runner) acquire(ctx context.Context) (*claim, error) {
-	outer, err := r.joinLineage()
+	outer, err := r.joinOuterRuns()
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (r *runner) execute(ctx context.Context, held *claim) error {
 		},
 	}
 	reasonFile := filepath.Join(os.TempDir(), "redlatch-"+rand.Text())
-	job.Command.Env = append(os.Environ(), holdsVariable+"="+held.lineage(), reasonVariable+"="+reasonFile)
+	job.Command.Env = append(os.Environ(), holdsVariable+"="+held.holdsValue(), reasonVariable+"="+reasonFile)
 	if r.fenced {
 		job.Command.Env = append(job.Command.Env, "REDLATCH_TOKEN="+strconv.FormatInt(held.Token, 10))
 	}

@@ -43,9 +43,9 @@ type claim struct {
 	outer []inherited
 }
 
-// joinLineage returns the runs that this process is inside. From then on its places in queues name
+// joinOuterRuns returns the runs that this process is inside. From then on its places in queues name
 // their holds, which is how serve finds a deadlock between runs.
-func (r *runner) joinLineage() ([]inherited, error) {
+func (r *runner) joinOuterRuns() ([]inherited, error) {
 	var outer []inherited
 	if text := os.Getenv(holdsVariable); text != "" {
 		if err := json.Unmarshal([]byte(text), &outer); err != nil {
@@ -60,8 +60,8 @@ func (r *runner) joinLineage() ([]inherited, error) {
 	return outer, nil
 }
 
-// lineage is the command's value of holdsVariable.
-func (c *claim) lineage() string {
+// holdsValue is the command's value of holdsVariable.
+func (c *claim) holdsValue() string {
 	text, _ := json.Marshal(append(c.outer, c.inherited)) // these types always encode
 	return string(text)
 }
@@ -160,7 +160,7 @@ func (r *runner) unlessReclaimed(ctx context.Context, outer []inherited, try att
 // outside returns the runs that this process is inside. It refuses to go on if one of them has
 // this very lock, for a command that cannot re-enter.
 func (r *runner) outside(ctx context.Context, command string) ([]inherited, error) {
-	outer, err := r.joinLineage()
+	outer, err := r.joinOuterRuns()
 	for _, parent := range outer {
 		if string(parent.Name) != r.name || r.limit > 0 || r.shared && parent.Shared {
 			continue

@@ -33,7 +33,7 @@ func findsADeadlockOfRunsAtAnyDepth(t *testing.T, p *tab) {
 	take(t, locks.RWMutex("doc").Reader())
 	first := u.nest("-s doc", "aside", "--once-per 1h job")
 	second := u.nest("job", "-x doc")
-	// This circle goes through a semaphore, whose other holder will give back a permit.
+	// This cycle goes through a semaphore, whose other holder will give back a permit.
 	permit := take(t, locks.Semaphore("pool", 2))
 	u.nest("--limit 2 pool", "lane")
 	u.nest("lane", "--limit 2 pool")
@@ -43,9 +43,9 @@ func findsADeadlockOfRunsAtAnyDepth(t *testing.T, p *tab) {
 	u.touch("go")
 
 	p.until(`text.includes("4 waiting") && ` + marked("deadlock", "doc", "job"))
-	p.has(`/^Deadlock: doc, job\./i.test($(".circle").innerText) && row("doc").innerText.includes("waits for job")`)
+	p.has(`/^Deadlock: doc, job\./i.test($(".cycle").innerText) && row("doc").innerText.includes("waits for job")`)
 	p.open(url + "lock?name=job")
-	p.until(`$(".circle.bad") && /nested run.*waits for doc deadlock;.*nested run.*waits for job deadlock$/.test(texts(".step").join(";"))`)
+	p.until(`$(".cycle.bad") && /nested run.*waits for doc deadlock;.*nested run.*waits for job deadlock$/.test(texts(".step").join(";"))`)
 
 	// The waits around the semaphore are no deadlock, even once they are old enough to count.
 	for _, name := range []string{"lane", "pool"} {
@@ -102,8 +102,8 @@ func suspectsARingOfProcesses(t *testing.T, p *tab) {
 	url := u.servePage()
 	p.open(url)
 	p.until(`text.includes("16 waiting") && ` + marked("possible deadlock", names...))
-	p.has(`/^Possible deadlock: ring:00, ring:01.*and 2 more[^]*unrelated goroutines/i.test($(".circle").innerText) && !$(".bad:not([hidden])")`)
+	p.has(`/^Possible deadlock: ring:00, ring:01.*and 2 more[^]*unrelated goroutines/i.test($(".cycle").innerText) && !$(".bad:not([hidden])")`)
 	p.filter("deadlock", names...)
 	p.open(url + "lock?name=ring:00")
-	p.until(`$(".circle.warn") && texts(".step a") == ` + literal(strings.Join(append(names[1:], names[0]), ",")))
+	p.until(`$(".cycle.warn") && texts(".step a") == ` + literal(strings.Join(append(names[1:], names[0]), ",")))
 }

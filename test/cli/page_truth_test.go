@@ -61,7 +61,7 @@ func showsNamesAsTheyAreAndFindsThem(t *testing.T, p *tab) {
 	p.until(`text.includes("running") && $("h1 .unseen") && !(document.title + document.body.textContent).includes("\u202e")`)
 }
 
-func keepsRemediesAndNamesEachCut(t *testing.T, p *tab) {
+func keepsInterventionsAndNamesEachCut(t *testing.T, p *tab) {
 	u, server, locks := onRedis(t)
 	rdb := server.Client()
 	revoked := take(t, locks.Mutex("job"))

@@ -89,7 +89,7 @@ func TestServeFindsADeadlockBetweenSiblingsOfOneRun(t *testing.T) {
 	_, url := u.serve("--interval", "0.1")
 	awaitPage(t, url+"lock?name=other", http.StatusOK, "<strong>deadlock:")
 	if page := awaitPage(t, url+"lock?name=job", http.StatusOK, "job:nested:"); strings.Contains(page, "<strong>deadlock:") {
-		t.Error("the outer lock, which nobody waits for, is taken for a part of the circle")
+		t.Error("the outer lock, which nobody waits for, is taken for a part of the cycle")
 	}
 }
 

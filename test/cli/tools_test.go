@@ -29,7 +29,7 @@ func TestToolsPage(t *testing.T) {
 	for _, test := range []func(*testing.T, *tab){
 		servesThousandsOfLocks, findsDeadlocksOnACluster, isLiveAndKeepsTextAsText,
 		findsADeadlockOfRunsAtAnyDepth, suspectsARingOfProcesses, keepsTheSelection, keepsThePlaceAndTheFocus, keepsAClick,
-		canBeReadOnAPhone, showsNamesAsTheyAreAndFindsThem, keepsRemediesAndNamesEachCut, knowsNoWaitersOnAQuorum,
+		canBeReadOnAPhone, showsNamesAsTheyAreAndFindsThem, keepsInterventionsAndNamesEachCut, knowsNoWaitersOnAQuorum,
 		namesItsPatternAndPrefix, givesTheRealCause, worksOverTLSBehindAProxy,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()

@@ -79,7 +79,8 @@ func loadCertificates(ca, cert, key *file) (c certificates, err error) {
 	}
 	if ca.path != "" {
 		c.authorities = x509.NewCertPool()
-		if !c.authorities.AppendCertsFromPEM(pem[ca]) {
+		added := c.authorities.AppendCertsFromPEM(pem[ca])
+		if !added {
 			return c, errors.New("--tls-ca names a file with no PEM certificate")
 		}
 	}
@@ -114,8 +115,12 @@ func (k credentials) sentinelLogin(sentinelUser string, primary func() (string, 
 			user, password = primary()
 			user = cmp.Or(sentinelUser, user)
 		}
-		// Any other failure of the PING is left for the first command to report.
-		if password == "" || !driver.DeniesLogin(conn.Ping(ctx).Err()) {
+		if password == "" {
+			return nil
+		}
+		err := conn.Ping(ctx).Err()
+		if !driver.DeniesLogin(err) {
+			// Any other failure of the PING is left for the first command to report.
 			return nil
 		}
 		return conn.AuthACL(ctx, cmp.Or(user, "default"), password).Err()

@@ -17,7 +17,7 @@ const (
 type link struct {
 	Lock   string
 	Holder redlatch.Holder
-	// Step is set if the hold is in a circle. Waits has its other waits.
+	// Step is set if the hold is in a cycle. Waits has its other waits.
 	Step  *step
 	Waits part[wait]
 }
@@ -30,13 +30,13 @@ type chain struct {
 }
 
 // chainFrom follows the waits from a lock, which may have been read later than the scan. The holds
-// that are in a circle come first, so that a crowd of others cannot push them off the page.
+// that are in a cycle come first, so that a crowd of others cannot push them off the page.
 func (w *waits) chainFrom(start *lock) (c chain) {
 	var steps map[string]*step
 	if i, found := slices.BinarySearchFunc(w.queued, start.Name, func(l *lock, name string) int { return strings.Compare(l.Name, name) }); found {
 		steps = w.queued[i].steps
 	}
-	var inCircle, others []link
+	var inCycle, others []link
 	locks, reached, followed := []*lock{start}, map[string]bool{start.Name: true}, make(map[deadlock.Party]bool)
 	for i := 0; i < len(locks); i++ {
 		l := locks[i]
@@ -48,7 +48,7 @@ func (w *waits) chainFrom(start *lock) (c chain) {
 			if next.Step == nil {
 				others = append(others, next)
 			} else {
-				inCircle = append(inCircle, next)
+				inCycle = append(inCycle, next)
 				if i == 0 && c.Verdict != deadlocked {
 					c.Verdict = next.Step.Verdict
 				}
@@ -66,7 +66,7 @@ func (w *waits) chainFrom(start *lock) (c chain) {
 			}
 		}
 	}
-	c.Links = first(linksInChain, append(inCircle, others...))
+	c.Links = first(linksInChain, append(inCycle, others...))
 	for i := range c.Links.Shown {
 		w.addWaits(&c.Links.Shown[i])
 	}

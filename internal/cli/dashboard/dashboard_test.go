@@ -120,9 +120,9 @@ func TestALocksPageSaysWhatItLeavesOut(t *testing.T) {
 	for i := range waitsInLink + 3 {
 		all = append(all, heldBy(fmt.Sprint("other:", i), "c", 0, "a"))
 	}
-	remedies := slices.Repeat([]redlatch.Record{{Type: redlatch.RecordBreak, Time: time.Now()}}, recordsOfAKind+9)
+	interventions := slices.Repeat([]redlatch.Record{{Type: redlatch.RecordBreak, Time: time.Now()}}, recordsOfAKind+9)
 	d := showing(all...)
-	d.details = newSharedByName(time.Hour, func(string) (detail, error) { return detail{lock: l, history: newHistory(remedies)}, nil })
+	d.details = newSharedByName(time.Hour, func(string) (detail, error) { return detail{lock: l, history: newHistory(interventions)}, nil })
 	page := get(d.serveLock, "/lock?name=crowd")
 	for _, phrase := range []string{">and 7 more<", ">and 299 more<", ">and 3 more<", ">and 15 more holders<", "not drawn: 7", "9 earlier breaks"} {
 		if !strings.Contains(page, phrase) {

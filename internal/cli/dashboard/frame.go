@@ -11,8 +11,8 @@ import (
 	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
-// pagePatience is how long a page waits for a fresh reading before it shows the last one.
-const pagePatience = time.Second
+// pageTimeout is how long a page waits for a fresh reading before it shows the last one.
+const pageTimeout = time.Second
 
 // pages are parsed on first use, since every other command has this package too.
 var pages = sync.OnceValue(func() *template.Template {
@@ -35,9 +35,9 @@ type frame struct {
 	At time.Time
 	// Late is true if a newer reading is overdue.
 	Late bool
-	// Trouble is why the latest reading failed, as they have since TroubleSince.
-	Trouble      string
-	TroubleSince time.Time
+	// Failure is why the latest reading failed, as they have since FailureSince.
+	Failure      string
+	FailureSince time.Time
 	// Grace is what was left of a grace period that bears on the content.
 	Grace time.Duration
 }
@@ -45,7 +45,7 @@ type frame struct {
 func frameOf[T any](d *dashboard, title string, r reading[T]) frame {
 	return frame{
 		Title: title, Server: d.Server, Prefix: d.Prefix, Pattern: d.Pattern, Quorum: d.Quorum, RefreshMS: d.Interval.Milliseconds(),
-		At: r.at, Late: time.Since(r.at) > d.Interval+2*r.took+pagePatience, Trouble: d.cause(r.err), TroubleSince: r.failingSince,
+		At: r.at, Late: time.Since(r.at) > d.Interval+2*r.took+pageTimeout, Failure: d.cause(r.err), FailureSince: r.failingSince,
 	}
 }
 
@@ -58,7 +58,7 @@ func (d *dashboard) cause(err error) string {
 }
 
 func (f frame) status() int {
-	if f.Trouble != "" || f.At.IsZero() {
+	if f.Failure != "" || f.At.IsZero() {
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusOK

@@ -7,7 +7,7 @@ import (
 	"github.com/redlatch/redlatch"
 )
 
-// recordsOfAKind is how many remedies a lock's page has, and how many other records beside them.
+// recordsOfAKind is how many breaks and revocations a lock's page has, and how many other records beside them.
 // So no number of holds pushes a break or a revocation off the page.
 const recordsOfAKind = 100
 
@@ -15,22 +15,23 @@ const recordsOfAKind = 100
 type history struct {
 	Records []redlatch.Record
 	// These count the earlier records that have been left out.
-	MoreHolds, MoreRemedies int
+	MoreHolds, MoreInterventions int
 	// wholeSince is the time from which no record has been left out, or zero if none has.
 	wholeSince time.Time
 }
 
-func isRemedy(r redlatch.Record) bool {
+// isIntervention reports whether a record is of something that an operator did to a holder.
+func isIntervention(r redlatch.Record) bool {
 	return r.Type == redlatch.RecordBreak || r.Type == redlatch.RecordRevoke
 }
 
 // newHistory takes records that are oldest first.
 func newHistory(records []redlatch.Record) (h history) {
-	var holds, remedies part[redlatch.Record]
+	var holds, interventions part[redlatch.Record]
 	for _, r := range slices.Backward(records) {
 		kind := &holds
-		if isRemedy(r) {
-			kind = &remedies
+		if isIntervention(r) {
+			kind = &interventions
 		}
 		kind.add(recordsOfAKind, r)
 		if kind.More == 0 {
@@ -39,13 +40,13 @@ func newHistory(records []redlatch.Record) (h history) {
 			h.wholeSince = r.Time
 		}
 	}
-	h.MoreHolds, h.MoreRemedies = holds.More, remedies.More
+	h.MoreHolds, h.MoreInterventions = holds.More, interventions.More
 	return h
 }
 
 // actorOf returns who has acted in a record, or nil if that is its holder.
 func actorOf(r redlatch.Record) *redlatch.Holder {
-	if !isRemedy(r) && who(r.By) == who(r.Holder) {
+	if !isIntervention(r) && who(r.By) == who(r.Holder) {
 		return nil
 	}
 	return &r.By

@@ -10,8 +10,8 @@ import (
 const (
 	locksInList   = 200
 	holdersInList = 4
-	circlesInList = 5
-	locksInCircle = 12
+	cyclesInList  = 5
+	locksInCycle  = 12
 )
 
 type listPage struct {
@@ -24,21 +24,21 @@ type listPage struct {
 	// Silent counts the holders that are not renewing, and Stateless those of whom that is not known.
 	Silent, Stateless int
 	Waiting           count
-	Circles           part[circle]
+	Cycles            part[cycle]
 	CutQueues         int
 	// NoGrace is why it is not known whether there is a grace period.
 	NoGrace string
 }
 
 // Locks returns as many as the list names.
-func (c circle) Locks() part[*lock] { return first(locksInCircle, c.locks) }
+func (c cycle) Locks() part[*lock] { return first(locksInCycle, c.locks) }
 
-// Listed returns the holders that the list has room for, with those in a circle first.
+// Listed returns the holders that the list has room for, with those in a cycle first.
 func (l *lock) Listed() part[redlatch.Holder] {
 	var listed part[redlatch.Holder]
-	for _, inCircle := range []bool{true, false} {
+	for _, inCycle := range []bool{true, false} {
 		for _, h := range l.Holders {
-			if (l.StepOf(h) != nil) == inCircle {
+			if (l.StepOf(h) != nil) == inCycle {
 				listed.add(holdersInList, h)
 			}
 		}
@@ -47,7 +47,7 @@ func (l *lock) Listed() part[redlatch.Holder] {
 }
 
 func (d *dashboard) serveList(w http.ResponseWriter, r *http.Request) {
-	latest := d.scans.get(r.Context(), pagePatience)
+	latest := d.scans.get(r.Context(), pageTimeout)
 	page := listPage{frame: frameOf(d, "Locks", latest), Filter: r.FormValue("q"), ByAge: r.FormValue("sort") == "age"}
 	page.IsList = true
 	if s := latest.value; s != nil {
@@ -57,7 +57,7 @@ func (d *dashboard) serveList(w http.ResponseWriter, r *http.Request) {
 		}
 		page.Total, page.Locks = len(ordered), matching(ordered, page.Filter, locksInList)
 		page.Silent, page.Stateless, page.Waiting = s.states[redlatch.StateNotRenewing], s.states[""], s.waiting.plus(count{Open: d.Quorum})
-		page.Circles, page.CutQueues = first(circlesInList, s.waits.circles), s.waits.cutQueues
+		page.Cycles, page.CutQueues = first(cyclesInList, s.waits.cycles), s.waits.cutQueues
 		page.Grace, page.NoGrace = s.grace, d.cause(s.graceErr)
 	}
 	render(w, page.status(), "list.html", page)

@@ -9,11 +9,11 @@ import (
 	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
-// A verdict says whether a lock or a hold is in a circle of waits that nothing is going to resolve.
+// A verdict says whether a lock or a hold is in a cycle of waits that nothing is going to resolve.
 type verdict string
 
 const (
-	// deadlocked means that each wait in the circle is known to be inside the hold before it.
+	// deadlocked means that each wait in the cycle is known to be inside the hold before it.
 	deadlocked verdict = "deadlock"
 	// suspected means that some wait is only known to be in the same process as the hold before it.
 	suspected verdict = "possible deadlock"
@@ -35,7 +35,7 @@ type lock struct {
 	// The rest is known only for a lock of a scan. entries has more about each place in the Queue.
 	entries []store.Waiter
 	Verdict verdict
-	// steps has the holds that are in a circle, by owner.
+	// steps has the holds that are in a cycle, by owner.
 	steps map[string]*step
 	// words is what a filter is looked for in.
 	words string
@@ -49,7 +49,7 @@ type wait struct {
 	Nested bool
 }
 
-// A step is a hold in a circle: the wait that keeps it from ending.
+// A step is a hold in a cycle: the wait that keeps it from ending.
 type step struct {
 	wait
 	Verdict verdict
@@ -62,7 +62,7 @@ func newLock(status redlatch.Status, quorum bool) *lock {
 	return &lock{Status: status, Waiting: count{status.Waiters, unseen}}
 }
 
-// StepOf returns nil unless the holder is in a circle.
+// StepOf returns nil unless the holder is in a cycle.
 func (l *lock) StepOf(h redlatch.Holder) *step { return l.steps[h.Owner] }
 
 func (l *lock) waitAt(place int) wait {

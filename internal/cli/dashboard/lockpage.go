@@ -54,8 +54,8 @@ type lockPage struct {
 func (d *dashboard) serveLock(w http.ResponseWriter, r *http.Request) {
 	name := r.FormValue("name")
 	scanned := make(chan reading[*scan], 1)
-	go func() { scanned <- d.scans.get(r.Context(), pagePatience) }()
-	latest := d.details.of(name).get(r.Context(), pagePatience)
+	go func() { scanned <- d.scans.get(r.Context(), pageTimeout) }()
+	latest := d.details.of(name).get(r.Context(), pageTimeout)
 
 	page := lockPage{frame: frameOf(d, text.Visible(name), latest), Name: name, Lock: latest.value.lock}
 	status := page.status()

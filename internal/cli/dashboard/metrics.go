@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// metricsPatience leaves room within Prometheus's usual limit of ten seconds, and is above
+	// metricsTimeout leaves room within Prometheus's usual limit of ten seconds, and is above
 	// the five after which a silent server is an outage.
-	metricsPatience = 7 * time.Second
+	metricsTimeout = 7 * time.Second
 
 	// Only a few locks get series of their own, and not those that come and go all the time.
 	namedLocks = 20
@@ -50,7 +50,7 @@ func (g gauge) setFor(label, labelValue string, value any) {
 
 // serveMetrics leaves out what it does not know, since a zero would read as "no locks".
 func (d *dashboard) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	latest := d.scans.get(r.Context(), metricsPatience)
+	latest := d.scans.get(r.Context(), metricsTimeout)
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	scope := newGauge(w, "scope_info", "Which locks the other metrics are about.")
 	fmt.Fprintf(w, "%s{prefix=%s,pattern=%s} 1\n", scope.name, labelOf(d.Prefix), labelOf(cmp.Or(d.Pattern, "*")))

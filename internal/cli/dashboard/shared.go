@@ -38,7 +38,7 @@ func newShared[T any](pause time.Duration, read func() (T, error)) *shared[T] {
 
 // get starts a read if one is due, and waits for it for a while. A slow one goes on, for
 // whoever asks next.
-func (s *shared[T]) get(ctx context.Context, patience time.Duration) reading[T] {
+func (s *shared[T]) get(ctx context.Context, timeout time.Duration) reading[T] {
 	s.mu.Lock()
 	if s.done == nil && !time.Now().Before(s.due) {
 		s.done = make(chan struct{})
@@ -50,7 +50,7 @@ func (s *shared[T]) get(ctx context.Context, patience time.Duration) reading[T] 
 		select {
 		case <-done:
 		case <-ctx.Done():
-		case <-time.After(patience):
+		case <-time.After(timeout):
 		}
 	}
 	s.mu.Lock()

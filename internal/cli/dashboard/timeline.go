@@ -37,7 +37,7 @@ type bar struct {
 	Class, Title string
 }
 
-// newTimeline draws each hold that has ended, each remedy, and the holders of now.
+// newTimeline draws each hold that has ended, each intervention, and the holders of now.
 func newTimeline(h history, holders []redlatch.Holder, now time.Time) timeline {
 	t := timeline{From: now.Add(-time.Second), To: now}
 	// A present holder is drawn as a record of a hold that ends now.
@@ -102,7 +102,7 @@ func (t *timeline) draw(on *lane, r redlatch.Record) {
 		width := max(end-place(r.Time.Add(-r.Held)), thinnest)
 		on.Bars = append(on.Bars, bar{max(end-width, 0), width, string(r.Type), title})
 	}
-	if r.Type == redlatch.RecordGrant || isRemedy(r) {
+	if r.Type == redlatch.RecordGrant || isIntervention(r) {
 		on.Marks = append(on.Marks, bar{At: end, Class: string(r.Type), Title: title})
 	}
 }

@@ -16,7 +16,7 @@ import (
 // that it is inside, and then the party is such a hold, by its digest. Of any other waiter Redis
 // knows only the process, and then the party is that process.
 
-// settleTime is how long before a scan a hold or a wait must have begun, to count for a circle. The locks are
+// settleTime is how long before a scan a hold or a wait must have begun, to count for a cycle. The locks are
 // read one by one, and only what is older than the scan has surely been there together. Ages are good to a second.
 const settleTime = time.Second
 
@@ -25,14 +25,14 @@ type waits struct {
 	// queued has the locks that have waiters, in order of name.
 	queued []*lock
 	of     map[deadlock.Party][]wait
-	// circles has the deadlocks, and then the possible ones.
-	circles []circle
+	// cycles has the deadlocks, and then the possible ones.
+	cycles []cycle
 	// cutQueues counts the queues whose last waiters have not been read.
 	cutQueues int
 }
 
-// A circle is locks whose holders wait for each other.
-type circle struct {
+// A cycle is locks whose holders wait for each other.
+type cycle struct {
 	Verdict verdict
 	locks   []*lock
 }
@@ -48,7 +48,7 @@ func findWaits(all []*lock, began time.Time) *waits {
 			w.cutQueues++
 		}
 	}
-	// The order of a scan is random, and a circle is to read the same each time.
+	// The order of a scan is random, and a cycle is to read the same each time.
 	slices.SortFunc(w.queued, func(a, b *lock) int { return strings.Compare(a.Name, b.Name) })
 	for _, l := range w.queued {
 		for place := range l.Queue {
@@ -131,7 +131,7 @@ func roomFor(l *lock, place int) int {
 
 // mark leaves alone what has a verdict, since the search by process finds each deadlock again.
 func (w *waits) mark(steps []deadlock.Step, v verdict) {
-	c, isNew := circle{Verdict: v}, false
+	c, isNew := cycle{Verdict: v}, false
 	for _, s := range steps {
 		l := w.queued[s.Lock]
 		if len(c.locks) == 0 || c.locks[len(c.locks)-1] != l {
@@ -145,6 +145,6 @@ func (w *waits) mark(steps []deadlock.Step, v verdict) {
 		}
 	}
 	if isNew {
-		w.circles = append(w.circles, c)
+		w.cycles = append(w.cycles, c)
 	}
 }

@@ -46,13 +46,13 @@ func TestAVerdictSaysNoMoreThanIsKnown(t *testing.T) {
 		a, b := heldBy("a", "one", time.Minute, "two"), heldBy("b", "two", time.Minute, "one")
 		c.change(a, b)
 		w := findWaits([]*lock{a, b}, time.Now())
-		if a.Verdict != c.want || b.Verdict != c.want || w.chainFrom(a).Verdict != c.want || len(w.circles) != min(len(c.want), 1) {
-			t.Errorf("%s: %q and %q, in %d circles; want %q", name, a.Verdict, b.Verdict, len(w.circles), c.want)
+		if a.Verdict != c.want || b.Verdict != c.want || w.chainFrom(a).Verdict != c.want || len(w.cycles) != min(len(c.want), 1) {
+			t.Errorf("%s: %q and %q, in %d cycles; want %q", name, a.Verdict, b.Verdict, len(w.cycles), c.want)
 		}
 	}
 }
 
-func TestAHolderInACircleIsShownBeforeACrowdOfOthers(t *testing.T) {
+func TestAHolderInACycleIsShownBeforeACrowdOfOthers(t *testing.T) {
 	a, b := heldBy("a", "one", time.Minute, "two"), heldBy("b", "two", time.Minute, "one")
 	for range linksInChain {
 		a.Holders = append([]redlatch.Holder{holder("a", "idle", time.Hour)}, a.Holders...)

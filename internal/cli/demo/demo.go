@@ -17,9 +17,9 @@ const (
 	sellers     = 3
 	fatalTicket = 3 // in the locked sale, the first to reserve it is killed
 
-	lease    = 2 * time.Second
-	payment  = 80 * time.Millisecond
-	patience = time.Minute // reached only if a sale is stuck
+	lease       = 2 * time.Second
+	payment     = 80 * time.Millisecond
+	saleTimeout = time.Minute // reached only if a sale is stuck
 )
 
 // ErrWentWrong means that the sale under the lock did not sell each ticket once.
@@ -31,7 +31,7 @@ func Run(ctx context.Context, w io.Writer, conn *connect.Conn, config connect.Co
 	if _, err := conn.Locks.Inspect(ctx, name); err != nil {
 		return err
 	}
-	o := orders{Config: config, Stock: config.Prefix + name + ":stock"}
+	o := sellerConfig{Config: config, Stock: config.Prefix + name + ":stock"}
 	rdb := conn.Targets[0].Redis
 	defer rdb.Del(context.WithoutCancel(ctx), o.Stock)
 

@@ -23,8 +23,8 @@ type seller struct {
 func (s seller) goOn() { _ = s.answers.Encode(true) }
 
 // holdSale stocks the tickets and has new sellers sell them. It plays the buyers.
-func holdSale(ctx context.Context, w io.Writer, rdb redis.UniversalClient, o orders) (*ledger, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func holdSale(ctx context.Context, w io.Writer, rdb redis.UniversalClient, o sellerConfig) (*ledger, error) {
+	ctx, cancel := context.WithTimeout(ctx, saleTimeout)
 	defer cancel()
 	if err := rdb.Set(ctx, o.Stock, tickets, time.Hour).Err(); err != nil {
 		return nil, fmt.Errorf("stock the tickets: %w", err)
@@ -36,34 +36,34 @@ func holdSale(ctx context.Context, w io.Writer, rdb redis.UniversalClient, o ord
 		return nil, err
 	}
 	defer reports.Close()
-	var staff []seller
+	var processes []seller
 	defer func() {
 		cancel()
-		for _, s := range staff {
+		for _, s := range processes {
 			_ = s.Wait() // the reports have told how it did
 		}
 	}()
 	for o.Seller = range sellers {
 		var s seller
-		s, err = hire(ctx, o, reportTo)
+		s, err = startSeller(ctx, o, reportTo)
 		if err != nil {
 			break
 		}
-		staff = append(staff, s)
+		processes = append(processes, s)
 	}
 	reportTo.Close()
 	if err != nil {
 		return nil, fmt.Errorf("start a seller: %w", err)
 	}
 
-	book, err := follow(w, json.NewDecoder(reports), staff, o.Lock != "")
+	book, err := follow(w, json.NewDecoder(reports), processes, o.Lock != "")
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	return book, err
 }
 
-func hire(ctx context.Context, o orders, reportTo *os.File) (seller, error) {
+func startSeller(ctx context.Context, o sellerConfig, reportTo *os.File) (seller, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return seller{}, err
@@ -82,9 +82,9 @@ func hire(ctx context.Context, o orders, reportTo *os.File) (seller, error) {
 }
 
 // follow answers the sellers' reports until all have ended, and writes the timeline.
-func follow(w io.Writer, reports *json.Decoder, staff []seller, kill bool) (*ledger, error) {
+func follow(w io.Writer, reports *json.Decoder, processes []seller, kill bool) (*ledger, error) {
 	book, began := newLedger(), time.Now()
-	starting, working := len(staff), len(staff)
+	starting, working := len(processes), len(processes)
 	for {
 		var r report
 		if err := reports.Decode(&r); errors.Is(err, io.EOF) {
@@ -92,7 +92,7 @@ func follow(w io.Writer, reports *json.Decoder, staff []seller, kill bool) (*led
 		} else if err != nil {
 			return nil, fmt.Errorf("read a seller's report: %w", err)
 		}
-		who := staff[r.Seller]
+		who := processes[r.Seller]
 		tell := func(format string, args ...any) {
 			fmt.Fprintf(w, "  %5.2fs  seller %c (pid %d) %s\n", time.Since(began).Seconds(), 'A'+r.Seller, who.Process.Pid, fmt.Sprintf(format, args...))
 		}
@@ -101,7 +101,7 @@ func follow(w io.Writer, reports *json.Decoder, staff []seller, kill bool) (*led
 			starting--
 			if starting == 0 {
 				began = time.Now()
-				for _, s := range staff {
+				for _, s := range processes {
 					s.goOn()
 				}
 			}

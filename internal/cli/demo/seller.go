@@ -14,9 +14,9 @@ import (
 // Given that argument, it must call [Sell].
 const SellerArg = "__seller"
 
-// orders is the first thing that a seller reads. It comes through a pipe
+// sellerConfig is the first thing that a seller reads. It comes through a pipe
 // because it may hold a password.
-type orders struct {
+type sellerConfig struct {
 	Seller int
 	Config connect.Config
 	Stock  string // the key that counts the tickets left
@@ -42,7 +42,7 @@ const (
 // Sell does a seller's work: it sells tickets until there are none.
 func Sell(stdin io.Reader, stdout io.Writer) error {
 	in, out := json.NewDecoder(stdin), json.NewEncoder(stdout)
-	var o orders
+	var o sellerConfig
 	if err := in.Decode(&o); err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func Sell(stdin io.Reader, stdout io.Writer) error {
 		return out.Encode(report{o.Seller, sold, ticket})
 	}
 
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), saleTimeout)
 	defer cancel()
 	for err = ask(report{Seller: o.Seller, Step: ready}); err == nil && left > 0; {
 		if o.Lock == "" {

@@ -14,8 +14,8 @@ import (
 	"github.com/redlatch/redlatch/internal/cli/connect"
 )
 
-// patience bounds each group of calls to a server.
-const patience = 10 * time.Second
+// callTimeout bounds each group of calls to a server.
+const callTimeout = 10 * time.Second
 
 // A Level says how much a finding matters.
 type Level string
@@ -89,7 +89,7 @@ func visit(ctx context.Context, target connect.Target, prefix string, keep func(
 		keep(probe(ctx, target.Label, target.Redis, prefix))
 		return
 	}
-	slots, cancel := context.WithTimeout(ctx, patience)
+	slots, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	err := cluster.ForEachMaster(slots, func(_ context.Context, primary *redis.Client) error {
 		keep(probe(ctx, primary.Options().Addr, primary, prefix))

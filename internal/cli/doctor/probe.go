@@ -41,7 +41,7 @@ func probe(ctx context.Context, label string, rdb redis.UniversalClient, prefix 
 	if n.unreachable != nil {
 		return n
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience+10*n.roundTrip)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout+10*n.roundTrip)
 	defer cancel()
 
 	info := rdb.Info(ctx)
@@ -57,7 +57,7 @@ func probe(ctx context.Context, label string, rdb redis.UniversalClient, prefix 
 	channels := redisstore.Channels(key, store.Mutex)
 	subscription := rdb.Subscribe(ctx, channels...)
 	defer subscription.Close()
-	_, subscribeErr := subscription.ReceiveTimeout(ctx, patience)
+	_, subscribeErr := subscription.ReceiveTimeout(ctx, callTimeout)
 	n.refused = map[string]error{
 		"INFO":        info.Err(),
 		"SUBSCRIBE":   subscribeErr,
@@ -86,7 +86,7 @@ func publish(ctx context.Context, rdb redis.UniversalClient, key, channel string
 func timeRoundTrip(ctx context.Context, rdb redis.UniversalClient) (time.Duration, error) {
 	trips := make([]time.Duration, 5)
 	for i := range trips {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		sent := time.Now()
 		err := rdb.Ping(ctx).Err()
 		cancel()

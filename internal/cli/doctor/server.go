@@ -13,7 +13,7 @@ import (
 // that gives its version. The table in docs/deployment.md has a row for each.
 type product struct {
 	field, name string
-	doubt, fix  string // both empty for one that is tested
+	caveat, fix string // both empty for one that is tested
 }
 
 const kvrocks = "kvrocks_version"
@@ -43,8 +43,8 @@ func (n *node) checkServer() Finding {
 		return found(Danger, "Use redis+cluster://HOST:PORT.", "this is one node of a cluster, which has only some of the keys")
 	}
 	for _, p := range products {
-		if version := n.info.Field(p.field); version != "" && p.doubt != "" {
-			return found(Warning, p.fix, "%s %s %s", p.name, version, p.doubt)
+		if version := n.info.Field(p.field); version != "" && p.caveat != "" {
+			return found(Warning, p.fix, "%s %s %s", p.name, version, p.caveat)
 		} else if version != "" {
 			return fine("%s %s", p.name, version)
 		}

@@ -139,7 +139,7 @@ func (t *trialRun) wait() error {
 		return err
 	}
 	time.AfterFunc(150*time.Millisecond, func() { _ = hold.Unlock() }) // A failure shows as a wait that runs out.
-	return lock.Do(t.ctx, nothing, redlatch.Wait(patience))
+	return lock.Do(t.ctx, nothing, redlatch.Wait(callTimeout))
 }
 
 func (t *trialRun) ticket() error {

@@ -34,8 +34,8 @@ var children struct {
 	known map[int]*child // by process id; it is nil until the reaping begins
 }
 
-// isStranger reports whether a process below this one is known not to be the orphan of a job.
-func isStranger(p process) bool {
+// isUnrelated reports whether a process below this one is known not to be the orphan of a job.
+func isUnrelated(p process) bool {
 	children.Lock()
 	defer children.Unlock()
 	return children.known[p.pid] != nil || p.group == syscall.Getpgrp()
@@ -79,7 +79,8 @@ func beginReaping() {
 	signal.Notify(changes, syscall.SIGCHLD)
 	adoptOrphans()
 	// A shell can start a log reader and then become redlatch. Such a child is no part of any job.
-	if reap() {
+	hasChildren := reap()
+	if hasChildren {
 		for _, p := range descendants(nil) {
 			children.known[p.pid] = &child{reaped: make(chan struct{})}
 		}

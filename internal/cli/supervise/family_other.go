@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// These systems give an orphan to init, where nothing tells it from a stranger. So a job is only
+// These systems give an orphan to init, where nothing tells it from an unrelated process. So a job is only
 // the command's process group.
 
 func dieWithParent(*syscall.SysProcAttr) {}

@@ -26,12 +26,12 @@ func SystemShell(line string) *exec.Cmd { return exec.Command("/bin/sh", "-c", l
 
 // A group is the supervisor's side of a job, which it reaches through the job's keeper.
 type group struct {
-	id     int // of the command, and of its process group
-	events chan event
-	keeper *child
-	orders *gob.Encoder
-	mu     sync.Mutex // guards orders
-	tty    terminal
+	id       int // of the command, and of its process group
+	events   chan event
+	keeper   *child
+	requests *gob.Encoder
+	mu       sync.Mutex // guards requests
+	tty      terminal
 
 	released   chan struct{}
 	suspending bool // a TSTP has been passed on
@@ -77,11 +77,11 @@ func start(cmd *exec.Cmd, killAt time.Time, tty terminal, streams []uintptr) (*g
 	if err != nil {
 		return nil, fmt.Errorf("start the keeper process: %w", err)
 	}
-	g := &group{events: make(chan event), keeper: keeper, orders: gob.NewEncoder(keeper.conn), tty: tty, released: make(chan struct{})}
+	g := &group{events: make(chan event), keeper: keeper, requests: gob.NewEncoder(keeper.conn), tty: tty, released: make(chan struct{})}
 	reports := gob.NewDecoder(keeper.conn)
 
 	// The command line does not go into the keeper's, where "pkill -f" would find it.
-	g.order(launch{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Foreground: tty.lent, Terminal: tty != noTerminal, Deadline: onSystemClock(killAt)})
+	g.send(launch{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Foreground: tty.lent, Terminal: tty != noTerminal, Deadline: onSystemClock(killAt)})
 	var started launched
 	err = reports.Decode(&started)
 	g.id = started.PID
@@ -136,10 +136,10 @@ func (g *group) isReleased() bool {
 	}
 }
 
-func (g *group) order(message any) {
+func (g *group) send(message any) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	_ = g.orders.Encode(message) // It fails only if the keeper has gone, which listen finds out.
+	_ = g.requests.Encode(message) // It fails only if the keeper has gone, which listen finds out.
 }
 
 func (g *group) signal(sig syscall.Signal) {
@@ -152,10 +152,10 @@ func (g *group) signal(sig syscall.Signal) {
 			g.tty.giveTo(g.id)
 		}
 	}
-	g.order(order{Signal: sig})
+	g.send(request{Signal: sig})
 }
 
-func (g *group) setDeadline(at time.Time) { g.order(order{Deadline: onSystemClock(at)}) }
+func (g *group) setDeadline(at time.Time) { g.send(request{Deadline: onSystemClock(at)}) }
 
 // release lets go of any process that is left.
 func (g *group) release() {
@@ -163,7 +163,7 @@ func (g *group) release() {
 	g.tty.reclaimFromTheDead()
 	g.tty.close()
 	close(g.released)
-	g.order(order{Release: true})
+	g.send(request{Release: true})
 	g.keeper.wait()
 }
 
@@ -172,7 +172,7 @@ func killOrphans(group int) {
 	// A process that changes its parent during a scan can be missed, so two must agree.
 	for emptyScans, pause := 0, time.Millisecond; emptyScans < 2; pause = longerPause(pause) {
 		found := group > 1 && !errors.Is(syscall.Kill(-group, syscall.SIGKILL), syscall.ESRCH)
-		for _, p := range descendants(isStranger) {
+		for _, p := range descendants(isUnrelated) {
 			found = true
 			p.kill()
 		}

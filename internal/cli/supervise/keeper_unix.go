@@ -49,12 +49,12 @@ func keep(descriptor string) {
 	syscall.CloseOnExec(fd)
 	conn := os.NewFile(uintptr(fd), "supervisor")
 	k := &keeper{empty: make(chan struct{}), reports: gob.NewEncoder(conn)}
-	signals, orders := Catch(), gob.NewDecoder(conn)
+	signals, requests := Catch(), gob.NewDecoder(conn)
 	setProcessName(keeperName)
 	adoptOrphans()
 
 	var l launch
-	if err := orders.Decode(&l); err != nil {
+	if err := requests.Decode(&l); err != nil {
 		return
 	}
 	k.command, err = l.start()
@@ -77,26 +77,26 @@ func keep(descriptor string) {
 			k.report(event{Kind: relayed, Signal: sig.(syscall.Signal)})
 		}
 	}()
-	k.obey(orders, l.Deadline)
+	k.serve(requests, l.Deadline)
 }
 
 func (k *keeper) report(message any) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	_ = k.reports.Encode(message) // It fails only if the supervisor has gone, which obey finds out.
+	_ = k.reports.Encode(message) // It fails only if the supervisor has gone, which serve finds out.
 }
 
-// obey returns when the supervisor releases the job, or has gone and the job is dead.
-func (k *keeper) obey(from *gob.Decoder, deadline time.Duration) {
-	orders := make(chan order)
+// serve returns when the supervisor releases the job, or has gone and the job is dead.
+func (k *keeper) serve(from *gob.Decoder, deadline time.Duration) {
+	requests := make(chan request)
 	go func() {
-		defer close(orders)
+		defer close(requests)
 		for {
-			var o order
-			if err := from.Decode(&o); err != nil {
+			var r request
+			if err := from.Decode(&r); err != nil {
 				return
 			}
-			orders <- o
+			requests <- r
 		}
 	}()
 	overdue := time.NewTimer(deadline - systemClock())
@@ -104,19 +104,19 @@ func (k *keeper) obey(from *gob.Decoder, deadline time.Duration) {
 		select {
 		case <-overdue.C:
 			k.kill()
-		case o, open := <-orders:
+		case r, open := <-requests:
 			switch {
 			case !open:
 				k.kill()
 				return
-			case o.Release:
+			case r.Release:
 				return
-			case o.Signal == syscall.SIGKILL:
+			case r.Signal == syscall.SIGKILL:
 				k.kill()
-			case o.Signal != 0:
-				k.signal(o.Signal)
+			case r.Signal != 0:
+				k.signal(r.Signal)
 			default:
-				overdue.Reset(o.Deadline - systemClock())
+				overdue.Reset(r.Deadline - systemClock())
 			}
 		}
 	}

@@ -10,8 +10,8 @@ const (
 	// settleTime is how long after the command's end a signal still counts as its cause. systemd,
 	// pkill and "kill A B" signal one process after another, and the command can hear first.
 	settleTime = 250 * time.Millisecond
-	// killPatience is how long KILL may take before the user is told that the lock is being kept.
-	killPatience = 2 * time.Second
+	// killTimeout is how long KILL may take before the user is told that the lock is being kept.
+	killTimeout = 2 * time.Second
 )
 
 // A receipt is a signal that has come for the job.
@@ -31,7 +31,7 @@ type supervisor struct {
 	stopping bool
 	stopBy   time.Time        // when KillAfter is over, once it is stopping
 	asked    syscall.Signal   // the last request to end that the job was sent
-	overdue  <-chan time.Time // fires killPatience after the KILL
+	overdue  <-chan time.Time // fires killTimeout after the KILL
 
 	exited   bool // the command has ended
 	empty    bool // so has every other process of the job
@@ -157,7 +157,7 @@ func (s *supervisor) checkLease() {
 	}
 	if s.stopping && !time.Now().Before(s.killAt) {
 		s.ask(syscall.SIGKILL)
-		s.overdue = time.After(killPatience)
+		s.overdue = time.After(killTimeout)
 	}
 }
 

@@ -32,13 +32,13 @@ func inRig(t *testing.T, maxHold time.Duration, test func(*rig)) {
 				Signals: make(chan os.Signal, 1), StoresSuccess: true,
 				BeforeStop: func() {}, Survived: func() {}, Linger: func(context.Context) {},
 			},
-			group: &group{events: make(chan event), orders: gob.NewEncoder(to), tty: noTerminal},
+			group: &group{events: make(chan event), requests: gob.NewEncoder(to), tty: noTerminal},
 		}}
 		r.killAt = r.lastMoment()
 		go func() {
-			for orders := gob.NewDecoder(from); ; {
-				var o order
-				if orders.Decode(&o) != nil {
+			for requests := gob.NewDecoder(from); ; {
+				var o request
+				if requests.Decode(&o) != nil {
 					return
 				}
 				if o.Signal != 0 {

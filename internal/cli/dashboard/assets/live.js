@@ -7,7 +7,7 @@ import { keepingRowsInView } from "./place.js";
 /** @type {number} */
 const refreshMs = Number(document.body.dataset.refreshMs);
 /** @type {number} */
-const patienceMs = 10000;
+const timeoutMs = 10000;
 /** @type {number} */
 const retryMs = 300;
 /** @type {HTMLFormElement | null} */
@@ -30,7 +30,7 @@ let pending = null;
  */
 async function fetchContent(isRetry = false) {
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(patienceMs), redirect: "manual" });
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(timeoutMs), redirect: "manual" });
     if (response.type === "opaqueredirect") {
       return "A proxy sends the page elsewhere, perhaps to log in. Reload it.";
     }
@@ -38,7 +38,7 @@ async function fetchContent(isRetry = false) {
     return content ?? `Something other than the page has come back, with HTTP status ${response.status}.`;
   } catch (error) {
     if (error instanceof DOMException && error.name === "TimeoutError") {
-      return `There has been no answer for ${patienceMs / 1000} seconds.`;
+      return `There has been no answer for ${timeoutMs / 1000} seconds.`;
     }
     if (!isRetry) {
       // Leaving the page fails the request under way too, which says nothing about the server.

@@ -1,8 +1,8 @@
-// Package deadlock finds the circles of holds and waits that nothing is going to resolve.
+// Package deadlock finds the cycles of holds and waits that nothing is going to resolve.
 //
 // It first plays out all that can still happen: a party that waits for nothing lets go of its
 // holds, and a queue is served for as long as its first waiter fits. What is left is stuck. The
-// circles are the strongly connected components of that, so those who only wait behind one are in
+// cycles are the strongly connected components of that, so those who only wait behind one are in
 // none. Both steps visit each hold and each wait a fixed number of times.
 package deadlock
 
@@ -30,7 +30,7 @@ type Wait struct {
 	Room    int
 }
 
-// A Step is a hold in a circle, and a wait in the same circle that keeps it from ending.
+// A Step is a hold in a cycle, and a wait in the same cycle that keeps it from ending.
 // All four are indexes.
 type Step struct {
 	Lock, Hold     int
@@ -40,7 +40,7 @@ type Step struct {
 // A place is a wait, by the index of its lock and its index in the queue.
 type place struct{ lock, index int }
 
-// Find returns the steps of each circle. Circles that share a lock or a party count as one.
+// Find returns the steps of each cycle. Cycles that share a lock or a party count as one.
 // The steps of a simple ring are in its order.
 func Find(locks []Lock) [][]Step {
 	stuck := stuckWaits(locks)
@@ -76,7 +76,7 @@ func Find(locks []Lock) [][]Step {
 			}
 		}
 	}
-	var circles [][]Step
+	var cycles [][]Step
 	for group, nodes := range groups {
 		var steps []Step
 		for _, l := range nodes {
@@ -90,10 +90,10 @@ func Find(locks []Lock) [][]Step {
 			}
 		}
 		if steps != nil {
-			circles = append(circles, steps)
+			cycles = append(cycles, steps)
 		}
 	}
-	return circles
+	return cycles
 }
 
 // stuckWaits returns each party's waits that will never be served.

@@ -26,7 +26,7 @@ func wait(parties string, room int) Wait {
 	return w
 }
 
-func TestOnlyCirclesThatNothingResolvesAreFound(t *testing.T) {
+func TestOnlyCyclesThatNothingResolvesAreFound(t *testing.T) {
 	const reader = math.MaxInt
 	// A step is written as its lock, its holder, and the lock that the holder waits for.
 	for name, c := range map[string]struct {
@@ -49,19 +49,19 @@ func TestOnlyCirclesThatNothingResolvesAreFound(t *testing.T) {
 		"too few that will come back":     {[]Lock{held("ac", wait("b", 0)), held("b", wait("a", 0))}, "0a1 1b0"},
 		"no permit that will come back":   {[]Lock{held("ac", wait("b", 1)), held("b", wait("a", 0), wait("c", 0))}, "0a1 0c1 1b0"},
 	} {
-		var circles []string
-		for _, circle := range Find(c.locks) {
+		var cycles []string
+		for _, cycle := range Find(c.locks) {
 			var steps []string
-			for _, s := range circle {
+			for _, s := range cycle {
 				party := c.locks[s.Lock].Holds[s.Hold].Party
 				steps = append(steps, fmt.Sprint(s.Lock, string(party), s.Awaited))
 				if parties := c.locks[s.Awaited].Queue[s.Place].Parties; !strings.Contains(fmt.Sprint(parties), string(party)) {
 					t.Errorf("%s: the wait of %s is given as that of %v", name, party, parties)
 				}
 			}
-			circles = append(circles, strings.Join(steps, " "))
+			cycles = append(cycles, strings.Join(steps, " "))
 		}
-		if got := strings.Join(circles, "; "); got != c.want {
+		if got := strings.Join(cycles, "; "); got != c.want {
 			t.Errorf("%s: found %q, want %q", name, got, c.want)
 		}
 	}
@@ -78,12 +78,12 @@ func TestLargeInputsAreSearchedWhole(t *testing.T) {
 		crowd.Queue = append(crowd.Queue, Wait{[]Party{own}, n - 1})
 	}
 	for _, locks := range [][]Lock{ring, {crowd}} {
-		if circles := Find(locks); len(circles) != 1 || len(circles[0]) != n {
-			t.Errorf("%d circles among %d locks", len(circles), len(locks))
+		if cycles := Find(locks); len(cycles) != 1 || len(cycles[0]) != n {
+			t.Errorf("%d cycles among %d locks", len(cycles), len(locks))
 		}
 		locks[len(locks)-1].Holds[0].Party = ""
-		if circles := Find(locks); len(circles) != 0 {
-			t.Errorf("%d circles among %d locks, though one holder will let go", len(circles), len(locks))
+		if cycles := Find(locks); len(cycles) != 0 {
+			t.Errorf("%d cycles among %d locks, though one holder will let go", len(cycles), len(locks))
 		}
 	}
 }

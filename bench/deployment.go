@@ -15,15 +15,15 @@ import (
 	"github.com/redlatch/redlatch/internal/testbed"
 )
 
-// A site is fresh servers in one topology, at the far end of one link.
-type site struct {
+// A deployment is fresh servers in one topology, at the far end of one link.
+type deployment struct {
 	topology topology
 	servers  []*testbed.Server
 	route    map[string]string // where to connect for each server's address
 }
 
-func startSite(t testbed.TB, topo topology, l link) *site {
-	s := &site{topology: topo, route: map[string]string{}}
+func startDeployment(t testbed.TB, topo topology, l link) *deployment {
+	s := &deployment{topology: topo, route: map[string]string{}}
 	switch topo {
 	case standalone:
 		s.servers = append(s.servers, testbed.Start(t))
@@ -45,7 +45,7 @@ func startSite(t testbed.TB, topo topology, l link) *site {
 	return s
 }
 
-func (s *site) addrs() []string {
+func (s *deployment) addrs() []string {
 	var addrs []string
 	for _, server := range s.servers {
 		addrs = append(addrs, server.Addr)
@@ -55,13 +55,13 @@ func (s *site) addrs() []string {
 
 // dial takes the link. A cluster tells clients its nodes' own addresses, so
 // giving them the relays' addresses would not be enough.
-func (s *site) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+func (s *deployment) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, network, s.route[addr])
 }
 
 // connect returns a go-redis client for each independent node. A poolSize of 0
 // is go-redis's default.
-func (s *site) connect(poolSize int) nodes {
+func (s *deployment) connect(poolSize int) nodes {
 	if s.topology == cluster {
 		return nodes{redis.NewClusterClient(&redis.ClusterOptions{Addrs: s.addrs(), Dialer: s.dial, PoolSize: poolSize})}
 	}
@@ -80,7 +80,7 @@ func (n nodes) close() {
 	}
 }
 
-// usage is what a site's servers have done, summed.
+// usage is what a deployment's servers have done, summed.
 type usage struct {
 	cpu        time.Duration
 	commands   float64 // those that scripts call too
@@ -88,7 +88,7 @@ type usage struct {
 }
 
 // meter returns a function that tells the usage from now until its one call.
-func (s *site) meter(t testbed.TB) func() usage {
+func (s *deployment) meter(t testbed.TB) func() usage {
 	before := s.usage(t)
 	return func() usage {
 		after, own := s.usage(t), float64(len(s.servers))
@@ -96,7 +96,7 @@ func (s *site) meter(t testbed.TB) func() usage {
 	}
 }
 
-func (s *site) usage(t testbed.TB) usage {
+func (s *deployment) usage(t testbed.TB) usage {
 	var u usage
 	for _, server := range s.servers {
 		info := server.Admin().InfoMap(context.Background())

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The supervisor sends a launch and then orders. The keeper answers with a launched and then events.
+// The supervisor sends a launch and then requests. The keeper answers with a launched and then events.
 type (
 	launch struct {
 		Path       string
@@ -22,8 +22,8 @@ type (
 		PID   int
 		Errno syscall.Errno
 	}
-	// An order has one of its fields set.
-	order struct {
+	// A request has one of its fields set.
+	request struct {
 		Signal   syscall.Signal
 		Deadline time.Duration
 		Release  bool

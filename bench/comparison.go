@@ -9,14 +9,14 @@ import (
 	"github.com/redlatch/redlatch/internal/testbed"
 )
 
-// runHeat runs each contender once a round, so that a noisy spell on the
+// runComparison runs each contender once a round, so that a noisy spell on the
 // machine falls on all of them. Each round starts with another one.
-func runHeat(ctx context.Context, t testbed.TB, w workload, l link, contenders []contender, rounds int, duration time.Duration) heat {
-	h := heat{workload: w, link: l}
-	s := startSite(t, w.topology, l)
+func runComparison(ctx context.Context, t testbed.TB, w workload, l link, contenders []contender, rounds int, duration time.Duration) comparison {
+	h := comparison{workload: w, link: l}
+	s := startDeployment(t, w.topology, l)
 	// The more goroutines there are, the longer their connection pools take to fill.
 	warmUp := duration/8 + time.Duration(w.workers())*400*time.Microsecond
-	j := job{workload: w, site: s, warmUp: warmUp, duration: duration}
+	j := job{workload: w, deployment: s, warmUp: warmUp, duration: duration}
 	for i, c := range contenders {
 		if w.topology == quorum && !c.hasQuorum {
 			continue
@@ -40,7 +40,7 @@ func runHeat(ctx context.Context, t testbed.TB, w workload, l link, contenders [
 func (e *entry) measure(t testbed.TB, j job) {
 	var read func() usage
 	var used usage
-	j.begin = func() { read = j.site.meter(t) }
+	j.begin = func() { read = j.deployment.meter(t) }
 	j.end = func() { used = read() }
 	runtime.GC() // of the last contender's garbage
 	result, err := e.run(j)
