@@ -84,7 +84,6 @@ func (*pipeNode) Reload()                                                {}
 func (*pipeNode) Admit(context.Context, string) error                    { return nil }
 func (*pipeNode) Database(context.Context) (int, error)                  { return 0, nil }
 func (*pipeNode) Redial(context.Context, string)                         {}
-func (*pipeNode) Explain(_ context.Context, err error) error             { return err }
 func (*pipeNode) Congestion() string                                     { return "" }
 func (*pipeNode) ReadTimeout() time.Duration                             { return 0 }
 func (n *pipeNode) Primary(context.Context, string) (driver.Node, error) { return n, nil }

@@ -22,53 +22,27 @@ const (
 
 var errSplit = errors.New("the valkey-go client, or a wrapper of it, has sent one pipeline over two connections")
 
-// Exchange implements driver.Node.
+// Exchange implements driver.Node. It sends the commands again for as long as the fault may be that of one pooled connection.
 func (n *node) Exchange(ctx context.Context, commands ...*driver.Command) {
-	// Whoever sends INFO leaves a replica by itself, and a cluster's replica redirects the call. Any
-	// other call would stay on a former primary, where a release fails and a read may be out of date.
-	usesData := commands[0].Script || includes(commands, "scan")
-	asksRole := usesData && n.cluster == nil && !includes(commands, "info")
-	role := n.persist(ctx, commands, asksRole)
-	if !asksRole || role != "replica" {
-		return
-	}
-	for _, c := range commands {
-		if driver.FromServer(c.Err) {
-			c.Writes-- // The replica has turned this copy away.
-		}
-	}
-	n.Redial(ctx, "")
-	role = n.persist(ctx, commands, true)
-	if role == "master" {
-		n.moves.Add(1)
-	}
-}
-
-func includes(commands []*driver.Command, name string) bool {
-	return slices.ContainsFunc(commands, func(c *driver.Command) bool { return c.Args[0] == name })
-}
-
-// persist sends commands again for as long as the fault may be that of one pooled connection.
-func (n *node) persist(ctx context.Context, commands []*driver.Command, asksRole bool) (role string) {
 	for range stale {
-		role = n.send(ctx, commands, asksRole)
+		n.send(ctx, commands)
 		err := commands[0].Err
 		if !driver.HungUp(err) && !errors.Is(err, errSplit) || ctx.Err() != nil {
-			break
+			return
 		}
 	}
-	return role
 }
 
-// send makes one round trip. With asksRole, it returns the role of the server that has answered.
+// send makes one round trip.
 //
 // Every command is marked as blocking. valkey-go then takes one connection from its pool for all of them,
 // so that WAIT does not hold up the application, and suspends that connection's ConnLifetime.
-func (n *node) send(ctx context.Context, commands []*driver.Command, asksRole bool) (role string) {
+func (n *node) send(ctx context.Context, commands []*driver.Command) {
 	// If a connection's lifetime does end, valkey-go sends the rest of a pipeline on another one, where INFO
 	// and WAIT say nothing of the scripts. That can happen behind a wrapper that rebuilds commands without
 	// their mark, and in valkey-go 1.0.60 to a new connection. HELLO before and after them shows it.
-	checksConnection := len(commands) > 1 && n.wrapped || includes(commands, "wait")
+	waits := slices.ContainsFunc(commands, func(c *driver.Command) bool { return c.Args[0] == "wait" })
+	checksConnection := len(commands) > 1 && n.wrapped || waits
 
 	client, limit := n.client(), silence
 	built := make([]valkey.Completed, 0, len(commands)+2)
@@ -83,7 +57,7 @@ func (n *node) send(ctx context.Context, commands []*driver.Command, asksRole bo
 			limit += time.Duration(ms) * time.Millisecond
 		}
 	}
-	if checksConnection || asksRole {
+	if checksConnection {
 		built = append(built, client.B().Arbitrary("hello").Blocking())
 	}
 
@@ -91,14 +65,11 @@ func (n *node) send(ctx context.Context, commands []*driver.Command, asksRole bo
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	results := client.DoMulti(bounded, built...)
-	var before, after greeting
+	split := false
 	if checksConnection {
-		before = greetingIn(results[0])
+		before, after := connectionID(results[0]), connectionID(results[len(results)-1])
+		split = before != 0 && after != 0 && before != after
 	}
-	if checksConnection || asksRole {
-		after = greetingIn(results[len(results)-1])
-	}
-	split := before.connection != 0 && after.connection != 0 && before.connection != after.connection
 
 	unfit := false
 	for i, c := range commands {
@@ -112,22 +83,15 @@ func (n *node) send(ctx context.Context, commands []*driver.Command, asksRole bo
 	if unfit {
 		n.dropConnection(ctx)
 	}
-	return after.role
 }
 
-// A greeting is the answer to HELLO, which every user may send in every state of the server. It is
-// zero if there was none.
-type greeting struct {
-	connection int64
-	role       string
-}
-
-func greetingIn(result valkey.ValkeyResult) (g greeting) {
-	fields, _ := result.AsMap()
-	id, role := fields["id"], fields["role"]
-	g.connection, _ = id.ToInt64()
-	g.role, _ = role.ToString()
-	return g
+// connectionID reads the answer to HELLO, which every user may send in every state of the server. It
+// returns zero if there was none.
+func connectionID(hello valkey.ValkeyResult) int64 {
+	fields, _ := hello.AsMap()
+	field := fields["id"]
+	id, _ := field.ToInt64()
+	return id
 }
 
 // sendDedicated sends c on a dedicated connection, which it then closes.

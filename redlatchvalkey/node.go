@@ -2,7 +2,6 @@ package redlatchvalkey
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -24,17 +23,7 @@ type node struct {
 	wrapped bool
 	// keysAgree is true once a wrapper has been seen to treat a key alike on each way to the server.
 	keysAgree atomic.Bool
-	// moves is how often an exchange has left a replica, and found a primary.
-	moves atomic.Int64
 }
-
-// A place changes when a node's calls move to another server.
-type place struct {
-	addresses string
-	moves     int64
-}
-
-func (n *node) place() place { return place{addresses(n.client()), n.moves.Load()} }
 
 func newNode(client valkey.Client, of *cluster) *node {
 	n := &node{cluster: of, wrapped: isWrapper(client) || of != nil && isWrapper(of.client)}
@@ -99,18 +88,6 @@ func follow(ctx context.Context, client valkey.Client, key string) (reached bool
 // Scan implements driver.Node.
 func (n *node) Scan(ctx context.Context, cursor uint64, pattern string, count int64) ([]string, uint64, error) {
 	return driver.ScanThrough(ctx, n, cursor, pattern, count)
-}
-
-// Explain implements driver.Node.
-func (n *node) Explain(_ context.Context, err error) error {
-	switch {
-	case driver.Ruled(err):
-	case driver.HungUp(err):
-		return fmt.Errorf("the server, or a proxy before it, closed the connection: %w", err)
-	case driver.Moved(err) && n.cluster == nil:
-		return fmt.Errorf("the server is one node of a cluster, which needs a cluster client: %w", err)
-	}
-	return err
 }
 
 // Congestion implements driver.Node. valkey-go does not show the state of its pool.

@@ -61,7 +61,7 @@ func (n *node) sample(ctx context.Context) sample {
 	client, s := n.client(), sample{about: driver.NewClientInfo()}
 	blocking := func(words ...string) valkey.Completed { return client.B().Arbitrary(words...).Blocking() }
 	results := client.DoMulti(ctx, blocking("hello"), blocking("info", "stats"), blocking(s.about.Words()...))
-	s.id = greetingIn(results[0]).connection
+	s.id = connectionID(results[0])
 	stats, _ := results[1].ToString()
 	s.accepted, _ = strconv.ParseInt(primary.Info(stats).Field("total_connections_received"), 10, 64)
 	n.record(ctx, s.about, results[2])

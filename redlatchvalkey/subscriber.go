@@ -21,9 +21,9 @@ var errMoved = errors.New("the client has moved to another server")
 // the server refuses either, as one does that is busy or cannot save. So an unwanted channel stays
 // subscribed for a while, and goes when the connection is replaced by one that has only the others.
 type subscriber struct {
-	node    *node
-	sharded bool
-	place   place // the node's, when the subscriber was made
+	node      *node
+	sharded   bool
+	addresses string // the node's, when the subscriber was made
 
 	ctx    context.Context
 	fail   context.CancelCauseFunc
@@ -63,7 +63,7 @@ func (n *node) Subscribe(ctx context.Context, sharded bool) (driver.Subscriber, 
 		}
 	}
 	s := &subscriber{
-		node: n, sharded: sharded, place: n.place(),
+		node: n, sharded: sharded, addresses: addresses(n.client()),
 		pushes: make(chan push, 64), kick: make(chan struct{}, 1), wanted: make(map[string]bool),
 	}
 	s.ctx, s.fail = context.WithCancelCause(ctx)
@@ -176,8 +176,8 @@ func (s *subscriber) carryOut(orders []order) error {
 // ping finds out whether messages still arrive. It subscribes to a channel again, since under RESP2
 // valkey-go would send PING on another connection than the one that has the subscriptions.
 func (s *subscriber) ping() error {
-	// A dedicated connection stays on the former primary when calls follow a failover.
-	if s.node.place() != s.place {
+	// A dedicated connection stays on the former primary when the client follows a failover.
+	if addresses(s.node.client()) != s.addresses {
 		return errMoved
 	}
 	for channel := range s.wanted {

@@ -40,8 +40,6 @@ type Node interface {
 	// sharded, it uses sharded channels if the server has those.
 	Subscribe(ctx context.Context, sharded bool) (Subscriber, error)
 
-	// Explain adds to an exchange's error the cause or the way out that it lacks.
-	Explain(ctx context.Context, err error) error
 	// Congestion says why calls are held up inside the client, or is empty.
 	Congestion() string
 	// ReadTimeout is how long the client waits for a reply, or zero if that is unknown.

@@ -63,6 +63,20 @@ func Lacking(command string, err error) error {
 		"use Redis 6.2 or later, and allow the command in the ACL (%w)", strings.ToUpper(command), err)
 }
 
+// Explain adds to an exchange's error the cause or the way out that it lacks.
+func Explain(err error, clustered bool) error {
+	switch {
+	case Ruled(err):
+	case HungUp(err):
+		// A server that turns a connection away says why, but a client may take that for a refusal of HELLO.
+		return fmt.Errorf("the server, or a proxy before it, closed the connection, "+
+			"as Redis does at maxclients, in protected mode, or if it wants TLS: %w", err)
+	case Moved(err) && !clustered:
+		return fmt.Errorf("the server is one node of a cluster, which needs a cluster client: %w", err)
+	}
+	return err
+}
+
 // Rule returns err with a judgement that Permanent follows.
 func Rule(err error, permanent bool) error { return ruling{err, permanent} }
 
@@ -122,6 +136,9 @@ func NoScript(err error) bool { return begins(err, "noscript") }
 
 // ReadOnly reports whether a replica has refused a write.
 func ReadOnly(err error) bool { return begins(err, "readonly ") }
+
+// FromReplica reports whether a server has refused a write or a read because it is a replica.
+func FromReplica(err error) bool { return begins(err, "readonly ", "masterdown ") }
 
 // WrongType reports whether a key holds something else than a command expects.
 func WrongType(err error) bool { return begins(err, "wrongtype ") }

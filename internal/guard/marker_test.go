@@ -16,7 +16,7 @@ var config = guard.Config{On: true, Lease: 30 * time.Second}
 func examine(t *testing.T, s *testbed.Server, stored string) (text string, standing guard.Standing) {
 	t.Helper()
 	locktest.Must(t, s.Admin().Set(t.Context(), guard.Name, stored, time.Hour).Err())
-	reply, err := s.Admin().Eval(t.Context(), guard.Script, []string{guard.Name}, new(guard.Memory).Args(&config, guard.Examine, "")...).Slice()
+	reply, err := s.Admin().Eval(t.Context(), guard.Script, []string{guard.Name}, new(guard.Memory).Args(&config, guard.Full, "")...).Slice()
 	locktest.Must(t, err)
 	marker, err := guard.Parse(reply[1].(string))
 	locktest.Must(t, err)
@@ -56,7 +56,7 @@ func TestClockThatGoesBackDoesNotLengthenAWait(t *testing.T) {
 func TestFullServerStillRecordsALoss(t *testing.T) {
 	t.Parallel()
 	s := testbed.StartNew(t, "--maxmemory", "1")
-	reply, err := s.Admin().Eval(t.Context(), guard.Script, []string{guard.Name}, new(guard.Memory).Args(&config, guard.Examine, "")...).Slice()
+	reply, err := s.Admin().Eval(t.Context(), guard.Script, []string{guard.Name}, new(guard.Memory).Args(&config, guard.Full, "")...).Slice()
 	locktest.Must(t, err)
 	if text, _ := current(t, s); reply[1] != text {
 		t.Errorf("the reply is %v, and the marker %q", reply, text)

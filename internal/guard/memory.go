@@ -2,12 +2,13 @@ package guard
 
 import (
 	"cmp"
+	"sync"
 	"time"
 )
 
 const (
-	// examineEvery is how soon a change in a server's settings is noticed, as of its eviction policy.
-	examineEvery = 5 * time.Second
+	// fullEvery is how soon a change in a server's settings is noticed, as of its eviction policy.
+	fullEvery = 5 * time.Second
 	// freshFor is for how long after a probe a check would add nothing.
 	freshFor = 100 * time.Millisecond
 )
@@ -19,22 +20,23 @@ type Probe uint8
 const (
 	// Get is a plain GET. It shows a flush, and whatever another client has found.
 	Get Probe = iota + 1
-	// Glance is the script, which stops early if neither the marker nor the count of evictions has changed.
-	Glance
-	// Examine is the whole script.
-	Examine
-	// Investigate is the whole script, on a connection that also says which database it is in.
-	Investigate
+	// Quick is the script, which stops early if neither the marker nor the count of evictions has changed.
+	Quick
+	// Full is the whole script.
+	Full
+	// FullWithDatabase is the whole script, on a connection that also says which database it is in.
+	FullWithDatabase
 )
 
 // A Memory is what a client knows of the marker at one address. The zero value knows nothing.
 type Memory struct {
+	mu sync.Mutex
 	// view is of the server that answered last, and other of the one before. Connections to one
 	// address can reach two servers for a while, and going back and forth is no news.
 	view
 	other view
-	// settled is false at first, and from a surprise until it has been investigated.
-	settled bool
+	// valid is false at first, and from anything unexpected until a FullWithDatabase probe has been read.
+	valid bool
 	// renamed is true if a hook changes the script's key, so that a GET may read another.
 	renamed  bool
 	probedAt time.Duration
@@ -50,10 +52,10 @@ type view struct {
 	marker   Marker
 	standing Standing
 
-	// These are from when the marker was last examined. server is what INFO said on that connection.
-	server     Server
-	examinedAt time.Duration
-	appends    bool // the server has an append-only file
+	// These are from when the whole script last ran. server is what INFO said on that connection.
+	server  Server
+	fullAt  time.Duration
+	appends bool // the server has an append-only file
 }
 
 // A Server is a process under one replication id. Either is empty if it is not known.
@@ -68,20 +70,22 @@ type Reading struct {
 	// Text is the marker, and is empty if there is none.
 	Text string
 
-	// The rest is from the script. Examined is false if that has stopped early.
-	Now                        int64
-	Examined, Appends, Renamed bool
+	// The rest is from the script. Full is false if that has stopped early.
+	Now                    int64
+	Full, Appends, Renamed bool
 }
 
 // Next returns the probe to send now.
 func (m *Memory) Next(now time.Duration) Probe {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	switch {
-	case !m.settled:
-		return Investigate
-	case now-m.examinedAt >= examineEvery || m.durabilityUnrecorded():
-		return Examine
+	case !m.valid:
+		return FullWithDatabase
+	case now-m.fullAt >= fullEvery || m.durabilityUnrecorded():
+		return Full
 	case m.needsScript():
-		return Glance
+		return Quick
 	}
 	return Get
 }
@@ -95,8 +99,10 @@ func (m *Memory) needsScript() bool {
 // Args returns the script's arguments for a probe. elsewhere is what the client has read under the
 // same key at any address, which stands in until it has read the marker here.
 func (m *Memory) Args(c *Config, p Probe, elsewhere string) []any {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	depth := "examine"
-	if p == Glance {
+	if p == Quick {
 		depth = "glance"
 	}
 	acknowledgement := ""
@@ -106,65 +112,75 @@ func (m *Memory) Args(c *Config, p Probe, elsewhere string) []any {
 	return []any{cmp.Or(m.text, elsewhere), c.shared(GracePeriod), c.shared(LockDelay), c.shared(c.Lease), m.sync, acknowledgement, depth}
 }
 
-// GoesUnacknowledged notes that the server's replicas cannot be waited for. The marker is to say so, and
+// SetUnacknowledged notes that the server's replicas cannot be waited for. The marker is to say so, and
 // then a promotion has a grace period. It reports whether a probe must first write that.
-func (m *Memory) GoesUnacknowledged() bool {
+func (m *Memory) SetUnacknowledged() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	first := !m.unacknowledged && m.marker.Process == m.server.Process
 	m.unacknowledged = true
-	if first {
-		m.Doubt()
-	}
+	m.valid = m.valid && !first
 	return first
 }
 
-// LooksFirst reports whether a probe should go alone before any ask. An ask during a
+// ProbesFirst reports whether a probe should go alone before any ask. An ask during a
 // grace period would be in the way of the holder that comes to reclaim its key.
-func (m *Memory) LooksFirst() bool {
-	return !m.settled || m.standing.Grace > 0 || m.durabilityUnrecorded()
+func (m *Memory) ProbesFirst() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return !m.valid || m.standing.Grace > 0 || m.durabilityUnrecorded()
 }
 
 // Fresh reports whether the marker has been read so lately that a check would add nothing.
-func (m *Memory) Fresh(now time.Duration) bool { return m.settled && now-m.probedAt < freshFor }
+func (m *Memory) Fresh(now time.Duration) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.valid && now-m.probedAt < freshFor
+}
 
-// Known reports whether the marker has ever been read.
-func (m *Memory) Known() bool { return m.text != "" }
+// Invalidate follows anything that may mean another server or another database.
+func (m *Memory) Invalidate() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.valid = false
+}
 
-// Doubt follows anything that may mean another server or another database.
-func (m *Memory) Doubt() { m.settled = false }
-
-// An Insight is what follows from a reading.
-type Insight struct {
+// A Finding is what follows from a reading.
+type Finding struct {
 	Standing
-	// Surprise is true if the reading explains nothing. No reply that came with it counts.
-	Surprise bool
-	// Loss is true if keys may have been lost since the last reading, or if there was none.
-	Loss bool
+	// Unexpected is true if the reading explains nothing. No reply that came with it counts.
+	Unexpected bool
+	// Loss is true if keys may have been lost since the last reading, and First if there was none. That counts as a loss too.
+	Loss, First bool
 }
 
 // Learn takes in a reading.
-func (m *Memory) Learn(c *Config, r Reading) (Insight, error) {
+func (m *Memory) Learn(c *Config, r Reading) (Finding, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if r.Server != m.server && r.Server == m.other.server && m.other.text != "" {
 		m.view, m.other = m.other, m.view
 	}
-	if !r.Examined && (r.Text != m.text || r.Server != m.server || !m.Known() || r.Probe == Get && m.needsScript()) {
+	if !r.Full && (r.Text != m.text || r.Server != m.server || m.text == "" || r.Probe == Get && m.needsScript()) {
 		// A snapshot brings back the very marker that is known, but under another process.
-		m.Doubt()
-		return Insight{Surprise: true}, nil
+		m.valid = false
+		return Finding{Unexpected: true}, nil
 	}
 	marker := m.marker
 	if r.Text != m.text {
 		var err error
-		if marker, err = Parse(r.Text); err != nil {
-			return Insight{}, err
+		marker, err = Parse(r.Text)
+		if err != nil {
+			return Finding{}, err
 		}
 	}
-	if marker.DataSet != m.marker.DataSet && r.Probe != Investigate {
+	if marker.DataSet != m.marker.DataSet && r.Probe != FullWithDatabase {
 		// Another data set may also be another database, after the application's SELECT.
-		m.Doubt()
-		return Insight{Surprise: true}, nil
+		m.valid = false
+		return Finding{Unexpected: true}, nil
 	}
 
-	loss := !marker.keptAll(&m.marker)
+	finding := Finding{Loss: !marker.keptAll(&m.marker), First: m.text == ""}
 	if r.Server != m.server {
 		m.other = m.view
 	}
@@ -172,21 +188,23 @@ func (m *Memory) Learn(c *Config, r Reading) (Insight, error) {
 	if r.Probe != Get {
 		m.standing, m.renamed = c.StandingOf(&marker, r.Now), r.Renamed
 	}
-	if r.Examined {
-		m.server, m.appends, m.examinedAt = r.Server, r.Appends, r.SentAt
+	if r.Full {
+		m.server, m.appends, m.fullAt = r.Server, r.Appends, r.SentAt
 	}
-	m.settled = m.settled || r.Probe == Investigate
-	insight := Insight{Standing: m.standing, Loss: loss}
+	m.valid = m.valid || r.Probe == FullWithDatabase
+	finding.Standing = m.standing
 	if marker.Process != r.Server.Process {
-		insight.Reclaim = 0 // Behind a proxy, the locks may be on another server than the marker.
+		finding.Reclaim = 0 // Behind a proxy, the locks may be on another server than the marker.
 	}
-	return insight, nil
+	return finding, nil
 }
 
 // AsksAboutSync reports whether a probe should go with the question whether the server syncs each write.
 // A script may not ask that.
 func (m *Memory) AsksAboutSync(p Probe) bool {
-	return p >= Examine && m.appends && m.sync != syncRefused
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return p >= Full && m.appends && m.sync != syncRefused
 }
 
 // syncRefused is no process's run id, so the script leaves the marker's word on durability as it is.
@@ -194,6 +212,8 @@ const syncRefused = "?"
 
 // LearnSync takes in the answer to that question. It was refused if process is empty.
 func (m *Memory) LearnSync(process string, always bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	switch {
 	case process == "":
 		m.sync = syncRefused

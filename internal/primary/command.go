@@ -92,3 +92,8 @@ func (cmd *command) replies() []any {
 
 // unanswered reports whether err is a failure to get a reply.
 func unanswered(err error) bool { return err != nil && !driver.FromServer(err) }
+
+// rejected reports whether err is a reply about the command itself, and not about the server's state or the login.
+func rejected(err error) bool {
+	return driver.FromServer(err) && !driver.Passing(err) && !driver.DeniesLogin(err)
+}

@@ -1,20 +1,12 @@
 package primary
 
 import (
-	"errors"
 	"sync"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/driver"
-)
-
-// blindFor is how long a server that will not describe itself is not asked again.
-const blindFor = time.Minute
-
-var (
-	errReplica = errors.New("the server is a replica, and locks are granted only by its primary")
-	errShared  = driver.Lasting("the server is one of several that take writes, so it cannot keep a lock from the others: use a single primary")
+	"github.com/redlatch/redlatch/internal/guard"
 )
 
 // An Endpoint is one address: a server, the primary of a Sentinel group, or a node
@@ -23,51 +15,40 @@ type Endpoint struct {
 	deployment *Deployment
 	node       driver.Node
 	failed     func(*batch.Call, error)
-	routing    routing
-	marker     markerState
-	database   database
+	marker     guard.Memory
 
-	mu   sync.Mutex
-	next outlook
+	mu    sync.Mutex
+	state state
 }
 
-// An outlook is what the next exchange is expected to meet.
-type outlook struct {
-	// met is false until a server has been asked about itself, and again after
-	// one has hung up.
-	met   bool
-	facts Facts // from the last exchange that established any
+// A state is what earlier exchanges have shown about an address.
+type state struct {
+	// identified is false until a server has been asked about itself, and again
+	// whenever the address may lead to another one.
+	identified bool
+	facts      Facts // from the last exchange that established any
 
-	sight      sight
-	blindUntil time.Duration // when INFO is tried again; zero for never
+	source      infoSource
+	retryInfoAt time.Duration // when INFO is tried again after a refusal; zero for never
 
 	sharded      bool // the server is a node of a cluster
-	described    bool // some server here has answered INFO
+	answeredInfo bool // some server here has done so
 	ledToPrimary bool // some server here has been one
 	hadReplicas  bool // some server here has had one
 	farReplicas  bool // they take longer than briefWait to acknowledge
-}
 
-// A sight is how a server can be asked about itself.
-type sight uint8
+	database     *int // that of a new connection, or nil until it is needed
+	noClientInfo bool // the server does not say which database a connection is in
 
-const (
-	byInfo  sight = iota
-	byHello       // which tells its role, and nothing about replicas
-	blind
-)
-
-// settled reports whether calls that need a proof can go without a survey first.
-func (o *outlook) settled(now time.Duration) bool {
-	expired := o.blindUntil != 0 && now >= o.blindUntil
-	return o.met && !expired && unfit(o.facts.Role) == nil
+	markerKey markerKey
+	routing   routing
 }
 
 // NewEndpoint returns the endpoint on node. It gives each call that fails to failed,
 // which finishes it or sends it elsewhere.
 func NewEndpoint(d *Deployment, node driver.Node, failed func(*batch.Call, error)) *Endpoint {
 	e := &Endpoint{deployment: d, node: node, failed: failed}
-	e.next = outlook{facts: Facts{Needs: AllSections}, sharded: d.Driver.Clustered()}
+	e.state = state{facts: Facts{Needs: AllSections}, sharded: d.Driver.Clustered()}
 	return e
 }
 
@@ -75,45 +56,42 @@ func NewEndpoint(d *Deployment, node driver.Node, failed func(*batch.Call, error
 type Publisher struct {
 	Node    driver.Node
 	Sharded bool // they go to sharded channels, if the server has those
-	// Reign changes when calls reach another server, which subscribers must follow.
-	Reign string
+	// ReplicationID changes when calls reach another server, which subscribers must follow.
+	ReplicationID string
 }
 
 // Publisher returns the server that the endpoint's calls last reached.
 func (e *Endpoint) Publisher() Publisher {
-	o := e.outlook()
-	return Publisher{Node: e.node, Sharded: o.sharded, Reign: o.facts.Reign}
+	s := e.snapshot()
+	return Publisher{Node: e.node, Sharded: s.sharded, ReplicationID: s.facts.ReplicationID}
 }
 
-// unfit says why a server must grant nothing, if that is established.
-func unfit(role Role) error {
-	switch role {
-	case Replica:
-		return errReplica
-	case OneOfMany:
-		return errShared
-	}
-	return nil
-}
-
-func (e *Endpoint) outlook() outlook {
+func (e *Endpoint) snapshot() state {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.next
+	return e.state
 }
 
-func (e *Endpoint) expect(change func(*outlook)) {
+// update calls change with the mutex held.
+func (e *Endpoint) update(change func(*state)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	change(&e.next)
+	change(&e.state)
 }
 
-// note makes facts the outlook.
-func (o *outlook) note(facts Facts) {
-	o.met, o.facts = true, facts
-	o.ledToPrimary = o.ledToPrimary || facts.Role == Primary
-	o.hadReplicas = o.hadReplicas || facts.Replicated
+// forgetServer has the server asked about itself before anything more is sent to it.
+func (e *Endpoint) forgetServer() { e.update(func(s *state) { s.identified = false }) }
+
+func (s *state) setFacts(facts Facts) {
+	s.identified, s.facts = true, facts
+	s.ledToPrimary = s.ledToPrimary || facts.Role == Primary
+	s.hadReplicas = s.hadReplicas || facts.Replicated
 	if facts.Mode != "" {
-		o.sharded = facts.Mode == "cluster"
+		s.sharded = facts.Mode == "cluster"
 	}
 }
+
+// mayBeDemoted reports whether a read could reach a former primary. A failover closes no connection, and
+// that server then answers as a replica, from data that may be out of date. A cluster's replicas
+// redirect instead, and a client whose address has only ever led to a replica may go on reading there.
+func (s *state) mayBeDemoted() bool { return s.ledToPrimary && !s.sharded }

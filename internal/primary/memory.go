@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// maxReigns bounds the memory. A client meets a few for each failover of a shard.
-const maxReigns = 4096
+// maxRecords bounds the memory. A client meets a few for each failover of a shard.
+const maxRecords = 4096
 
 // Sections is a set of sections of INFO.
 type Sections uint8
@@ -17,11 +17,14 @@ type Sections uint8
 // The sections that tell about a server.
 const (
 	Replication Sections = 1 << iota
-	Identity             // the section "server"
-	Commands             // the section "commandstats"
+	Identity
+	Commands
 
 	AllSections = Replication | Identity | Commands
 )
+
+// sectionNames are in the order of the sections' bits.
+var sectionNames = [...]any{"replication", "server", "commandstats"}
 
 // Facts are what one connection's answer to INFO has established. The zero value
 // has established nothing.
@@ -33,9 +36,9 @@ type Facts struct {
 	// Process numbers the processes in the order in which the client has met them, from 1. It is
 	// zero if the server gives no run id.
 	Process uint32
-	// Reign is the replication id, which changes on a restart, on a promotion and
-	// when a first replica attaches. It is empty if the server gives none.
-	Reign string
+	// ReplicationID changes on a restart, on a promotion and when a first replica attaches.
+	// It is empty if the server gives none.
+	ReplicationID string
 	// Online is the number of replicas that are connected and have the data, and Current that
 	// of those which are keeping up, and so could be promoted.
 	Online, Current int64
@@ -53,21 +56,21 @@ type Facts struct {
 // address says nothing about a server: two connections to it can reach two.
 type Memory struct {
 	mu     sync.Mutex
-	byName map[string]*reign
-	oldest []*reign // in the order in which they were met
+	byName map[string]*record
+	oldest []*record // in the order in which they were met
 	// processes is how many there have been.
 	processes uint32
 }
 
-// A reign is one server's time under one replication id.
-type reign struct {
+// A record is what is known of one server under one replication id.
+type record struct {
 	name, runID, mode string
 	process           uint32
 	replicated        bool
 	// earlierSyncs is how many of the replicas that have attached to the process are
 	// known to have done so before its promotion.
 	earlierSyncs int64
-	// counted is the latest count of those replicas that was read in this reign.
+	// counted is the latest count of those replicas that was read under this id.
 	counted syncCount
 	// The replicas as they were last seen, and how many to expect until when, after one has left.
 	online, current, expected int64
@@ -95,15 +98,16 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 
-	f.Reign = info.Field("master_replid")
+	f.ReplicationID = info.Field("master_replid")
 	runID := info.Field("run_id")
-	r := m.byName[cmp.Or(f.Reign, runID)]
-	if r == nil && asked != AllSections || f.Reign == "" && asked&Identity == 0 {
+	r := m.byName[cmp.Or(f.ReplicationID, runID)]
+	if r == nil && asked != AllSections || f.ReplicationID == "" && asked&Identity == 0 {
 		return f, false
 	} else if r == nil {
-		r = m.meet(info, cmp.Or(f.Reign, runID), runID)
+		r = m.add(info, cmp.Or(f.ReplicationID, runID), runID)
 	}
-	if f.Needs = Replication; f.Reign == "" {
+	f.Needs = Replication
+	if f.ReplicationID == "" {
 		f.Needs |= Identity
 	}
 
@@ -126,13 +130,14 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 	// which shows that replica to a client that never saw it. But a promotion, a
 	// backup and a restart from a snapshot leave a backlog too.
 	if !r.replicated && info.Field("repl_backlog_active") == "1" {
-		if f.Needs |= Commands; asked&Commands == 0 {
+		f.Needs |= Commands
+		if asked&Commands == 0 {
 			return f, false
 		}
 		r.replicated = info.syncs() > r.earlierSyncs+loading
 	}
 	f.Process = r.process
-	f.Mode, f.Server, f.Replicated = r.mode, cmp.Or(r.runID, f.Reign), r.replicated
+	f.Mode, f.Server, f.Replicated = r.mode, cmp.Or(r.runID, f.ReplicationID), r.replicated
 	return f, true
 }
 
@@ -142,7 +147,7 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 func (m *Memory) expect(f Facts, now time.Duration) int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	r := m.byName[cmp.Or(f.Reign, f.Server)]
+	r := m.byName[cmp.Or(f.ReplicationID, f.Server)]
 	if r == nil || f.Role != Primary {
 		return 0
 	}
@@ -156,10 +161,10 @@ func (m *Memory) expect(f Facts, now time.Duration) int64 {
 	return r.expected
 }
 
-// meet starts the record of a reign. Only a promotion or a restart makes a server
+// add starts the record of a replication id. Only a promotion or a restart makes a server
 // start afresh: it also takes a new replication id when it drops its backlog.
-func (m *Memory) meet(info Info, name, runID string) *reign {
-	r := &reign{name: name, runID: runID, mode: info.Mode()}
+func (m *Memory) add(info Info, name, runID string) *record {
+	r := &record{name: name, runID: runID, mode: info.Mode()}
 	promoted := strings.Trim(info.Field("master_replid2"), "0") != ""
 	for _, last := range slices.Backward(m.oldest) {
 		if runID == "" || last.runID != runID {
@@ -169,8 +174,8 @@ func (m *Memory) meet(info Info, name, runID string) *reign {
 		if !promoted {
 			r.replicated, r.earlierSyncs = last.replicated, last.earlierSyncs
 		} else if last.counted.infos < info.infos() {
-			// The count covers the life of the process. A replica that was not counted in an
-			// earlier reign may have attached in this one, and have taken over since.
+			// The count covers the life of the process. A replica that was not counted under an
+			// earlier id may have attached under this one, and have taken over since.
 			r.earlierSyncs = last.counted.syncs
 		}
 		break
@@ -181,9 +186,9 @@ func (m *Memory) meet(info Info, name, runID string) *reign {
 		r.process = m.processes
 	}
 	if m.byName == nil {
-		m.byName = make(map[string]*reign)
+		m.byName = make(map[string]*record)
 	}
-	if len(m.oldest) == maxReigns {
+	if len(m.oldest) == maxRecords {
 		delete(m.byName, m.oldest[0].name)
 		m.oldest = m.oldest[1:]
 	}

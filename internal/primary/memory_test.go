@@ -18,8 +18,8 @@ const (
 )
 
 // answer is INFO from a primary, given its process, its replication id and more fields.
-func answer(process, reign string, fields ...string) Info {
-	all := append([]string{"role:master", "run_id:" + process, "master_replid:" + reign}, fields...)
+func answer(process, id string, fields ...string) Info {
+	all := append([]string{"role:master", "run_id:" + process, "master_replid:" + id}, fields...)
 	return Info(strings.ReplaceAll(strings.Join(all, " "), " ", "\r\n") + "\r\n")
 }
 
@@ -46,7 +46,7 @@ func TestWhetherAServerHasHadAReplica(t *testing.T) {
 
 		"counted before its second promotion": {[]Info{answer("p", "1", online, oneSync, early), answer("p", "2", alone, promoted, oneSync, late)}, false},
 		"not counted before it":               {[]Info{answer("p", "1", online, oneSync, early), answer("p", "2", alone, promoted, twoSyncs, late)}, true},
-		"counted only in a later reign":       {[]Info{answer("p", "3", online, promoted, oneSync, late), answer("p", "2", alone, promoted, oneSync, early)}, true},
+		"counted only under a later id":       {[]Info{answer("p", "3", online, promoted, oneSync, late), answer("p", "2", alone, promoted, oneSync, early)}, true},
 		"before or since its promotion":       {[]Info{answer("p", "2", alone, promoted, oneSync)}, true},
 		"since its promotion":                 {[]Info{answer("p", "2", alone, promoted), answer("p", "2", alone, promoted, oneSync)}, true},
 		"one was loading at first":            {[]Info{answer("p", "2", loading, promoted, oneSync), answer("p", "2", alone, promoted, oneSync)}, true},
@@ -76,7 +76,7 @@ func TestReplicationSectionAloneServesOnlyAServerThatIsKnown(t *testing.T) {
 		t.Fatalf("a stranger gave %+v, %v", facts, established)
 	}
 	m.Learn(answer("p", "1", alone, "redis_mode:standalone"), AllSections)
-	want := Facts{Role: Primary, Mode: "standalone", Server: "p", Process: 1, Reign: "1", Needs: Replication}
+	want := Facts{Role: Primary, Mode: "standalone", Server: "p", Process: 1, ReplicationID: "1", Needs: Replication}
 	if facts, established := m.Learn(short, Replication); !established || facts != want {
 		t.Fatalf("got %+v, %v, want %+v", facts, established, want)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/driver"
@@ -16,11 +15,9 @@ import (
 
 var markerScript = batch.NewScript(guard.Script)
 
-// markerState is what an endpoint knows about its server's marker.
-type markerState struct {
-	mu     sync.Mutex
-	memory guard.Memory
-	// key is the marker's, as a string that is boxed once. On a cluster it is the nth that a marker can have.
+// A markerKey is where an endpoint's marker is kept.
+type markerKey struct {
+	// key is a string that is boxed once, or nil. On a cluster it is the nth that a marker can have.
 	key any
 	nth int
 	// scope follows the client's prefix in that key, if an ACL allows the user only names that begin so.
@@ -37,8 +34,6 @@ type probe struct {
 	err          error // why it cannot be sent
 }
 
-func (p *probe) investigates() bool { return p.kind == guard.Investigate }
-
 // text is the marker as the probe has found it, or empty.
 func (p *probe) text() string {
 	if p.marker == nil {
@@ -51,64 +46,33 @@ func (p *probe) text() string {
 	return p.marker.Text()
 }
 
-func (e *Endpoint) looksFirst() bool {
-	e.marker.mu.Lock()
-	defer e.marker.mu.Unlock()
-	return e.deployment.Guard.On && e.marker.memory.LooksFirst()
-}
-
-func (e *Endpoint) probedLately() bool {
-	e.marker.mu.Lock()
-	defer e.marker.mu.Unlock()
-	return e.marker.memory.Fresh(e.deployment.Sched.Now())
-}
-
-func (e *Endpoint) goesUnacknowledged() bool {
-	e.marker.mu.Lock()
-	defer e.marker.mu.Unlock()
-	return e.deployment.Guard.On && e.marker.memory.GoesUnacknowledged()
-}
-
-func (e *Endpoint) doubtMarker() {
-	e.marker.mu.Lock()
-	defer e.marker.mu.Unlock()
-	e.marker.memory.Doubt()
-}
-
-// planProbe returns the probe for an exchange. One that only reads must not write a marker.
-func (e *Endpoint) planProbe(ctx context.Context, o *outlook, proof batch.Proof, doubts bool) probe {
-	m := &e.marker
-	m.mu.Lock()
-	p := probe{kind: guard.Get, key: m.key}
-	if proof >= batch.OnPrimary && doubts {
-		p.kind = guard.Investigate
-	} else if proof >= batch.OnPrimary {
-		p.kind = m.memory.Next(e.deployment.Sched.Now())
+// planProbe returns the probe for an exchange.
+func (d *delivery) planProbe(ctx context.Context, s *state, proof batch.Proof) probe {
+	p := probe{kind: d.marker.Next(d.deployment.Sched.Now()), key: s.markerKey.key}
+	if proof < batch.OnPrimary {
+		p.kind = guard.Get // An exchange that only reads must not write a marker.
+	} else if d.checksDatabase {
+		p.kind = guard.FullWithDatabase
 	}
-	asksAboutSync := m.memory.AsksAboutSync(p.kind) && o.sight == byInfo
-	m.mu.Unlock()
-
-	if p.key == nil || p.kind >= guard.Examine {
-		p.key, p.err = e.findMarker(ctx, o)
+	if p.key == nil || p.kind >= guard.Full {
+		p.key, p.err = d.findMarker(ctx, s)
 	}
-	var args []any
-	if p.kind != guard.Get && p.err == nil {
-		elsewhere, _ := e.deployment.markers.Load(p.key)
-		known, _ := elsewhere.(string)
-		m.mu.Lock()
-		args = m.memory.Args(&e.deployment.Guard, p.kind, known)
-		m.mu.Unlock()
+	if p.err != nil {
+		return p
 	}
-	switch {
-	case p.err != nil:
-	case p.kind == guard.Get:
+	if p.kind == guard.Get {
 		p.marker = driver.NewCommand("get", p.key)
-	case p.kind == guard.Investigate: // The server may have restarted, and then has no script.
-		p.marker = &driver.Command{Args: append([]any{"eval", markerScript.Source, 1, p.key}, args...), Script: true}
-	default:
-		p.marker = &driver.Command{Args: append([]any{"evalsha", markerScript.SHA, 1, p.key}, args...), Script: true}
+		return p
 	}
-	if asksAboutSync && p.err == nil {
+
+	script := []any{"evalsha", markerScript.SHA, 1, p.key}
+	if p.kind == guard.FullWithDatabase {
+		script[0], script[1] = "eval", markerScript.Source // The server may have restarted, and then has no script.
+	}
+	stored, _ := d.deployment.markers.Load(p.key)
+	elsewhere, _ := stored.(string)
+	p.marker = &driver.Command{Args: append(script, d.marker.Args(&d.deployment.Guard, p.kind, elsewhere)...), Script: true}
+	if d.marker.AsksAboutSync(p.kind) && s.source == byInfo {
 		p.sync = driver.NewCommand("config", "get", "*appendfsync*")
 	}
 	return p
@@ -116,33 +80,28 @@ func (e *Endpoint) planProbe(ctx context.Context, o *outlook, proof batch.Proof,
 
 // findMarker returns the marker's key. On a cluster all clients must agree on it, so it is the first
 // that the node owns. While that key's slot is being moved away, it is the next.
-func (e *Endpoint) findMarker(ctx context.Context, o *outlook) (any, error) {
-	m := &e.marker
-	m.mu.Lock()
-	prefix, nth := e.deployment.Guard.Prefix+m.scope, 0
-	if m.moving {
-		nth = m.nth + 1
+func (e *Endpoint) findMarker(ctx context.Context, s *state) (any, error) {
+	prefix, nth := e.deployment.Guard.Prefix+s.markerKey.scope, 0
+	if s.markerKey.moving {
+		nth = s.markerKey.nth + 1
 	}
-	m.mu.Unlock()
-
-	key := guard.Key(prefix)
-	for ; o.sharded; nth++ {
-		var exists bool
-		if key, exists = guard.ClusterKey(prefix, nth); !exists {
+	var key any = guard.Key(prefix)
+	for ; s.sharded; nth++ {
+		candidate, exists := guard.ClusterKey(prefix, nth)
+		if !exists {
 			return nil, driver.ErrorReply("TRYAGAIN the node has no slot for its marker")
 		}
-		owner, err := e.deployment.Driver.Primary(ctx, key)
+		owner, err := e.deployment.Driver.Primary(ctx, candidate)
 		if err != nil {
 			return nil, err
 		}
 		if owner == e.node {
+			key = candidate
 			break
 		}
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.key, m.nth, m.moving = key, nth, false
-	return m.key, nil
+	e.update(func(s *state) { s.markerKey.key, s.markerKey.nth, s.markerKey.moving = key, nth, false })
+	return key, nil
 }
 
 // judgeProbe completes the verdict with what the marker says.
@@ -150,52 +109,46 @@ func (d *delivery) judgeProbe(ctx context.Context, x *exchange, facts Facts, v *
 	reading, err := x.probe.reading()
 	if err != nil {
 		v.again = d.mendProbe(ctx, x)
-		v.probeErr, d.trouble = err, err
+		v.probeErr, d.lastErr = err, err
 		return
 	}
-	reading.SentAt, reading.Server = x.sentAt, guard.Server{Process: facts.Server, ReplicationID: facts.Reign}
-
-	m := &d.marker
-	m.mu.Lock()
-	isFirst := !m.memory.Known()
+	reading.SentAt, reading.Server = x.sentAt, guard.Server{Process: facts.Server, ReplicationID: facts.ReplicationID}
 	if x.probe.sync != nil {
-		learnSync(&m.memory, x.probe.sync, facts.Server)
+		learnSync(&d.marker, x.probe.sync, facts.Server)
 	}
-	insight, err := m.memory.Learn(&d.deployment.Guard, reading)
-	m.mu.Unlock()
-	v.standing, v.again, v.probeErr = insight.Standing, insight.Surprise, err
-	d.doubts = d.doubts || insight.Surprise
-	if !insight.Loss {
+	finding, err := d.marker.Learn(&d.deployment.Guard, reading)
+	v.standing, v.again, v.probeErr = finding.Standing, finding.Unexpected, err
+	d.checksDatabase = d.checksDatabase || finding.Unexpected
+	if !finding.Loss {
 		return
 	}
 	d.deployment.markers.Store(x.probe.key, reading.Text)
-	d.logWait(insight.Standing)
+	d.logWait(finding.Standing)
 	// The first marker of all is no news, since nothing can have been granted before it. But a
 	// server that is met later may have taken over from one that has granted.
-	if (d.deployment.marked.Swap(true) || !isFirst) && d.deployment.OnLoss != nil {
+	anyBefore := d.deployment.marked.Swap(true)
+	if (anyBefore || !finding.First) && d.deployment.OnLoss != nil {
 		d.deployment.OnLoss()
 	}
 }
 
 // mendProbe follows a probe that has failed, and reports whether another may do better at once.
 func (e *Endpoint) mendProbe(ctx context.Context, x *exchange) bool {
-	m, p, prefix := &e.marker, &x.probe, e.deployment.Guard.Prefix
-	e.doubtMarker()
+	p := &x.probe
+	e.marker.Invalidate()
 	if p.marker == nil {
 		return false
 	}
 	if driver.Forbidden(p.marker.Err) {
 		return e.narrow(ctx, x)
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	_, hasOthers := guard.ClusterKey(prefix+m.scope, 1)
+	_, hasOthers := guard.ClusterKey(e.deployment.Guard.Prefix+e.snapshot().markerKey.scope, 1)
 	if driver.Rerouted(p.marker.Err) && hasOthers && e.deployment.Driver.Clustered() {
-		m.moving = m.key == p.key
+		e.update(func(s *state) { s.markerKey.moving = s.markerKey.key == p.key })
 		e.deployment.Driver.Reload()
 		return true
 	}
-	return !p.investigates() && driver.FromServer(p.marker.Err)
+	return p.kind != guard.FullWithDatabase && driver.FromServer(p.marker.Err)
 }
 
 // narrow moves the marker to where the ACL allows it, and reports whether there is such a place. It goes by
@@ -219,9 +172,7 @@ func (e *Endpoint) narrow(ctx context.Context, x *exchange) bool {
 	if n <= 0 || unanswered(trials[n].Err) {
 		return false
 	}
-	e.marker.mu.Lock()
-	defer e.marker.mu.Unlock()
-	e.marker.scope = name[:n]
+	e.update(func(s *state) { s.markerKey.scope = name[:n] })
 	return true
 }
 
@@ -261,7 +212,7 @@ func (p *probe) reading() (guard.Reading, error) {
 	case "marker":
 		r.Text, _ = words[1].(string)
 		r.Now, _ = words[2].(int64)
-		r.Renamed, r.Examined, r.Appends = words[3] != p.key, words[4] != nil, words[4] == int64(1)
+		r.Renamed, r.Full, r.Appends = words[3] != p.key, words[4] != nil, words[4] == int64(1)
 		return r, nil
 	case "foreign":
 		return r, driver.Lasting("the key %q, which shows whether the server has lost locks, holds other data: rename that, or use another prefix", p.key)

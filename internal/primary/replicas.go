@@ -35,14 +35,14 @@ func (cfg *Config) required(facts Facts) int {
 	return 0
 }
 
-func (d *delivery) planWait(o *outlook) wait {
+func (d *delivery) planWait(s *state) wait {
 	cfg := &d.deployment.Config
-	w := wait{replicas: max(d.replicas, cfg.required(o.facts))}
+	w := wait{replicas: max(d.replicas, cfg.required(s.facts))}
 	if w.replicas == 0 {
 		return w
 	}
 	timeout := cfg.ReplicaTimeout
-	w.brief = cfg.Replicas == AutoReplicas && !d.patient && !o.farReplicas
+	w.brief = cfg.Replicas == AutoReplicas && !d.fullWait && !s.farReplicas
 	if w.brief {
 		timeout = briefWait
 	}
@@ -66,19 +66,20 @@ func (d *delivery) judgeWait(ctx context.Context, x *exchange, facts Facts, v *v
 		d.node.Redial(ctx, key)
 	case driver.Refused(err) && d.deployment.Replicas == AutoReplicas:
 		d.deployment.Warn("the server refuses WAIT, so a failover can lose holds, and is followed by a grace period", err)
-		v.acking, v.again = false, d.goesUnacknowledged()
+		mustProbe := d.marker.SetUnacknowledged()
+		v.acking, v.again = false, mustProbe && d.deployment.Guard.On
 	case driver.Refused(err):
 		v.unacked = fmt.Errorf("WithReplicas needs WAIT: %w", err)
 	case err != nil:
 		v.waitErr = err
 	case got >= int64(need):
 		far := d.deployment.Sched.Now()-x.sentAt > briefWait
-		d.expect(func(o *outlook) { o.farReplicas = far && !x.wait.brief })
+		d.update(func(s *state) { s.farReplicas = far && !x.wait.brief })
 	case x.wait.brief || x.wait.replicas < need:
-		d.replicas, d.patient, v.again = need, true, true
+		d.replicas, d.fullWait, v.again = need, true, true
 	default:
 		v.unacked = d.tooFew(got, need, facts)
-		d.expect(func(o *outlook) { o.farReplicas = false })
+		d.update(func(s *state) { s.farReplicas = false })
 		if facts.Online == 0 && facts.Replicated {
 			// Its replica may be the primary by now, and the address lead there.
 			d.node.Redial(ctx, key)
@@ -102,11 +103,8 @@ func (d *delivery) tooFew(got int64, need int, facts Facts) error {
 // cutShort says so if an exchange failed because the client gives up reading sooner
 // than WAIT gives up waiting.
 func (d *delivery) cutShort(x *exchange, err error) error {
-	if x.wait.Command == nil || !driver.ReadTimedOut(err) {
-		return nil
-	}
 	read, wait := d.node.ReadTimeout(), d.deployment.ReplicaTimeout
-	if read <= 0 || read > wait {
+	if x.wait.Command == nil || !driver.ReadTimedOut(err) || read <= 0 || read > wait {
 		return nil
 	}
 	return fmt.Errorf("no replica acknowledged within the Redis client's ReadTimeout of %v: raise it above the %v that replicas have, "+

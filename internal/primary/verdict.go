@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/driver"
 	"github.com/redlatch/redlatch/internal/guard"
 )
 
@@ -33,48 +35,51 @@ type verdict struct {
 // judge gives the verdict on an exchange, from the answers that came back on its
 // own connection.
 func (d *delivery) judge(ctx context.Context, x *exchange) verdict {
-	placeErr := d.checkDatabase(ctx, x)
-	if placeErr != nil {
-		d.trouble, d.doubts = placeErr, true
+	err := d.checkDatabase(ctx, x)
+	if err != nil {
+		d.lastErr, d.checksDatabase = err, true
 		return verdict{misplaced: true, again: true}
 	}
-	demoted := d.isFormerPrimary(x.inquiry)
-	if demoted && !d.left && x.proof == batch.InDatabase {
-		d.left = true
+	var facts Facts
+	if x.proof >= batch.OnPrimary || len(x.query.commands) > 0 {
+		facts, err = d.learn(x.query)
+	}
+	if errors.Is(err, errIncomplete) && facts.Needs == AllSections {
+		// The client has not met this server, so it must be identified and its marker read.
+		d.forgetServer()
+		d.marker.Invalidate()
+	}
+	// A release goes without INFO, but a replica gives itself away by refusing it.
+	s := d.snapshot()
+	refused := !s.sharded && slices.ContainsFunc(x.commands, func(cmd *command) bool { return driver.FromReplica(cmd.Err) })
+	if (facts.Role == Replica || refused) && !d.redialed {
 		d.leaveReplica(ctx, x.key)
 		return verdict{misplaced: true, again: true}
 	}
+
 	var v verdict
 	if x.proof >= batch.OnPrimary {
-		v = d.judgeServer(ctx, x)
+		v = d.judgeServer(ctx, x, facts, err)
 	}
-	v.marker, v.demoted = x.probe.text(), demoted
+	v.marker, v.demoted = x.probe.text(), facts.Role == Replica && s.mayBeDemoted()
 	return v
 }
 
-func (d *delivery) judgeServer(ctx context.Context, x *exchange) verdict {
-	facts, err := d.learn(x.inquiry)
+// judgeServer gives the verdict on what must have run on the primary. facts and err are from learn.
+func (d *delivery) judgeServer(ctx context.Context, x *exchange, facts Facts, err error) verdict {
 	switch {
 	case errors.Is(err, errIncomplete):
 		d.sections |= facts.Needs
-		if facts.Needs == AllSections {
-			// It is a stranger, so a survey and a look at its marker come first.
-			d.expect(func(o *outlook) { o.met = false })
-			d.doubtMarker()
-		}
 		return verdict{again: true}
 	case err != nil && !d.retried:
 		d.retried = true
-		d.expect(func(o *outlook) { o.met = false })
+		d.forgetServer()
 		return verdict{again: true}
 	case err != nil:
 		return verdict{err: fmt.Errorf("INFO failed: %w", err)}
-	case facts.Role == Replica && !d.left:
-		x.replica = true
-		return verdict{misplaced: true, again: true} // The next round begins by leaving it.
-	case unfit(facts.Role) != nil:
-		return verdict{err: unfit(facts.Role)}
-	case x.mergedFor != "" && x.mergedFor != facts.Reign:
+	case roleErrors[facts.Role] != nil:
+		return verdict{err: roleErrors[facts.Role]}
+	case x.mergedFor != "" && x.mergedFor != facts.ReplicationID:
 		d.split = true
 		return verdict{again: true}
 	}

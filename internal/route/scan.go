@@ -67,7 +67,7 @@ func (r *Router) beforeScan(ctx context.Context, node driver.Node, prefix string
 	node.Exchange(ctx, probes...)
 	for _, probe := range probes {
 		if driver.Moved(probe.Err) {
-			return node.Explain(ctx, probe.Err)
+			return driver.Explain(probe.Err, false)
 		} else if probe.Err != nil && !driver.FromServer(probe.Err) {
 			return probe.Err
 		}

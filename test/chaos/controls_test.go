@@ -45,7 +45,7 @@ func TestCheckerCatchesABuildThatRemembersReplicasByClient(t *testing.T) {
 	binary := buildWorker(t,
 		mutate.Patch{
 			File:  "internal/primary/memory.go",
-			Piece: "f.Reign), r.replicated\n", Replacement: "f.Reign), m.oldest[len(m.oldest)-1].replicated\n",
+			Piece: "f.ReplicationID), r.replicated\n", Replacement: "f.ReplicationID), m.oldest[len(m.oldest)-1].replicated\n",
 		},
 		mutate.Patch{File: "internal/primary/replicas.go", Piece: "if facts.Online == 0 && facts.Replicated {", Replacement: "if false {"})
 	t.Parallel()

@@ -203,3 +203,20 @@ func TestRetiredReplicaIsNamedWithTheWayOut(t *testing.T) {
 	locktest.Mentions(t, err, "WithReplicas")
 	cycle(t, locktest.New(t, r.Primary.Client(), redlatch.WithReplicas(0, 0)).Mutex("x"))
 }
+
+// No call meets the former primary here, so only the replication id in a read's INFO shows the move.
+func TestSubscriptionFollowsAnAddressThatOnlyReadsHaveFollowed(t *testing.T) {
+	r := replicated(t)
+	address := r.Primary.Relay()
+	c := locktest.New(t, address.Client(), redlatch.WithRestartGuard(0))
+	go func() {
+		for range c.Election("{x}").Follow(t.Context()) {
+			continue
+		}
+	}()
+	awaitSubscribers(t, r.Primary, mutexChannel("{x}"), 1)
+	swapRoles(t, r)
+	address.MoveTo(r.Primary)
+	locktest.Must(t, r.Replica.Admin().ClientKillByFilter(t.Context(), "type", "normal").Err())
+	awaitSubscribers(t, r.Primary, mutexChannel("{x}"), 1)
+}

@@ -176,7 +176,7 @@ func (n *node) checkLatency() Finding {
 func checkQuorum(size int, nodes []*node) Finding {
 	labels, nameless := map[string]string{}, ""
 	for _, n := range nodes {
-		id := cmp.Or(n.info.Field("run_id"), n.facts.Reign)
+		id := cmp.Or(n.info.Field("run_id"), n.facts.ReplicationID)
 		if other, ok := labels[id]; ok && id != "" {
 			return found(Danger, "Name each server once.", "%s and %s are the same server", other, n.label)
 		}

@@ -71,7 +71,9 @@ func probe(ctx context.Context, label string, rdb redis.UniversalClient, prefix 
 
 // mayBeProxied reports whether the server says that it stands alone, and has a name
 // by which it could be told from others behind the same address.
-func (n *node) mayBeProxied() bool { return n.facts.Mode == "standalone" && n.facts.Reign != "" }
+func (n *node) mayBeProxied() bool {
+	return n.facts.Mode == "standalone" && n.facts.ReplicationID != ""
+}
 
 // publish does so from a script, as a release does. A node of a cluster may not
 // have the key, and is then asked directly.

@@ -1,7 +1,6 @@
 package goredis
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -13,8 +12,8 @@ import (
 
 const poolAdvice = "the Redis client's pool has no free connection: raise its PoolSize, or give the locks a client of their own"
 
-// classify marks the one error of go-redis's own that no waiting can cure. It also drops the arguments
-// that a server repeats of a command that it does not know, since those of AUTH are a password.
+// classify marks the one error of go-redis's own that no waiting can cure, and names the setting behind others. It also
+// drops the arguments that a server repeats of a command that it does not know, since those of AUTH are a password.
 func classify(err error) error {
 	switch {
 	case err == nil:
@@ -23,24 +22,10 @@ func classify(err error) error {
 		return driver.Rule(err, true)
 	case driver.Refused(err):
 		return driver.WithoutArguments(err)
-	}
-	return err
-}
-
-// Explain implements driver.Node.
-func (n *node) Explain(_ context.Context, err error) error {
-	switch {
-	case driver.Ruled(err):
-	case driver.HungUp(err):
-		// A server that turns a connection away says why, but go-redis takes that for a refusal of HELLO.
-		return fmt.Errorf("the server, or a proxy before it, closed the connection, "+
-			"as Redis does at maxclients, in protected mode, or if it wants TLS: %w", err)
 	case driver.ReadTimedOut(err):
 		return fmt.Errorf("no answer within the Redis client's ReadTimeout: %w", err)
 	case errors.Is(err, redis.ErrPoolTimeout), errors.Is(err, redis.ErrPoolExhausted):
 		return fmt.Errorf("%s (%w)", poolAdvice, err)
-	case driver.Moved(err) && n.cluster == nil:
-		return fmt.Errorf("the server is one node of a cluster, which needs a cluster client: %w", err)
 	}
 	return err
 }
