@@ -14,6 +14,8 @@ PACKAGES ?= $(ALL)
 TESTFLAGS ?=
 # go test's cache cannot tell that a server binary has changed, hence -count 1.
 GO_TEST = REDLATCH_TEST_REQUIRE=1 go test -race -parallel 16 -count 1 $(TESTFLAGS) $(PACKAGES)
+# What test-quick leaves out of its packages: the other deployments, and a test that waits out a long lease.
+NOT_QUICK := Sentinel|Cluster|TLS|ACLUser|Quorum|HoldSurvivesRenewalsFailingForAThirdOfTheLease
 
 # Servers from conda-forge, as <package>-<version>, and where they are kept.
 SERVERS := redis-server-6.2 redis-server-8 valkey-server-9
@@ -41,13 +43,21 @@ BENCH_REDISSON = $(firstword $(REDISSON_VERSIONS))
 BENCH_JAVA = $(CURDIR)/interop/target/$(BENCH_REDISSON)
 HAVE_JAVA = $(shell command -v javac >/dev/null && command -v mvn)
 
-.PHONY: test test-servers test-compatible lint need-redis need-twemproxy need-golangci
-.PHONY: test-valkey-go test-floors test-examples test-tools man need-chromium
+.PHONY: test test-quick test-servers test-compatible lint need-redis need-twemproxy need-golangci
+.PHONY: test-valkey-go test-floors test-examples test-tools man sums need-chromium
 .PHONY: bench test-bench interop need-java chaos sim sim-long sim-exhaustive mutants apidiff
 
 # The simulator is left out of a run that has been narrowed.
 test: need-redis $(if $(filter-out $(ALL),$(PACKAGES))$(TESTFLAGS),,sim)
 	$(GO_TEST)
+
+# An answer within a minute: go vet, a few new seeds of the simulator, and without the race detector the root module's
+# tests and the main suites on real servers. The suites that mostly wait come first, so that the others run meanwhile.
+test-quick: need-redis
+	go vet ./... ./test/... ./redlatchvalkey/... ./redlatchgocron/...
+	$(SIM) -run NewSeeds -contended 2000
+	REDLATCH_TEST_REQUIRE=1 go test -p 4 -parallel 16 -count 1 -skip '^Test($(NOT_QUICK))$$' \
+		./test/conformance ./test/mutex ./test/recipes ./... ./test/layout ./test/docs
 
 sim:
 	@$(if $(SEED),go run ./test/sim/replay -seed $(SEED),$(SIM))
@@ -151,6 +161,11 @@ lint: need-golangci
 	); done
 	GOOS=darwin go build ./...
 	GOOS=windows go build ./...
+
+# Completes each go.work.sum after a change of versions. A build needs fewer checksums than go doc, go list -m all
+# or go mod download do, and those commands add any that are missing, in everybody's clone.
+sums:
+	for workspace in . examples; do go -C $$workspace list -m all >/dev/null && go -C $$workspace mod download || exit; done
 
 need-redis:
 	@if [ -n "$$REDLATCH_TEST_SERVER" ] || command -v redis-server >/dev/null || command -v valkey-server >/dev/null; then :; \
