@@ -54,7 +54,8 @@ func (c *cluster) Name() string  { return addresses(c.client) }
 func (*cluster) Clustered() bool { return true }
 
 func (c *cluster) Reload() {
-	if !c.reloading.Swap(true) {
+	underWay := c.reloading.Swap(true)
+	if !underWay {
 		go func() {
 			defer c.reloading.Store(false)
 			_, _ = c.load() // Whoever meets the old map next asks for another.
@@ -114,7 +115,8 @@ func (c *cluster) Primaries(ctx context.Context) ([]driver.Node, error) {
 			return nodesOf(slots), err
 		}
 		// If valkey-go reaches the node, it will soon list it.
-		if !follow(ctx, c.client, c.keyIn(slots[unknown])) {
+		reached := follow(ctx, c.client, c.keyIn(slots[unknown]))
+		if !reached {
 			return nil, fmt.Errorf("the client does not know the cluster's node %s yet", slots[unknown].addr)
 		}
 	}
@@ -166,13 +168,12 @@ func askAny(clients map[string]valkey.Client) ([]slotRange, error) {
 	}
 	answers, unanswered := make(chan answer, len(clients)), 0
 	last := answer{err: errors.New("the client knows no node of the cluster")}
-	await := func(patience <-chan time.Time) bool {
+	await := func(patience <-chan time.Time) {
 		select {
 		case last = <-answers:
 			unanswered--
 		case <-patience:
 		}
-		return last.err == nil
 	}
 	for addr, client := range clients {
 		go func() {
@@ -180,11 +181,13 @@ func askAny(clients map[string]valkey.Client) ([]slotRange, error) {
 			answers <- answer{slots, err}
 		}()
 		unanswered++
-		if await(time.After(askNextAfter)) {
+		await(time.After(askNextAfter))
+		if last.err == nil {
 			return last.slots, nil
 		}
 	}
-	for unanswered > 0 && !await(nil) {
+	for unanswered > 0 && last.err != nil {
+		await(nil)
 	}
 	return last.slots, last.err
 }

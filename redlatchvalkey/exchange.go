@@ -158,7 +158,8 @@ func (n *node) classify(ctx context.Context, err error) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for _, client := range whole.Nodes() {
-		if !errors.Is(client.Do(ctx, client.B().Ping().Build()).Error(), valkey.ErrClosing) {
+		pong := client.Do(ctx, client.B().Ping().Build())
+		if !errors.Is(pong.Error(), valkey.ErrClosing) {
 			return err
 		}
 	}

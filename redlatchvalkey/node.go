@@ -33,18 +33,6 @@ func newNode(client valkey.Client, of *cluster) *node {
 
 func (n *node) client() valkey.Client { return *n.current.Load() }
 
-// single is the driver on one server or one Sentinel group.
-type single struct{ *node }
-
-func (s *single) Name() string  { return addresses(s.client()) }
-func (*single) Clustered() bool { return false }
-func (*single) Reload()         {}
-
-func (s *single) Primary(context.Context, string) (driver.Node, error) { return s.node, nil }
-func (s *single) Primaries(context.Context) ([]driver.Node, error) {
-	return []driver.Node{s.node}, nil
-}
-
 func addresses(client valkey.Client) string {
 	return strings.Join(slices.Sorted(maps.Keys(client.Nodes())), " ")
 }

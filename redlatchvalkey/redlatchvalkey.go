@@ -36,7 +36,7 @@ func newClient(clients []valkey.Client, quorum bool, opts []redlatch.ClientOptio
 		if v := reflect.ValueOf(client); client == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 			return nil, invalid("the valkey-go client is nil")
 		}
-		var d driver.Driver = &single{newNode(client, nil)}
+		d := driver.Single(newNode(client, nil), func() string { return addresses(client) })
 		if client.Mode() == valkey.ClientModeCluster {
 			d = newCluster(client)
 		}

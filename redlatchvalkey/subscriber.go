@@ -10,8 +10,8 @@ import (
 	"github.com/redlatch/redlatch/internal/driver"
 )
 
-// shortestFeed is how many pings, a second apart, a feed lasts before it is replaced for its unwanted channels.
-const shortestFeed = 3
+// minPings is how many pings, a second apart, a connection lasts before it is replaced for its unwanted channels.
+const minPings = 3
 
 var errMoved = errors.New("the client has moved to another server")
 
@@ -28,15 +28,15 @@ type subscriber struct {
 	ctx    context.Context
 	fail   context.CancelCauseFunc
 	pushes chan push
-	kick   chan struct{}
+	wake   chan struct{}
 
-	mu     sync.Mutex
-	orders []order
+	mu       sync.Mutex
+	requests []request
 
 	// The rest belongs to run.
-	feed   *feed
+	conn   *subscriberConn
 	wanted map[string]bool
-	pings  int // since the feed was opened, or could last not be replaced
+	pings  int // since the connection was opened, or could last not be replaced
 	waste  int // the sum of the unwanted channels at each of those pings
 }
 
@@ -45,26 +45,17 @@ type push struct {
 	err error
 }
 
-// An order is a command, by the kind of its answer.
-type order struct {
+// A request is a command, by the kind of its answer.
+type request struct {
 	kind     driver.PushKind
 	channels []string
 }
 
 // Subscribe implements driver.Node.
 func (n *node) Subscribe(ctx context.Context, sharded bool) (driver.Subscriber, error) {
-	if sharded {
-		// The script publishes to the shard wherever the server can.
-		probe := driver.NewCommand("pubsub", "shardnumsub")
-		n.Exchange(ctx, probe)
-		sharded = probe.Err == nil || driver.DeniedByACL(probe.Err)
-		if !sharded && !driver.Refused(probe.Err) {
-			return nil, probe.Err
-		}
-	}
 	s := &subscriber{
 		node: n, sharded: sharded, addresses: addresses(n.client()),
-		pushes: make(chan push, 64), kick: make(chan struct{}, 1), wanted: make(map[string]bool),
+		pushes: make(chan push, 64), wake: make(chan struct{}, 1), wanted: make(map[string]bool),
 	}
 	s.ctx, s.fail = context.WithCancelCause(ctx)
 	go func() { s.fail(s.run()) }()
@@ -80,20 +71,20 @@ func (s *subscriber) Ping() error { return s.add(driver.Pong, []string{""}) }
 func (s *subscriber) add(kind driver.PushKind, channels []string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.orders = append(s.orders, order{kind, channels})
+	s.requests = append(s.requests, request{kind, channels})
 	select {
-	case s.kick <- struct{}{}:
+	case s.wake <- struct{}{}:
 	default:
 	}
 	return nil
 }
 
-func (s *subscriber) takeOrders() []order {
+func (s *subscriber) takeRequests() []request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	orders := s.orders
-	s.orders = nil
-	return orders
+	requests := s.requests
+	s.requests = nil
+	return requests
 }
 
 func (s *subscriber) Receive() (driver.Push, error) {
@@ -112,39 +103,39 @@ func (s *subscriber) deliver(p push) {
 	}
 }
 
-func (s *subscriber) openFeed() (*feed, error) {
-	return openFeed(s.ctx, s.node.client(), s.sharded, func(channel, payload string) {
+func (s *subscriber) openConn() (*subscriberConn, error) {
+	return openConn(s.ctx, s.node.client(), s.sharded, func(channel, payload string) {
 		s.deliver(push{Push: driver.Push{Kind: driver.Message, Channel: channel, Payload: payload}})
 	})
 }
 
-// run carries out orders until the subscriber ends, and returns why it has.
+// run carries out requests until the subscriber ends, and returns why it has.
 func (s *subscriber) run() (err error) {
-	s.feed, err = s.openFeed()
+	s.conn, err = s.openConn()
 	for err == nil {
 		select {
-		case <-s.kick:
-			err = s.carryOut(s.takeOrders())
-		case <-s.feed.ctx.Done():
-			err = context.Cause(s.feed.ctx)
+		case <-s.wake:
+			err = s.serve(s.takeRequests())
+		case <-s.conn.ctx.Done():
+			err = context.Cause(s.conn.ctx)
 		}
 	}
 	return err
 }
 
-// carryOut answers each order, with an error or for all its channels.
-func (s *subscriber) carryOut(orders []order) error {
+// serve answers each request, with an error or for all its channels.
+func (s *subscriber) serve(requests []request) error {
 	var subscriptions [][]string
-	for _, o := range orders {
-		if o.kind == driver.Subscribed {
-			subscriptions = append(subscriptions, o.channels)
+	for _, r := range requests {
+		if r.kind == driver.Subscribed {
+			subscriptions = append(subscriptions, r.channels)
 		}
 	}
-	outcomes := s.feed.subscribe(subscriptions...)
+	outcomes := s.conn.subscribe(subscriptions...)
 	pinged := false
-	for _, o := range orders {
+	for _, r := range requests {
 		var err error
-		switch o.kind {
+		switch r.kind {
 		case driver.Subscribed:
 			err, outcomes = outcomes[0], outcomes[1:]
 		case driver.Pong:
@@ -157,18 +148,18 @@ func (s *subscriber) carryOut(orders []order) error {
 		if err != nil {
 			return err
 		}
-		for _, channel := range o.channels {
-			switch o.kind {
+		for _, channel := range r.channels {
+			switch r.kind {
 			case driver.Subscribed:
 				s.wanted[channel] = true
 			case driver.Unsubscribed:
 				delete(s.wanted, channel)
 			}
-			s.deliver(push{Push: driver.Push{Kind: o.kind, Channel: channel}})
+			s.deliver(push{Push: driver.Push{Kind: r.kind, Channel: channel}})
 		}
 	}
 	if pinged {
-		s.shed()
+		s.replaceIfWasteful()
 	}
 	return nil
 }
@@ -181,30 +172,30 @@ func (s *subscriber) ping() error {
 		return errMoved
 	}
 	for channel := range s.wanted {
-		return notAnAnswer("the subscriber connection has failed a check", s.feed.subscribe([]string{channel})[0])
+		return notAnAnswer("the subscriber connection has failed a check", s.conn.subscribe([]string{channel})[0])
 	}
 	return nil
 }
 
-// shed replaces the feed once its unwanted channels have cost about as much as subscribing to the wanted
-// ones again. The old feed is closed last, so no message is lost, though one may arrive on both.
-func (s *subscriber) shed() {
+// replaceIfWasteful replaces the connection once its unwanted channels have cost about as much as subscribing
+// to the wanted ones again. The old connection is closed last, so no message is lost, though one may arrive on both.
+func (s *subscriber) replaceIfWasteful() {
 	s.pings++
-	s.waste += len(s.feed.channels) - len(s.wanted)
-	if s.pings < shortestFeed || s.waste == 0 || s.waste < len(s.wanted) {
+	s.waste += len(s.conn.channels) - len(s.wanted)
+	if s.pings < minPings || s.waste == 0 || s.waste < len(s.wanted) {
 		return
 	}
 	s.pings, s.waste = 0, 0
-	next, err := s.openFeed()
+	next, err := s.openConn()
 	if err != nil {
-		return // The old feed serves on while the server takes no new connection.
+		return // The old connection serves on while the server takes no new connection.
 	}
 	err = next.subscribe(slices.Collect(maps.Keys(s.wanted)))[0]
-	// If the old feed has failed meanwhile, messages may be lost, and the subscriber must end with it.
-	if err != nil || s.feed.ctx.Err() != nil {
+	// If the old connection has failed meanwhile, messages may be lost, and the subscriber must end with it.
+	if err != nil || s.conn.ctx.Err() != nil {
 		next.close()
 		return
 	}
-	s.feed.close()
-	s.feed = next
+	s.conn.close()
+	s.conn = next
 }

@@ -30,7 +30,8 @@ func (h *Heap[T]) Set(a *Alarm[T], thing T, at int64) {
 		h.Clear(a)
 		return
 	}
-	if a.thing = thing; a.place == 0 {
+	a.thing = thing
+	if a.place == 0 {
 		h.slots = append(h.slots, slot[T]{})
 		a.place = len(h.slots)
 	}

@@ -93,7 +93,8 @@ func (b *Batcher) dispatch() {
 		return
 	}
 	w := b.spare
-	if b.spare = nil; w == nil {
+	b.spare = nil
+	if w == nil {
 		w = b.newWorker()
 	}
 	b.workers, b.starting = append(b.workers, w), true
@@ -106,7 +107,8 @@ func (b *Batcher) newWorker() *worker {
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.run = func() {
 		for batch := b.next(w); batch != nil; batch = b.next(w) {
-			if batch = inTime(batch, b.sched.Now()); len(batch) > 0 {
+			batch = inTime(batch, b.sched.Now())
+			if len(batch) > 0 {
 				b.send(withTrace(w.ctx, batch), batch)
 			}
 		}
@@ -189,7 +191,8 @@ func (b *Batcher) tick() {
 	b.mu.Lock()
 	unsent, withdrawn := b.sweep(now)
 	for _, w := range b.workers {
-		if w.age++; w.batch == nil || w.age < stallAfter {
+		w.age++
+		if w.batch == nil || w.age < stallAfter {
 			continue
 		}
 		if !w.stalled {
@@ -209,7 +212,8 @@ func (b *Batcher) tick() {
 	b.dispatch()
 	stalled := b.active < len(b.workers)
 	queued := slices.ContainsFunc(b.queues[:], func(queue []*Call) bool { return len(queue) > 0 })
-	if b.ticking = len(b.workers) > 0 || queued; b.ticking {
+	b.ticking = len(b.workers) > 0 || queued
+	if b.ticking {
 		b.sched.After(tick, b.tick)
 	}
 	b.mu.Unlock()

@@ -164,7 +164,8 @@ func (c *Call) Finished() bool { return c.finished.Load() }
 
 // Finish ends the call with r, or tells its handler that it has come back late.
 func (c *Call) Finish(r Result) {
-	if c.finished.Swap(true) {
+	late := c.finished.Swap(true)
+	if late {
 		c.Handler.Late()
 		return
 	}
@@ -174,7 +175,8 @@ func (c *Call) Finish(r Result) {
 
 // giveUp ends a call whose time is up. One that is on its way may yet run.
 func (c *Call) giveUp(onItsWay bool) {
-	if c.finished.Swap(true) {
+	late := c.finished.Swap(true)
+	if late {
 		return
 	}
 	r := Result{Err: ErrNoAnswer, Copies: int(c.copies.Load()), Strayed: onItsWay || c.strayed.Load()}

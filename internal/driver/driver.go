@@ -23,6 +23,20 @@ type Driver interface {
 	Reload()
 }
 
+// Single returns the Driver on one server or one Sentinel group. name gives its address.
+func Single(node Node, name func() string) Driver { return &single{node, name} }
+
+type single struct {
+	node Node
+	name func() string
+}
+
+func (s *single) Name() string                                  { return s.name() }
+func (*single) Clustered() bool                                 { return false }
+func (*single) Reload()                                         {}
+func (s *single) Primary(context.Context, string) (Node, error) { return s.node, nil }
+func (s *single) Primaries(context.Context) ([]Node, error)     { return []Node{s.node}, nil }
+
 // A Node is one address. Two connections to it can reach two servers.
 type Node interface {
 	// Exchange writes commands on one connection, and gives each its result.
@@ -36,8 +50,7 @@ type Node interface {
 	Redial(ctx context.Context, key string)
 	// Scan makes one step of SCAN over the hashes that match pattern.
 	Scan(ctx context.Context, cursor uint64, pattern string, count int64) (keys []string, next uint64, err error)
-	// Subscribe returns a subscriber connection that lasts until ctx ends. With
-	// sharded, it uses sharded channels if the server has those.
+	// Subscribe returns a subscriber connection that lasts until ctx ends, for sharded channels or plain ones.
 	Subscribe(ctx context.Context, sharded bool) (Subscriber, error)
 
 	// Congestion says why calls are held up inside the client, or is empty.

@@ -9,7 +9,8 @@ import (
 // ScanThrough is Node.Scan for a client that has no call of its own for that.
 func ScanThrough(ctx context.Context, n Node, cursor uint64, pattern string, count int64) (keys []string, next uint64, err error) {
 	scan := NewCommand("scan", cursor, "match", pattern, "count", count, "type", "hash")
-	if n.Exchange(ctx, scan); scan.Err != nil {
+	n.Exchange(ctx, scan)
+	if scan.Err != nil {
 		return nil, 0, scan.Err
 	}
 	reply, _ := scan.Value.([]any)

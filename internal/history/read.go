@@ -44,7 +44,8 @@ func Read(nodes []*redisstore.Store, prefix, name string) Result {
 	for range cap(answers) {
 		a := <-answers
 		if a.Outcome != store.Done {
-			if failures[a.log]++; 2*failures[a.log] >= len(nodes) {
+			failures[a.log]++
+			if 2*failures[a.log] >= len(nodes) {
 				return Result{Result: a.Result}
 			}
 		}

@@ -77,7 +77,8 @@ func (w *Writer) send(log redisstore.Log, q *queue) {
 		answer := make(chan redisstore.LogResult, 1)
 		w.node.Append(log, q.last, entries, func(r redisstore.LogResult) { answer <- r })
 		r := <-answer
-		if q.last = r.Last; r.Outcome != store.Done {
+		q.last = r.Last
+		if r.Outcome != store.Done {
 			w.node.Warn("an entry could not be added to the history", r.Err)
 		}
 	}

@@ -76,7 +76,8 @@ func finishChecks(calls []*batch.Call, err error) {
 func leaving(calls []*batch.Call) []*batch.Call {
 	rest := make([]*batch.Call, 0, len(calls))
 	for _, c := range calls {
-		if !c.Finished() && c.Handler.Leaving() {
+		needed := !c.Finished() && c.Handler.Leaving()
+		if needed {
 			rest = append(rest, c)
 		} else {
 			c.Finish(batch.Result{Err: batch.ErrWithdrawn})

@@ -87,11 +87,10 @@ func (e *Endpoint) learn(q query) (Facts, error) {
 		return Facts{}, errIncomplete
 	}
 
-	facts, established := e.deployment.servers.Learn(info, q.sections)
+	facts, established := e.deployment.servers.Learn(info, q.sections, e.deployment.Sched.Now())
 	if !established {
 		return facts, errIncomplete
 	}
-	facts.Expected = e.deployment.servers.expect(facts, e.deployment.Sched.Now())
 	if info.Field("garnet_version") != "" {
 		e.deployment.Warn("Garnet can give a lock two holders unless it runs with --lua-transaction-mode, which cannot be checked", nil)
 	}
@@ -156,7 +155,8 @@ func (e *Endpoint) identify(ctx context.Context) (Facts, error) {
 		if errors.Is(err, errIncomplete) {
 			return e.ask(ctx, e.snapshot().source)
 		}
-		if !e.failsAlone(ctx, err) {
+		blamed := e.failsAlone(ctx, err)
+		if !blamed {
 			return facts, err
 		}
 		if try == infoTries {

@@ -90,7 +90,7 @@ type syncCount struct {
 // Learn returns the facts that follow from info, which is one connection's answer
 // for the given sections. If those do not suffice, it reports false, and Needs
 // says what to ask for.
-func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
+func (m *Memory) Learn(info Info, asked Sections, now time.Duration) (f Facts, established bool) {
 	f = Facts{Role: info.Role(), Mode: info.Mode(), Needs: AllSections}
 	if f.Role != Primary {
 		return f, true
@@ -136,21 +136,15 @@ func (m *Memory) Learn(info Info, asked Sections) (f Facts, established bool) {
 		}
 		r.replicated = info.syncs() > r.earlierSyncs+loading
 	}
-	f.Process = r.process
+	f.Process, f.Expected = r.process, r.expect(f, now)
 	f.Mode, f.Server, f.Replicated = r.mode, cmp.Or(r.runID, f.ReplicationID), r.replicated
 	return f, true
 }
 
-// expect returns Expected for facts that Learn has just established. A replica leaves its primary's list
-// when it is promoted, and the others go on acknowledging that primary's writes until they are told. So one
-// that has left is waited for as long as one that has fallen silent.
-func (m *Memory) expect(f Facts, now time.Duration) int64 {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	r := m.byName[cmp.Or(f.ReplicationID, f.Server)]
-	if r == nil || f.Role != Primary {
-		return 0
-	}
+// expect returns Expected. A replica leaves its primary's list when it is promoted, and the others go on
+// acknowledging that primary's writes until they are told. So one that has left is waited for as long as
+// one that has fallen silent.
+func (r *record) expect(f Facts, now time.Duration) int64 {
 	if now >= r.expectedUntil {
 		r.expected = 0
 	}

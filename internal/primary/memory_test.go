@@ -59,7 +59,7 @@ func TestWhetherAServerHasHadAReplica(t *testing.T) {
 		var facts Facts
 		for _, info := range test.answers {
 			var established bool
-			if facts, established = m.Learn(info, AllSections); !established {
+			if facts, established = m.Learn(info, AllSections, 0); !established {
 				t.Errorf("%s: all sections established nothing", name)
 			}
 		}
@@ -72,29 +72,29 @@ func TestWhetherAServerHasHadAReplica(t *testing.T) {
 func TestReplicationSectionAloneServesOnlyAServerThatIsKnown(t *testing.T) {
 	var m Memory
 	short := Info("role:master\r\nconnected_slaves:0\r\nmaster_replid:1\r\n")
-	if facts, established := m.Learn(short, Replication); established || facts.Needs != AllSections {
+	if facts, established := m.Learn(short, Replication, 0); established || facts.Needs != AllSections {
 		t.Fatalf("a stranger gave %+v, %v", facts, established)
 	}
-	m.Learn(answer("p", "1", alone, "redis_mode:standalone"), AllSections)
+	m.Learn(answer("p", "1", alone, "redis_mode:standalone"), AllSections, 0)
 	want := Facts{Role: Primary, Mode: "standalone", Server: "p", Process: 1, ReplicationID: "1", Needs: Replication}
-	if facts, established := m.Learn(short, Replication); !established || facts != want {
+	if facts, established := m.Learn(short, Replication, 0); !established || facts != want {
 		t.Fatalf("got %+v, %v, want %+v", facts, established, want)
 	}
-	if facts, established := m.Learn(short+backlog, Replication); established || facts.Needs != Replication|Commands {
+	if facts, established := m.Learn(short+backlog, Replication, 0); established || facts.Needs != Replication|Commands {
 		t.Fatalf("a new backlog gave %+v, %v", facts, established)
 	}
 }
 
 func TestReplicasAreCountedAgainWhenOneAttaches(t *testing.T) {
 	var m Memory
-	m.Learn(answer("p", "1", alone, early), AllSections)
-	if facts, _ := m.Learn(answer("p", "1", online), Replication); facts.Needs != Replication|Commands {
+	m.Learn(answer("p", "1", alone, early), AllSections, 0)
+	if facts, _ := m.Learn(answer("p", "1", online), Replication, 0); facts.Needs != Replication|Commands {
 		t.Fatalf("a new replica gave %+v", facts)
 	}
-	if facts, _ := m.Learn(answer("p", "1", online, oneSync, early), Replication|Commands); facts.Needs != Replication {
+	if facts, _ := m.Learn(answer("p", "1", online, oneSync, early), Replication|Commands, 0); facts.Needs != Replication {
 		t.Fatalf("a replica that is counted gave %+v", facts)
 	}
-	if facts, _ := m.Learn(answer("p", "2", alone, promoted, oneSync, late), AllSections); facts.Replicated {
+	if facts, _ := m.Learn(answer("p", "2", alone, promoted, oneSync, late), AllSections, 0); facts.Replicated {
 		t.Fatalf("the next promotion gave %+v", facts)
 	}
 }

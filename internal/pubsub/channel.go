@@ -17,10 +17,10 @@ type channel struct {
 	name, key     string
 	subscriptions []*subscription
 	conn          *subscriberConn // nil while it is not subscribed
-	order         *order          // the one that subscribed it on that connection
+	request       *request        // the one that subscribed it on that connection
 	live          bool            // the server has confirmed it
 
-	suspect bool      // it was in an order that the server refused
+	suspect bool      // it was in a request that the server refused
 	retryAt time.Time // no subscribing before this, after such a refusal
 }
 
@@ -31,8 +31,8 @@ type subscription struct {
 	live     bool // as the listener was last told
 }
 
-// news is something that a listener has yet to be told.
-type news struct {
+// An event is something that a listener has yet to be told.
+type event struct {
 	listener         Listener
 	live             bool
 	channel, payload string // channel is empty unless it is a message
@@ -41,39 +41,39 @@ type news struct {
 func (h *Hub) setLive(ch *channel, live bool) {
 	ch.live = live
 	for _, s := range ch.subscriptions {
-		h.review(s)
+		h.noteLive(s)
 	}
 }
 
-// review makes news of a change in whether all of s's channels are live.
-func (h *Hub) review(s *subscription) {
+// noteLive queues an event for a change in whether all of s's channels are live.
+func (h *Hub) noteLive(s *subscription) {
 	live := !slices.ContainsFunc(s.channels, func(ch *channel) bool { return !ch.live })
 	if live != s.live {
 		s.live = live
-		h.untold = append(h.untold, news{listener: s.listener, live: live})
+		h.events = append(h.events, event{listener: s.listener, live: live})
 	}
 }
 
-// message makes news of a message.
+// message queues an event for a message.
 func (h *Hub) message(name, payload string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if ch := h.channels[name]; ch != nil {
 		for _, s := range ch.subscriptions {
-			h.untold = append(h.untold, news{listener: s.listener, channel: name, payload: payload})
+			h.events = append(h.events, event{listener: s.listener, channel: name, payload: payload})
 		}
 	}
 }
 
-// tell gives the listeners their news. The hub's mutex must not be held.
-func (h *Hub) tell() {
-	h.telling.Lock()
-	defer h.telling.Unlock()
+// dispatch gives the listeners their events. The hub's mutex must not be held.
+func (h *Hub) dispatch() {
+	h.dispatching.Lock()
+	defer h.dispatching.Unlock()
 	h.mu.Lock()
-	untold := h.untold
-	h.untold = nil
+	events := h.events
+	h.events = nil
 	h.mu.Unlock()
-	for _, n := range untold {
+	for _, n := range events {
 		if n.channel == "" {
 			n.listener.Live(n.live)
 		} else {

@@ -27,17 +27,17 @@ type subscriberConn struct {
 	sharded bool
 	ctx     context.Context
 	stop    context.CancelFunc
-	kick    chan struct{}
+	wake    chan struct{}
 	silent  atomic.Int32 // pings since anything was received
 
 	// Guarded by hub.mu.
 	channels map[string]*channel
-	orders   []*order // to be sent
-	sent     []*order // to be answered, which the server does in order
+	requests []*request // to be sent
+	sent     []*request // to be answered, which the server does in order
 }
 
 func (h *Hub) dial(server primary.Publisher) *subscriberConn {
-	c := &subscriberConn{hub: h, sharded: server.Sharded, kick: make(chan struct{}, 1), channels: make(map[string]*channel)}
+	c := &subscriberConn{hub: h, sharded: server.Sharded, wake: make(chan struct{}, 1), channels: make(map[string]*channel)}
 	c.ctx, c.stop = context.WithCancel(h.life)
 	go func() { h.broken(c, c.run(server.Node)) }()
 	return c
@@ -45,7 +45,17 @@ func (h *Hub) dial(server primary.Publisher) *subscriberConn {
 
 // run writes to the connection until it fails or the connection is stopped.
 func (c *subscriberConn) run(node driver.Node) error {
-	subscriber, err := node.Subscribe(c.ctx, c.sharded)
+	sharded := c.sharded
+	if sharded {
+		// The script publishes to the shard wherever the server can, which Redis 6.2 cannot.
+		probe := driver.NewCommand("pubsub", "shardnumsub")
+		node.Exchange(c.ctx, probe)
+		sharded = probe.Err == nil || driver.DeniedByACL(probe.Err)
+		if !sharded && !driver.Refused(probe.Err) {
+			return probe.Err
+		}
+	}
+	subscriber, err := node.Subscribe(c.ctx, sharded)
 	if err != nil {
 		return err
 	}
@@ -54,19 +64,20 @@ func (c *subscriberConn) run(node driver.Node) error {
 	ticker := time.NewTicker(pingEvery)
 	defer ticker.Stop()
 	for {
-		var extra []*order
+		var extra []*request
 		select {
 		case <-c.ctx.Done():
 			return nil
 		case <-ticker.C:
-			if c.silent.Add(1) > maxSilence {
+			silent := c.silent.Add(1)
+			if silent > maxSilence {
 				return errSilent
 			}
-			extra = []*order{{command: ping}}
-		case <-c.kick:
+			extra = []*request{{command: ping}}
+		case <-c.wake:
 		}
-		for _, o := range c.takeOrders(extra) {
-			if err := o.send(subscriber); err != nil {
+		for _, r := range c.takeRequests(extra) {
+			if err := r.send(subscriber); err != nil {
 				return err
 			}
 		}
@@ -86,7 +97,8 @@ func (c *subscriberConn) read(subscriber driver.Subscriber) error {
 		case push.Kind == driver.Subscribed, push.Kind == driver.Unsubscribed:
 			c.confirm(push.Channel, push.Kind == driver.Subscribed)
 		}
-		if c.hub.tell(); err != nil {
+		c.hub.dispatch()
+		if err != nil {
 			return err
 		}
 		c.silent.Store(0)
@@ -111,7 +123,7 @@ func (h *Hub) broken(c *subscriberConn, err error) {
 		ch.drop()
 	}
 	h.mu.Unlock()
-	h.tell()
+	h.dispatch()
 
 	if driver.Refused(err) {
 		h.router.Warn(pubSubRefused, err)

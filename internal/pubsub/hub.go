@@ -16,16 +16,16 @@ import (
 type Hub struct {
 	life   context.Context
 	router *route.Router
-	kick   chan struct{}
+	wake   chan struct{}
 
-	// telling is held while listeners are called, so that they hear in order. It is
+	// dispatching is held while listeners are called, so that they hear in order. It is
 	// taken before mu, which is never held during such a call.
-	telling sync.Mutex
+	dispatching sync.Mutex
 
 	mu       sync.Mutex
 	channels map[string]*channel
 	changed  []*channel // to be subscribed or dropped
-	untold   []news
+	events   []event
 	managed  bool      // the manager is running
 	resumeAt time.Time // no subscribing before this, after a failure
 	failures int
@@ -34,7 +34,7 @@ type Hub struct {
 // NewHub returns a Hub that has no connection until somebody listens, and none
 // after life ends.
 func NewHub(life context.Context, router *route.Router) *Hub {
-	return &Hub{life: life, router: router, kick: make(chan struct{}, 1), channels: make(map[string]*channel)}
+	return &Hub{life: life, router: router, wake: make(chan struct{}, 1), channels: make(map[string]*channel)}
 }
 
 // Listen subscribes l to channels in the hash slot of key, until stop is called.
@@ -51,7 +51,7 @@ func (h *Hub) Listen(key string, channels []string, l Listener) (stop func()) {
 		ch := h.channels[name]
 		ch.subscriptions, s.channels = append(ch.subscriptions, s), append(s.channels, ch)
 	}
-	h.review(s)
+	h.noteLive(s)
 	h.wakeManager()
 	return func() { h.stop(s) }
 }
@@ -73,5 +73,5 @@ func (h *Hub) wakeManager() {
 		h.managed = true
 		go h.manage()
 	}
-	signal(h.kick)
+	signal(h.wake)
 }

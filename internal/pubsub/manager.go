@@ -17,15 +17,16 @@ func (h *Hub) manage() {
 	for {
 		var all bool
 		select {
-		case <-h.kick:
+		case <-h.wake:
 		case <-review.C:
 			all = true
 		case <-h.life.Done():
 			return // the conns end with it
 		}
 		h.place(h.pending(all), conns)
-		h.tell()
-		if !h.prune(conns) {
+		h.dispatch()
+		needed := h.prune(conns)
+		if !needed {
 			return
 		}
 	}
@@ -38,7 +39,8 @@ func (h *Hub) pending(all bool) []*channel {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	channels := h.changed
-	if h.changed = nil; all {
+	h.changed = nil
+	if all {
 		channels = slices.Collect(maps.Values(h.channels))
 	}
 	now := time.Now()
@@ -59,10 +61,11 @@ func (h *Hub) pending(all bool) []*channel {
 func (h *Hub) place(channels []*channel, conns map[primary.Publisher]*subscriberConn) {
 	servers := make([]primary.Publisher, len(channels))
 	for i, ch := range channels {
-		var err error
-		if servers[i], err = h.router.Publisher(h.life, ch.key); err != nil {
-			return // the next review tries again
+		server, err := h.router.Publisher(h.life, ch.key)
+		if err != nil {
+			return // The next review tries again.
 		}
+		servers[i] = server
 	}
 
 	h.mu.Lock()

@@ -27,7 +27,6 @@ type checks struct {
 	shards   []*shard
 	listing  bool
 	listedAt time.Duration
-	listed   bool
 }
 
 // A checker follows the checks of one shard, as their batch.Handler.
@@ -64,8 +63,8 @@ func (r *Router) Check() {
 			})
 		}
 	}
-	if c := &r.checks; r.Driver.Clustered() && !c.listing && (!c.listed || now >= c.listedAt+interval) {
-		c.listing, c.listed, c.listedAt = true, true, now
+	if c := &r.checks; r.Driver.Clustered() && !c.listing && now >= c.listedAt+interval {
+		c.listing, c.listedAt = true, now
 		r.Sched.Go(r.listShards)
 	}
 }

@@ -30,7 +30,7 @@ const (
 type Router struct {
 	*primary.Deployment
 	// front is where calls start: the only shard's batcher, or on a cluster one
-	// that deals them out.
+	// that distributes them.
 	front *batch.Batcher
 
 	mu     sync.Mutex
@@ -60,7 +60,8 @@ func (s *shard) noteCongestion(stalled bool) {
 func New(d driver.Driver, s sched.Scheduler, cfg primary.Config) *Router {
 	r := &Router{Deployment: &primary.Deployment{Config: cfg, Driver: d, Sched: s}, shards: make(map[driver.Node]*shard)}
 	if d.Clustered() {
-		r.front = batch.New(s, r.deal)
+		r.front = batch.New(s, r.distribute)
+		r.checks.listedAt = -listEvery // The first check lists the primaries.
 	} else {
 		only, _ := r.shardFor(context.Background(), "") // Only a cluster has to look it up.
 		r.front = only.batcher
@@ -78,7 +79,8 @@ func (r *Router) Send(c *batch.Call, leaveWithin time.Duration) {
 			c.Deadline += max(r.ReplicaTimeout-replicaShare, 0)
 		}
 	}
-	if c.LeaveBy = c.Deadline; leaveWithin > 0 {
+	c.LeaveBy = c.Deadline
+	if leaveWithin > 0 {
 		c.LeaveBy = now + min(leaveWithin, CallTimeout)
 	}
 	r.front.Add(c)
@@ -137,10 +139,10 @@ func (r *Router) shardOn(node driver.Node) *shard {
 	return r.shards[node]
 }
 
-// deal gives each shard of a cluster its calls, all at once so that they share a batch.
-func (r *Router) deal(ctx context.Context, calls []*batch.Call) {
+// distribute gives each shard of a cluster its calls, all at once so that they share a batch.
+func (r *Router) distribute(ctx context.Context, calls []*batch.Call) {
 	var shards []*shard
-	var hands [][]*batch.Call
+	var groups [][]*batch.Call
 	for i, c := range calls {
 		s, err := r.shardFor(ctx, c.Key)
 		if err != nil {
@@ -151,29 +153,26 @@ func (r *Router) deal(ctx context.Context, calls []*batch.Call) {
 		}
 		at := slices.Index(shards, s)
 		if at < 0 {
-			at, shards, hands = len(shards), append(shards, s), append(hands, nil)
+			at, shards, groups = len(shards), append(shards, s), append(groups, nil)
 		}
-		hands[at] = append(hands[at], c)
+		groups[at] = append(groups[at], c)
 	}
 	for at, s := range shards {
-		s.batcher.Add(hands[at]...)
+		s.batcher.Add(groups[at]...)
 	}
 }
 
 // failed ends c with err, unless the cluster may do better in a moment. A check is about one node, and goes to no other.
 func (r *Router) failed(c *batch.Call, err error) {
-	if r.Driver.Clustered() && !c.Finished() && c.Script != nil && worthRerouting(c, err) {
+	rerouted := driver.Rerouted(err)
+	if !rerouted {
+		c.Failures++
+	}
+	mayPass := (driver.Passing(err) || !driver.FromServer(err)) && !driver.Permanent(err) && c.Failures <= maxFailures
+	if r.Driver.Clustered() && !c.Finished() && c.Script != nil && (rerouted || mayPass) {
 		r.Driver.Reload()
 		r.Sched.After(rerouteDelay, func() { r.front.Add(c) })
 	} else {
 		c.Finish(batch.Result{Err: err})
 	}
-}
-
-func worthRerouting(c *batch.Call, err error) bool {
-	if driver.Rerouted(err) {
-		return true
-	}
-	c.Failures++
-	return (driver.Passing(err) || !driver.FromServer(err)) && !driver.Permanent(err) && c.Failures <= maxFailures
 }

@@ -21,58 +21,48 @@ var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`
 // Hashes yields the keys of the hashes that are a prefix and a match of a pattern, on every primary,
 // one step of SCAN at a time. An error ends it.
 func (r *Router) Hashes(ctx context.Context, prefix, pattern string) iter.Seq2[[]string, error] {
-	type step struct {
-		keys []string
-		next uint64
-	}
 	return func(yield func([]string, error) bool) {
-		nodes, err := bounded(ctx, r.Driver.Primaries)
+		nodes, err := bounded(ctx, func(ctx context.Context) ([]driver.Node, error) { return r.nodesToScan(ctx, prefix) })
 		if err != nil {
 			yield(nil, err)
 		}
 		for _, node := range nodes {
-			if _, err := bounded(ctx, func(ctx context.Context) (any, error) { return nil, r.beforeScan(ctx, node, prefix) }); err != nil {
-				yield(nil, err)
-				return
-			}
 			for cursor, more := uint64(0), true; more; more = cursor != 0 {
-				found, err := bounded(ctx, func(ctx context.Context) (s step, err error) {
-					s.keys, s.next, err = node.Scan(ctx, cursor, globEscaper.Replace(prefix)+pattern, ScanStep)
-					return s, err
+				keys, err := bounded(ctx, func(ctx context.Context) (keys []string, err error) {
+					keys, cursor, err = node.Scan(ctx, cursor, globEscaper.Replace(prefix)+pattern, ScanStep)
+					return keys, err
 				})
-				if !yield(found.keys, err) || err != nil {
+				wanted := yield(keys, err)
+				if !wanted || err != nil {
 					return
 				}
-				cursor = found.next
 			}
 		}
 	}
 }
 
-// beforeScan leaves a former primary. It also refuses one node of a cluster behind a plain client, whose
-// SCAN would show only some of the keys and say nothing. Any other refusal is left for SCAN to meet.
-func (r *Router) beforeScan(ctx context.Context, node driver.Node, prefix string) error {
+// nodesToScan returns the primaries, and leaves a former one. It refuses one node of a cluster behind a plain
+// client, whose SCAN would show only some of the keys and say nothing. Any other refusal is left for SCAN to meet.
+func (r *Router) nodesToScan(ctx context.Context, prefix string) ([]driver.Node, error) {
 	if r.Driver.Clustered() {
-		return nil
+		return r.Driver.Primaries(ctx)
 	}
 	stem := prefix + "redlatch:probe:"
 	only, _ := r.shardFor(ctx, "") // Only a cluster has to look it up.
 	if err := only.endpoint.FollowAddress(ctx, stem); err != nil {
-		return err
+		return nil, err
 	}
 	probes := make([]*driver.Command, slotSamples)
 	for i := range probes {
 		probes[i] = driver.NewCommand("exists", stem+strconv.Itoa(i))
 	}
-	node.Exchange(ctx, probes...)
+	only.node.Exchange(ctx, probes...)
 	for _, probe := range probes {
-		if driver.Moved(probe.Err) {
-			return driver.Explain(probe.Err, false)
-		} else if probe.Err != nil && !driver.FromServer(probe.Err) {
-			return probe.Err
+		if driver.Moved(probe.Err) || probe.Err != nil && !driver.FromServer(probe.Err) {
+			return nil, driver.Explain(probe.Err, false)
 		}
 	}
-	return nil
+	return []driver.Node{only.node}, nil
 }
 
 // bounded holds f to ctx and CallTimeout, which a Redis client's reads may ignore.

@@ -46,7 +46,7 @@ func probe(ctx context.Context, label string, rdb redis.UniversalClient, prefix 
 
 	info := rdb.Info(ctx)
 	n.info = primary.Info(info.Val() + rdb.Info(ctx, "commandstats").Val())
-	n.facts, _ = new(primary.Memory).Learn(n.info, primary.AllSections)
+	n.facts, _ = new(primary.Memory).Learn(n.info, primary.AllSections, 0)
 	if n.mayBeProxied() {
 		_, n.routing = primary.CheckRouting(ctx, goredis.NewNode(rdb), prefix+probeName())
 	}

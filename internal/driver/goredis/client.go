@@ -106,7 +106,8 @@ func contains(v reflect.Value, wanted string, depth int) bool {
 	if v.IsValid() && kindOf(v.Type()) == wanted {
 		return !v.IsNil()
 	}
-	if v = reflect.Indirect(v); v.Kind() != reflect.Struct || depth == 0 || v.Type().PkgPath() == goRedis {
+	v = reflect.Indirect(v)
+	if v.Kind() != reflect.Struct || depth == 0 || v.Type().PkgPath() == goRedis {
 		return false
 	}
 	for i := range v.NumField() {

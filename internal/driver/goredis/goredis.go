@@ -21,7 +21,7 @@ func New(rdb redis.UniversalClient) (driver.Driver, error) {
 	case c.cluster != nil:
 		return &cluster{rdb: c, nodes: make(map[string]*node)}, nil
 	}
-	return single{&node{rdb: c}}, nil
+	return driver.Single(&node{rdb: c}, c.name), nil
 }
 
 // NewNode returns a node on a client that is known to reach one address.
@@ -38,17 +38,6 @@ func SameServer(a, b redis.UniversalClient) bool {
 	// Every Sentinel client has this word for an address.
 	return x == y || x.Options().Addr == y.Options().Addr && x.Options().Addr != "FailoverClient"
 }
-
-// single is the driver on one server or one Sentinel group.
-type single struct{ node *node }
-
-func (s single) Name() string    { return s.node.rdb.name() }
-func (s single) Clustered() bool { return false }
-func (s single) Reload()         {}
-
-func (s single) Primary(context.Context, string) (driver.Node, error) { return s.node, nil }
-
-func (s single) Primaries(context.Context) ([]driver.Node, error) { return []driver.Node{s.node}, nil }
 
 // A cluster hands out its nodes' own clients. go-redis's cluster pipeline would
 // send WAIT to any node, and make all shards wait for one.

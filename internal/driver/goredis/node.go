@@ -75,7 +75,8 @@ func (n *node) Admit(ctx context.Context, key string) error {
 	}
 	echo := func() *redis.Cmd { return newScript(ctx, "eval", "return KEYS[1]", 1, key) }
 	direct, single, piped := echo(), echo(), echo()
-	if n.rdb.pipeline(ctx, direct); direct.Err() != nil {
+	n.rdb.pipeline(ctx, direct)
+	if direct.Err() != nil {
 		return classify(direct.Err())
 	}
 	_ = n.cluster.rdb.Process(ctx, single)

@@ -16,13 +16,6 @@ type subscriber struct {
 
 // Subscribe implements driver.Node.
 func (n *node) Subscribe(ctx context.Context, sharded bool) (driver.Subscriber, error) {
-	if sharded {
-		// The script publishes to the shard wherever the server can.
-		err := n.rdb.PubSubShardNumSub(ctx).Err()
-		if sharded = err == nil || redis.IsPermissionError(err); !sharded && !driver.Refused(err) {
-			return nil, err
-		}
-	}
 	s := &subscriber{ctx: ctx, pubsub: n.rdb.Subscribe(ctx), sharded: sharded}
 	context.AfterFunc(ctx, func() { _ = s.pubsub.Close() })
 	return s, nil

@@ -76,7 +76,8 @@ func (q *Quorum) fence(r store.Acquire, tokens store.Tokens, done func(store.Acq
 func (q *Quorum) setVote(owner *store.Owner, v *vote) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.voting[owner] = v; v == nil {
+	q.voting[owner] = v
+	if v == nil {
 		delete(q.voting, owner)
 	}
 }
@@ -91,7 +92,7 @@ func (q *Quorum) Silence(owner *store.Owner) error {
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.account()
+	return v.explain()
 }
 
 // Check implements store.Store.
@@ -154,7 +155,8 @@ func (q *Quorum) Release(r store.Release, done func(store.ReleaseResult)) {
 	for i, node := range q.nodes {
 		node.Release(r, func(result store.ReleaseResult) {
 			b := ballotOf(result.Result)
-			if b.heard = result.Heard; result.MayHaveApplied() {
+			b.heard = result.Heard
+			if result.MayHaveApplied() {
 				b.Outcome = store.Done
 			}
 			v.cast(i, b)
@@ -215,7 +217,8 @@ func (q *Quorum) Subscribe(topic store.Topic, notify func(store.Notice)) (stop f
 			case store.SubscriptionUp:
 				up++
 			case store.SubscriptionDown:
-				if up--; up > 0 {
+				up--
+				if up > 0 {
 					return
 				}
 			}
@@ -242,7 +245,8 @@ func mergeAsks(result store.Result, ballots []ballot) store.AcquireResult {
 		if b.Outcome != store.Busy {
 			continue
 		}
-		if held[b.Holder]++; held[b.Holder] > held[merged.Holder] || b.Holder == merged.Holder {
+		held[b.Holder]++
+		if held[b.Holder] > held[merged.Holder] || b.Holder == merged.Holder {
 			merged.Holder, merged.Left, merged.External = b.Holder, b.Left, b.External
 		}
 	}

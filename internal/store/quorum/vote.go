@@ -56,7 +56,8 @@ func (q *Quorum) newVote(question question, patience time.Duration, decided func
 func (v *vote) cast(node int, b ballot) {
 	v.mu.Lock()
 	if err := v.secondVote(b); err != nil {
-		if b = ballotOf(store.Result{Outcome: store.Unavailable, Err: err}); driver.Permanent(err) {
+		b = ballotOf(store.Result{Outcome: store.Unavailable, Err: err})
+		if driver.Permanent(err) {
 			b.Outcome = store.Refused
 		}
 		defer v.quorum.nodes[node].Warn("two nodes of the quorum are one server", err)
@@ -100,12 +101,18 @@ func (v *vote) settleAndUnlock() {
 		result.Repeated = result.Repeated || b.Repeated
 	}
 	verdict := tally(v.question, c)
-	if v.outcome != store.Unknown || verdict.outcome == store.Unknown || verdict.provisional && v.waitALittle() {
+	decidable := v.outcome == store.Unknown && verdict.outcome != store.Unknown
+	waits := decidable && verdict.provisional && !v.impatient
+	if waits && v.timer == nil {
+		v.timer = v.quorum.sched.After(v.patience, v.stopWaiting)
+	}
+	if !decidable || waits {
 		v.mu.Unlock()
 		return
 	}
-	if v.outcome, result.Outcome = verdict.outcome, verdict.outcome; v.outcome != store.Done {
-		result.Err = v.account()
+	v.outcome, result.Outcome = verdict.outcome, verdict.outcome
+	if v.outcome != store.Done {
+		result.Err = v.explain()
 	}
 	if v.timer != nil {
 		v.timer.Stop()
@@ -126,29 +133,24 @@ func (v *vote) restore(node int) {
 	}
 }
 
-// waitALittle reports whether there is patience left for the missing votes.
-func (v *vote) waitALittle() bool {
-	if v.timer == nil {
-		v.timer = v.quorum.sched.After(v.patience, func() {
-			v.mu.Lock()
-			v.impatient = true
-			v.settleAndUnlock()
-		})
-	}
-	return !v.impatient
+// stopWaiting decides without the votes that are still missing.
+func (v *vote) stopWaiting() {
+	v.mu.Lock()
+	v.impatient = true
+	v.settleAndUnlock()
 }
 
-// An account says how each node voted.
-type account struct {
+// A voteError says how each node voted.
+type voteError struct {
 	votes  []string
 	causes []error
 }
 
-func (a *account) Error() string   { return strings.Join(a.votes, "; ") }
-func (a *account) Unwrap() []error { return a.causes }
+func (a *voteError) Error() string   { return strings.Join(a.votes, "; ") }
+func (a *voteError) Unwrap() []error { return a.causes }
 
-func (v *vote) account() error {
-	a := &account{}
+func (v *vote) explain() error {
+	a := &voteError{}
 	var permanent []error
 	for i, b := range v.ballots {
 		var said string

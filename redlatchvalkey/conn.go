@@ -16,67 +16,67 @@ var (
 	errInTransaction = errors.New("the application has left the connection inside a MULTI")
 )
 
-// A feed is one connection, whose subscriptions only grow. It is closed when its context ends.
-type feed struct {
+// A subscriberConn is one connection, whose subscriptions only grow. It is closed when its context ends.
+type subscriberConn struct {
 	ctx      context.Context
 	end      context.CancelCauseFunc
-	conn     valkey.DedicatedClient
+	client   valkey.DedicatedClient
 	sharded  bool
 	channels map[string]bool // those that the server has confirmed
 }
 
-func openFeed(ctx context.Context, client valkey.Client, sharded bool, onMessage func(channel, payload string)) (*feed, error) {
-	f := &feed{conn: dedicate(client), sharded: sharded, channels: make(map[string]bool)}
-	f.ctx, f.end = context.WithCancelCause(ctx)
-	ended := f.conn.SetPubSubHooks(valkey.PubSubHooks{
+func openConn(ctx context.Context, client valkey.Client, sharded bool, onMessage func(channel, payload string)) (*subscriberConn, error) {
+	c := &subscriberConn{client: dedicate(client), sharded: sharded, channels: make(map[string]bool)}
+	c.ctx, c.end = context.WithCancelCause(ctx)
+	ended := c.client.SetPubSubHooks(valkey.PubSubHooks{
 		OnMessage: func(m valkey.PubSubMessage) { onMessage(m.Channel, m.Message) },
 		OnSubscription: func(change valkey.PubSubSubscription) {
 			// The whole connection is given up, since this news could overtake the answer to the subscription.
 			if change.Kind == "sunsubscribe" {
-				f.end(errSlotMoved)
+				c.end(errSlotMoved)
 			}
 		},
 	})
 	go func() {
-		defer f.conn.Close()
+		defer c.client.Close()
 		select {
 		case err := <-ended:
-			f.end(notAnAnswer("the subscriber connection has ended", cmp.Or(err, valkey.ErrClosing)))
-		case <-f.ctx.Done():
+			c.end(notAnAnswer("the subscriber connection has ended", cmp.Or(err, valkey.ErrClosing)))
+		case <-c.ctx.Done():
 		}
 	}()
 
 	// valkey-go panics if a subscription is queued in a transaction. Only an answer to HELLO shows that there
 	// is none. A server without HELLO speaks RESP2, where subscriptions have a connection of their own.
-	hello := f.conn.Do(f.ctx, f.conn.B().Arbitrary("hello").Build())
+	hello := c.client.Do(c.ctx, c.client.B().Arbitrary("hello").Build())
 	err := answerOf(hello)
 	text, _ := hello.ToString()
 	if text == "QUEUED" {
 		err = errInTransaction
 	}
 	if err != nil && !driver.Refused(err) {
-		f.close()
+		c.close()
 		return nil, notAnAnswer("the subscriber connection cannot be used", err)
 	}
-	return f, nil
+	return c, nil
 }
 
-func (f *feed) close() { f.end(nil) }
+func (c *subscriberConn) close() { c.end(nil) }
 
 // subscribe sends all groups of channels in one round trip, and returns the outcome of each.
-func (f *feed) subscribe(groups ...[]string) []error {
+func (c *subscriberConn) subscribe(groups ...[]string) []error {
 	var commands []valkey.Completed
 	for _, channels := range groups {
 		for _, channel := range channels {
-			commands = append(commands, f.commandFor(channel))
+			commands = append(commands, c.commandFor(channel))
 		}
 	}
-	results, outcomes := f.conn.DoMulti(f.ctx, commands...), make([]error, len(groups))
+	results, outcomes := c.client.DoMulti(c.ctx, commands...), make([]error, len(groups))
 	for i, channels := range groups {
 		for j, channel := range channels {
 			err := answerOf(results[j])
 			if err == nil {
-				f.channels[channel] = true
+				c.channels[channel] = true
 			}
 			outcomes[i] = cmp.Or(outcomes[i], err)
 		}
@@ -87,11 +87,11 @@ func (f *feed) subscribe(groups ...[]string) []error {
 
 // commandFor names only one channel, since valkey-go panics at a command for several slots. The command is
 // pinned, since valkey-go would recycle it once it is answered, and panic on sending it again with one that was not.
-func (f *feed) commandFor(channel string) valkey.Completed {
-	if f.sharded {
-		return f.conn.B().Ssubscribe().Channel(channel).Build().Pin()
+func (c *subscriberConn) commandFor(channel string) valkey.Completed {
+	if c.sharded {
+		return c.client.B().Ssubscribe().Channel(channel).Build().Pin()
 	}
-	return f.conn.B().Subscribe().Channel(channel).Build().Pin()
+	return c.client.B().Subscribe().Channel(channel).Build().Pin()
 }
 
 // answerOf returns a result's error, in the form that package driver can judge.
@@ -103,7 +103,7 @@ func answerOf(result valkey.ValkeyResult) error {
 	return result.Error()
 }
 
-// notAnAnswer keeps only the text of err, so that it cannot pass for the server's answer to an order.
+// notAnAnswer keeps only the text of err, so that it cannot pass for the server's answer to a request.
 func notAnAnswer(what string, err error) error {
 	if err == nil {
 		return nil

@@ -26,9 +26,9 @@ const (
 	ping
 )
 
-// An order is one command on a connection. Matching each answer to its order lets a
+// A request is one command on a connection. Matching each answer to its request lets a
 // channel be refused without harm to the others on the connection.
-type order struct {
+type request struct {
 	command  command
 	names    []string
 	answered int // how many of the names
@@ -38,24 +38,24 @@ type order struct {
 	mixed  bool   // some have
 }
 
-func (o *order) send(subscriber driver.Subscriber) error {
-	switch o.command {
+func (r *request) send(subscriber driver.Subscriber) error {
+	switch r.command {
 	case subscribe:
-		return subscriber.Subscribe(o.names...)
+		return subscriber.Subscribe(r.names...)
 	case unsubscribe:
-		return subscriber.Unsubscribe(o.names...)
+		return subscriber.Unsubscribe(r.names...)
 	}
 	return subscriber.Ping()
 }
 
 func (c *subscriberConn) subscribe(ch *channel) {
 	c.channels[ch.name] = ch
-	ch.conn, ch.order = c, c.order(subscribe, ch)
+	ch.conn, ch.request = c, c.request(subscribe, ch)
 }
 
 func (ch *channel) unsubscribe() {
 	if ch.conn != nil {
-		ch.conn.order(unsubscribe, ch)
+		ch.conn.request(unsubscribe, ch)
 		ch.drop()
 	}
 }
@@ -64,53 +64,55 @@ func (ch *channel) unsubscribe() {
 func (ch *channel) drop() {
 	delete(ch.conn.channels, ch.name)
 	ch.conn.hub.setLive(ch, false)
-	ch.conn, ch.order = nil, nil
+	ch.conn, ch.request = nil, nil
 }
 
-// order adds ch to the last order if it can, and otherwise starts one.
-func (c *subscriberConn) order(verb command, ch *channel) *order {
-	defer signal(c.kick)
+// request adds ch to the last request if it can, and otherwise starts one.
+func (c *subscriberConn) request(verb command, ch *channel) *request {
+	defer signal(c.wake)
 	oneKey := c.sharded || ch.suspect
-	if n := len(c.orders); n > 0 {
-		last := c.orders[n-1]
+	if n := len(c.requests); n > 0 {
+		last := c.requests[n-1]
 		if last.command == verb && len(last.names) < maxNames && (last.key == ch.key || !last.oneKey && !oneKey) {
 			last.names, last.mixed = append(last.names, ch.name), last.mixed || last.key != ch.key
 			return last
 		}
 	}
-	o := &order{command: verb, names: []string{ch.name}, key: ch.key, oneKey: oneKey}
-	c.orders = append(c.orders, o)
-	return o
+	r := &request{command: verb, names: []string{ch.name}, key: ch.key, oneKey: oneKey}
+	c.requests = append(c.requests, r)
+	return r
 }
 
-func (c *subscriberConn) takeOrders(extra []*order) []*order {
+func (c *subscriberConn) takeRequests(extra []*request) []*request {
 	c.hub.mu.Lock()
 	defer c.hub.mu.Unlock()
-	orders := append(c.orders, extra...)
-	c.orders, c.sent = nil, append(c.sent, orders...)
-	return orders
+	requests := append(c.requests, extra...)
+	c.requests, c.sent = nil, append(c.sent, requests...)
+	return requests
 }
 
-// answer returns the order that a confirmation belongs to, or nil if it is the
+// answer returns the request that a confirmation belongs to, or nil if it is the
 // server's own doing.
-func (c *subscriberConn) answer(verb command, name string) *order {
+func (c *subscriberConn) answer(verb command, name string) *request {
 	if len(c.sent) == 0 {
 		return nil
 	}
-	o := c.sent[0]
-	if o.command != verb || verb != ping && o.names[o.answered] != name {
+	r := c.sent[0]
+	if r.command != verb || verb != ping && r.names[r.answered] != name {
 		return nil
 	}
-	if o.answered++; o.answered >= len(o.names) {
+	r.answered++
+	if r.answered >= len(r.names) {
 		c.sent = c.sent[1:]
 	}
-	return o
+	return r
 }
 
 func (c *subscriberConn) pong() error {
 	c.hub.mu.Lock()
 	defer c.hub.mu.Unlock()
-	if c.answer(ping, "") == nil {
+	r := c.answer(ping, "")
+	if r == nil {
 		return errOutOfStep
 	}
 	return nil
@@ -122,21 +124,23 @@ func (c *subscriberConn) confirm(name string, subscribed bool) {
 	defer h.mu.Unlock()
 	ch := c.channels[name]
 	if !subscribed {
-		if c.answer(unsubscribe, name) == nil && ch != nil && ch.live {
+		r := c.answer(unsubscribe, name)
+		if r == nil && ch != nil && ch.live {
 			ch.drop() // The server has dropped it, because its slot has moved.
 			h.router.Driver.Reload()
 		}
 		return
 	}
-	if o := c.answer(subscribe, name); ch == nil || ch.order != o {
-		return // This answers an earlier order.
+	r := c.answer(subscribe, name)
+	if ch == nil || ch.request != r {
+		return // This answers an earlier request.
 	}
 	h.failures = 0
 	h.setLive(ch, true)
 }
 
 // refused takes in an error reply. It returns the error unless that concerns only
-// the order that it answers.
+// the request that it answers.
 func (c *subscriberConn) refused(err error) error {
 	moved := driver.Moved(err)
 	forbidden := driver.ForbiddenChannel(err)
@@ -144,7 +148,8 @@ func (c *subscriberConn) refused(err error) error {
 	if forbidden {
 		pause = refusalPause
 	}
-	if !c.setAside(err, moved || forbidden || driver.CrossSlot(err), pause) {
+	usable := c.dropOldest(err, moved || forbidden || driver.CrossSlot(err), pause)
+	if !usable {
 		return err
 	}
 	if forbidden {
@@ -155,25 +160,27 @@ func (c *subscriberConn) refused(err error) error {
 	return nil
 }
 
-// setAside gives up the oldest order, and reports whether the connection can go on. Its
+// dropOldest gives up the oldest request, and reports whether the connection can go on. Its
 // channels are tried again after pause, or at once if any one of several keys may
 // be to blame.
-func (c *subscriberConn) setAside(err error, aboutChannels bool, pause time.Duration) bool {
+func (c *subscriberConn) dropOldest(err error, aboutChannels bool, pause time.Duration) bool {
 	c.hub.mu.Lock()
 	defer c.hub.mu.Unlock()
 	if len(c.sent) == 0 {
 		return aboutChannels
 	}
-	o := c.sent[0]
-	if c.sent = c.sent[1:]; o.command != subscribe {
-		return aboutChannels || driver.Refused(err) && o.command == ping
+	r := c.sent[0]
+	c.sent = c.sent[1:]
+	if r.command != subscribe {
+		return aboutChannels || driver.Refused(err) && r.command == ping
 	}
-	for _, name := range o.names {
+	for _, name := range r.names {
 		ch := c.channels[name]
-		if !aboutChannels || ch == nil || ch.order != o {
+		if !aboutChannels || ch == nil || ch.request != r {
 			continue
 		}
-		if ch.suspect = true; o.mixed {
+		ch.suspect = true
+		if r.mixed {
 			c.subscribe(ch)
 		} else {
 			ch.unsubscribe() // This makes the Redis client forget it too.
