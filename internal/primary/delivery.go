@@ -48,12 +48,16 @@ func (e *Endpoint) Send(ctx context.Context, calls []*batch.Call) {
 func (e *Endpoint) deliverAll(ctx context.Context, calls []*batch.Call) {
 	d := delivery{Endpoint: e}
 	for range maxRounds {
+		before := len(calls)
 		calls = d.admit(ctx, calls)
 		calls = d.turnAwayFromWrongServer(ctx, calls)
 		calls = d.turnAwayDuringGrace(ctx, calls)
 		calls = leaving(calls)
 		if len(calls) == 0 {
 			return
+		}
+		if len(calls) < before {
+			d.mergeErr = nil // It may have been about a call that will not be tried alone.
 		}
 		calls = d.round(ctx, calls)
 	}

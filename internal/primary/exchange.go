@@ -49,7 +49,7 @@ func (d *delivery) plan(ctx context.Context, key string, calls []*batch.Call, pr
 		x.mergedFor = s.facts.ReplicationID
 	}
 	if proof >= batch.InDatabase && d.deployment.Guard.On {
-		x.probe = d.planProbe(ctx, &s, proof)
+		x.probe = d.planProbe(ctx, proof)
 		reads := slices.ContainsFunc(calls, func(c *batch.Call) bool { return c.Proof == batch.InDatabase })
 		if (reads || x.probe.kind == guard.FullWithDatabase) && !s.noClientInfo && s.source != noSource {
 			x.clientInfo = driver.NewClientInfo()

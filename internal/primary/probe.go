@@ -47,7 +47,8 @@ func (p *probe) text() string {
 }
 
 // planProbe returns the probe for an exchange.
-func (d *delivery) planProbe(ctx context.Context, s *state, proof batch.Proof) probe {
+func (d *delivery) planProbe(ctx context.Context, proof batch.Proof) probe {
+	s := d.snapshot()
 	p := probe{kind: d.marker.Next(d.deployment.Sched.Now()), key: s.markerKey.key}
 	if proof < batch.OnPrimary {
 		p.kind = guard.Get // An exchange that only reads must not write a marker.
@@ -55,7 +56,7 @@ func (d *delivery) planProbe(ctx context.Context, s *state, proof batch.Proof) p
 		p.kind = guard.FullWithDatabase
 	}
 	if p.key == nil || p.kind >= guard.Full {
-		p.key, p.err = d.findMarker(ctx, s)
+		p.key, p.err = d.findMarker(ctx, &s)
 	}
 	if p.err != nil {
 		return p
