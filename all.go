@@ -1,11 +1,10 @@
 package redlatch
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
-	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/client"
+	"github.com/redlatch/redlatch/internal/hold"
 )
 
 // All returns a Locker that takes all of locks or none. They may be of any kinds
@@ -14,10 +13,10 @@ import (
 //
 // A call's options apply to every member, except that [Wait] bounds the whole,
 // and a member's own Wait is ignored. [Fenced] belongs on the members, whose
-// tokens [TokenOf] gives.
+// tokens [TokenOf] gives. A member's [Lease], [MaxHold] and [MinHold] count from the grant of the whole.
 func All(locks ...Locker) Locker {
 	a := &all{}
-	seen := make(map[lockID]*lock)
+	seen := make(map[hold.ID]*lock)
 	for _, l := range locks {
 		if isNil(l) {
 			return &all{err: invalid("All was given a nil Locker")}
@@ -27,14 +26,15 @@ func All(locks ...Locker) Locker {
 			return &all{err: err}
 		}
 		for _, part := range parts {
-			switch twin := seen[part.id()]; {
-			case part.err != nil:
+			if part.err != nil {
 				return &all{err: part.err}
+			}
+			switch twin := seen[part.id()]; {
 			case twin == nil:
 				seen[part.id()] = part
 				a.locks = append(a.locks, part)
 			case twin.target != part.target || twin.opts.terms != part.opts.terms || twin.target.Permits > 0:
-				return &all{err: failure(part.name, ErrInvalid, "All was given it twice, in ways that cannot be taken as one")}
+				return &all{err: invalidFor(part.name, "All was given it twice, in ways that cannot be taken as one")}
 			}
 		}
 	}
@@ -64,55 +64,15 @@ func (a *all) Do(ctx context.Context, fn func(context.Context) error, opts ...Op
 }
 
 func (a *all) take(ctx context.Context, try bool, opts []Option) (*Hold, error) {
-	call := applied(opts)
-	switch {
-	case a.err != nil:
+	if a.err != nil {
 		return nil, a.err
-	case call.terms.Fenced:
+	}
+	if applied(opts).terms.Fenced {
 		return nil, invalid("All has no one token: make its members Fenced")
 	}
-	members := make([]*member, len(a.locks))
-	for i, l := range a.locks {
-		r, err := l.request(try, opts)
-		if err != nil {
-			return nil, err
-		}
-		members[i] = &member{request: r}
+	requests, patience, err := requestsOf(a.locks, try, opts)
+	if err != nil {
+		return nil, err
 	}
-	g := multiAcquire{members: slices.SortedStableFunc(slices.Values(members), func(a, b *member) int {
-		return cmp.Compare(a.target.Key, b.target.Key)
-	})}
-	// Each member's client has a clock of its own.
-	for _, m := range members {
-		m.single, m.deadline = call.bounds(try, m.began)
-	}
-
-	if failed := g.run(ctx); failed != nil {
-		discard(g.members)
-		return failed.conclude(ctx, nil, failed.err)
-	}
-	return newGroup(ctx, members), nil
-}
-
-// newGroup makes one hold of the members' holds.
-func newGroup(ctx context.Context, members []*member) *Hold {
-	h := newHold(ctx, nil)
-	u := &union{byName: make(map[lockID]*Hold, len(members)), depth: members[0].hold.Depth()}
-	var states, downgraded []*holdState
-	for _, m := range members {
-		u.members, u.byName[m.id()], u.depth = append(u.members, m.hold), m.hold, min(u.depth, m.hold.Depth())
-		if states = append(states, m.hold.state); m.hold.state.downgrades {
-			downgraded = append(downgraded, m.hold.state)
-		}
-	}
-	h.union, h.state.members = u, &states
-	h.derive(downgraded...)
-	for _, m := range members {
-		m.hold.state.join(h.state)
-		m.announce(m.hold)
-	}
-	if first := members[0].hold.state.span(); first != nil {
-		h.ctx.Context = driver.Overlay(h.ctx.Context, first.added)
-	}
-	return h
+	return newHold(client.AcquireAll(ctx, requests, patience))
 }

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"time"
 
-	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/client"
 	"github.com/redlatch/redlatch/internal/store"
-	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
 const maxValue = 4096
@@ -39,21 +39,14 @@ func (c *Client) Election(name string, opts ...Option) *Election {
 // Campaign waits until the caller leads or ctx ends. Others see value, of up to
 // 4 KiB, for as long as the term lasts.
 func (e *Election) Campaign(ctx context.Context, value string) (*Term, error) {
-	r, err := e.lock.request(false, nil)
+	r, patience, err := e.lock.request(false, nil)
+	err = cmp.Or(err, checkValue(e.lock.name, value))
 	if err != nil {
 		return nil, err
 	}
-	if err := checkValue(r.name, value); err != nil {
-		return nil, err
-	}
-	h, err := r.traced(ctx, func(ctx context.Context) (*Hold, error) {
-		for {
-			if h, err := r.campaign(ctx, value); !r.goesOn(err) {
-				return h, err
-			}
-		}
-	})
-	if h, err = r.conclude(ctx, h, err); err != nil {
+	result := client.Campaign(ctx, &r, patience, value)
+	h, err := newHold(result.Hold, result.Err)
+	if err != nil {
 		return nil, err
 	}
 	return &Term{h}, nil
@@ -61,33 +54,9 @@ func (e *Election) Campaign(ctx context.Context, value string) (*Term, error) {
 
 func checkValue(name, value string) error {
 	if len(value) > maxValue {
-		return failure(name, ErrInvalid, "a value may have %d bytes, not %d", maxValue, len(value))
+		return invalidFor(name, "a value may have %d bytes, not %d", maxValue, len(value))
 	}
 	return nil
-}
-
-// campaign takes the lock and then its own place, under an owner that shows the
-// token and the value. So those come and go with the lock, and need no key.
-func (r *request) campaign(ctx context.Context, value string) (*Hold, error) {
-	won, err := r.acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var h *Hold
-	t, err := won.state.transfer(context.Background(), true)
-	if err == nil {
-		// Nobody is in the way of the swap, so a Wait that ends during it is not ErrBusy.
-		rival := r.obstacle
-		r.obstacle = core.Failure{}
-		h, err = r.resume(ctx, t, r.client.owners.Next(store.Traits{Renewal: r.client.watchdogLease, Token: t.Token, Value: value}))
-		r.obstacle = rival
-	} else {
-		won.state.discard()
-	}
-	if is(err, ErrLost) || is(err, ErrNotHeld) {
-		err = errorOf(r.name, core.Failure{Reason: core.TooLate})
-	}
-	return h, err
 }
 
 // Run calls fn whenever the caller leads, with the term's context. After a loss or a revocation
@@ -104,7 +73,7 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 		}
 		var lost bool
 		err = term.hold.run(func(ctx context.Context) error {
-			defer func() { lost = errors.Is(term.Err(), ErrLost) || term.hold.state.isRevoked() }()
+			defer func() { lost = errors.Is(term.Err(), ErrLost) || term.hold.hold.Revoked() }()
 			return fn(ctx, term)
 		})
 		if !lost {
@@ -115,17 +84,16 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 
 // Leader returns who leads now.
 func (e *Election) Leader(ctx context.Context) (Leader, error) {
-	status, err := e.lock.client.Inspect(ctx, e.lock.name)
-	return leaderOf(status), err
+	status, err := e.lock.client.inspect(ctx, e.lock.name)
+	return leaderIn(status), err
 }
 
-func leaderOf(status Status) Leader {
-	for _, h := range status.Holders {
-		if info := redisstore.ParseOwner(h.Owner); info.Token > 0 {
-			return Leader{Elected: true, Value: info.Value, Token: info.Token, Holder: h}
-		}
+func leaderIn(status store.Status) Leader {
+	holder, shown := client.LeaderIn(status)
+	if shown.Token == 0 {
+		return Leader{}
 	}
-	return Leader{}
+	return Leader{Elected: true, Value: shown.Value, Token: shown.Token, Holder: holderOf(holder, time.Now().Round(0))}
 }
 
 // Follow yields who leads now, and then each change of leader or value; a very short term may be
@@ -133,20 +101,11 @@ func leaderOf(status Status) Leader {
 // ends or waiting cannot help.
 func (e *Election) Follow(ctx context.Context) iter.Seq2[Leader, error] {
 	return func(yield func(Leader, error) bool) {
-		l, last := &e.lock, Leader{Token: -1}
-		err := l.client.watch(ctx, l.name, func() (s sighting, done bool) {
-			status, key, err := l.client.inspect(ctx, l.name)
-			if outage(err) || err != nil && ctx.Err() != nil {
-				return sighting{trouble: err}, false
-			}
-			leader := leaderOf(status)
-			s.topic = store.Topic{Key: l.target.Key, SeenKey: key, Mode: store.Mutex}
-			if s.changed = err != nil || leader.Token != last.Token || leader.Value != last.Value; !s.changed {
-				return s, false
-			}
-			last = leader
-			return s, !yield(leader, err) || err != nil
-		})
+		l := &e.lock
+		err := l.err
+		if err == nil {
+			err = export(l.client.client.Follow(ctx, l.target.Key, func(s store.Status) bool { return yield(leaderIn(s), nil) }))
+		}
 		if err != nil {
 			yield(Leader{}, err)
 		}
@@ -178,16 +137,10 @@ func (t *Term) Err() error { return t.held().Err() }
 // error from Redis they may see either value, until a renewal sets the new one.
 func (t *Term) SetValue(ctx context.Context, value string) error {
 	h := t.held()
-	if err := h.Err(); err != nil {
+	if err := cmp.Or(h.Err(), checkValue(h.Name(), value)); err != nil {
 		return err
 	}
-	s := h.state
-	err := cmp.Or(checkValue(s.name(), value), s.client.usable(ctx, s.name()))
-	if err == nil {
-		call := s.client.engine.NewCall()
-		err = s.await(ctx, call, core.Show{Waiter: &call.Waiter, Hold: &s.core, Value: value})
-	}
-	return cmp.Or(h.Err(), err)
+	return export(h.hold.Show(ctx, value))
 }
 
 // Resign ends the term and lets the next candidate in, as [Hold.Unlock] does.

@@ -3,10 +3,6 @@ package redlatch
 import (
 	"context"
 	"time"
-
-	"github.com/redlatch/redlatch/internal/history"
-	"github.com/redlatch/redlatch/internal/store"
-	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
 // A RecordType says what a [Record] is about.
@@ -46,35 +42,14 @@ func (c *Client) History(ctx context.Context, name string) ([]Record, error) {
 	if _, err := c.key(name); err != nil && name != "" {
 		return nil, err
 	}
-	subject := name
-	if name == "" {
-		subject = "*"
-	}
-	r, err := call(ctx, c, subject, func(done func(history.Result)) {
-		go func() { done(history.Read(c.nodes, c.prefix, name)) }()
-	})
+	entries, err := c.client.History(ctx, name)
 	var records []Record
-	for _, e := range r.Entries {
+	for _, e := range entries {
 		holder, by := newHolder(e.Owner), newHolder(e.ID)
 		holder.Label, by.Label = e.Label, e.Operator
 		records = append(records, Record{
 			Time: e.At, Type: RecordType(e.Type), Name: e.Name, Kind: Kind(e.Kind), Holder: holder, Held: e.Held, By: by, Reason: e.Reason,
 		})
 	}
-	return records, err
-}
-
-// record adds r, whose Time is by this process's clock, to the history. It returns at once.
-func (c *Client) record(r Record) {
-	log := redisstore.Holds
-	if r.Type == RecordBreak || r.Type == RecordRevoke {
-		log = redisstore.Remedies
-	}
-	e := history.Entry{
-		Type: string(r.Type), Name: r.Name, Kind: string(r.Kind), Owner: r.Holder.Owner, Label: r.Holder.Label,
-		Held: r.Held, Reason: r.Reason, ID: c.owners.Next(store.Traits{}), Operator: c.operator,
-	}
-	for _, w := range c.writers {
-		w.Write(log, e, r.Time)
-	}
+	return records, export(err)
 }

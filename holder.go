@@ -1,9 +1,9 @@
 package redlatch
 
 import (
-	"fmt"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/fault"
 	"github.com/redlatch/redlatch/internal/store"
 	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
@@ -18,7 +18,7 @@ type Holder struct {
 	// Label is what the holder gave to [Label].
 	Label string
 	// Since is when it got the lock, by the reader's clock and to about a second. It is zero
-	// for Redisson's holders and an earlier release's, and in errors and events.
+	// where Redis does not tell, as for Redisson's holders, and in errors and events.
 	Since time.Time
 	// State and Renewed, the time of its grant or last renewal, are known where Since is.
 	State   HolderState
@@ -74,6 +74,17 @@ func newHolder(owner string) Holder {
 	return Holder{Owner: owner, Host: info.Host, PID: info.PID, Label: info.Label}
 }
 
+// holderOf returns a holder that Redis has described at the given time.
+func holderOf(h store.Holder, now time.Time) Holder {
+	holder := newHolder(h.Owner)
+	holder.Count, holder.LeaseLeft, holder.Label = h.Count, h.Left, h.Label
+	holder.State, holder.Revoked, holder.Reason = stateOf(h), h.Revoked, h.Reason
+	if h.Age >= 0 {
+		holder.Since, holder.Renewed = now.Add(-h.Age), now.Add(-h.Silence)
+	}
+	return holder
+}
+
 // age is how long it has held the lock, or zero if that is not known.
 func (h Holder) age() time.Duration {
 	if h.Since.IsZero() {
@@ -82,18 +93,7 @@ func (h Holder) age() time.Duration {
 	return time.Since(h.Since)
 }
 
-// labelled is String, with the label if there is one.
-func (h Holder) labelled() string {
-	if h.Label == "" {
-		return h.String()
-	}
-	return fmt.Sprintf("%v as %q", h, h.Label)
-}
-
 // String names the holder in a form that is safe to print on a terminal.
 func (h Holder) String() string {
-	if info := redisstore.ParseOwner(h.Owner); info.PID != 0 {
-		return fmt.Sprintf("%s (pid %d)", info.Host, info.PID)
-	}
-	return fmt.Sprintf("%.100q", h.Owner)
+	return fault.Who(h.Owner)
 }

@@ -43,21 +43,20 @@ type Status struct {
 
 // Inspect reads the state of a lock of any kind, Redisson's too. It changes nothing.
 func (c *Client) Inspect(ctx context.Context, name string) (Status, error) {
-	status, _, err := c.inspect(ctx, name)
-	return status, err
+	status, err := c.inspect(ctx, name)
+	if err != nil {
+		return Status{}, err
+	}
+	return newStatus(name, status), nil
 }
 
-// inspect also returns the lock's key as Redis sees it.
-func (c *Client) inspect(ctx context.Context, name string) (Status, string, error) {
+func (c *Client) inspect(ctx context.Context, name string) (store.Status, error) {
 	key, err := c.key(name)
 	if err != nil {
-		return Status{}, "", err
+		return store.Status{}, err
 	}
-	r, err := call(ctx, c, name, func(done func(store.InspectResult)) { c.store.Inspect(key, done) })
-	if err != nil {
-		return Status{}, "", err
-	}
-	return newStatus(name, r.Status), r.SeenKey, nil
+	status, err := c.client.Inspect(ctx, key)
+	return status, export(err)
 }
 
 func newStatus(name string, s store.Status) Status {
@@ -72,12 +71,7 @@ func newStatus(name string, s store.Status) Status {
 	}
 	status.Locked, status.Kind, status.LeaseLeft, status.Limit = true, Kind(s.State), s.Left, s.Limit
 	for _, h := range s.Holders {
-		holder := newHolder(h.Owner)
-		if holder.Count, holder.LeaseLeft, holder.Label = h.Count, h.Left, h.Label; h.Age >= 0 {
-			holder.Since, holder.Renewed = now.Add(-h.Age), now.Add(-h.Silence)
-		}
-		holder.State, holder.Revoked, holder.Reason = stateOf(h), h.Revoked, h.Reason
-		status.Holders = append(status.Holders, holder)
+		status.Holders = append(status.Holders, holderOf(h, now))
 	}
 	slices.SortFunc(status.Holders, func(a, b Holder) int { return cmp.Compare(a.Owner, b.Owner) })
 	return status

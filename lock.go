@@ -3,6 +3,9 @@ package redlatch
 import (
 	"context"
 
+	"github.com/redlatch/redlatch/internal/client"
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/hold"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -41,13 +44,56 @@ func (l *lock) Do(ctx context.Context, fn func(context.Context) error, opts ...O
 
 func (l *lock) parts() ([]*lock, error) { return []*lock{l}, nil }
 
+func (l *lock) id() hold.ID { return hold.ID{Env: &l.client.client.Env, Key: l.target.Key} }
+
 func (l *lock) take(ctx context.Context, try bool, opts []Option) (*Hold, error) {
-	r, err := l.request(try, opts)
+	r, patience, err := l.request(try, opts)
 	if err != nil {
 		return nil, err
 	}
-	h, err := r.traced(ctx, r.acquire)
-	return r.conclude(ctx, h, err)
+	result := client.Acquire(ctx, &r, patience)
+	return newHold(result.Hold, result.Err)
+}
+
+// request checks a call's options, together with the lock's.
+func (l *lock) request(try bool, opts []Option) (r client.Request, p client.Patience, err error) {
+	o := &l.opts
+	if len(opts) > 0 {
+		copied := l.opts
+		o = &copied
+		o.apply(opts)
+	}
+	switch t := o.terms; {
+	case l.err != nil:
+		return r, p, l.err
+	case o.err != nil:
+		return r, p, invalidFor(l.name, "%w", o.err)
+	case t.Fenced && !l.target.Mode.Exclusive():
+		return r, p, invalidFor(l.name, "Fenced needs a mutex or a writer, since shared holds have no order")
+	case o.resizable && l.target.Mode != store.Semaphore:
+		return r, p, invalidFor(l.name, "Resizable needs a semaphore")
+	case t.Fair && l.client.client.Quorum():
+		return r, p, invalidFor(l.name, "a quorum cannot be Fair, since its nodes would disagree on the order")
+	case t.MaxHold > 0 && t.Lease > t.MaxHold:
+		return r, p, invalidFor(l.name, "Lease(%v) is longer than MaxHold(%v)", t.Lease, t.MaxHold)
+	}
+	r = client.Request{Client: l.client.client, Want: core.Want{Lock: l.target, Terms: o.terms}, NoReentry: o.noReentry, WaitCtx: o.waitCtx}
+	r.Resizable = o.resizable
+	return r, o.patience(try), nil
+}
+
+// requestsOf is request for the members of All or Any. Only the call's own Wait counts.
+func requestsOf(locks []*lock, try bool, opts []Option) ([]*client.Request, client.Patience, error) {
+	call := applied(opts)
+	requests := make([]*client.Request, len(locks))
+	for i, l := range locks {
+		r, _, err := l.request(try, opts)
+		if err != nil {
+			return nil, client.Patience{}, err
+		}
+		requests[i] = &r
+	}
+	return requests, call.patience(try), nil
 }
 
 // invalidLock is a Locker whose every call fails.

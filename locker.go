@@ -2,10 +2,9 @@ package redlatch
 
 import (
 	"context"
-	"errors"
 	"reflect"
 
-	"github.com/redlatch/redlatch/internal/errs"
+	"github.com/redlatch/redlatch/internal/fault"
 )
 
 // A Locker is anything that can be held: a [Mutex], either side of an [RWMutex],
@@ -20,7 +19,8 @@ type Locker interface {
 	// Do runs fn with the hold's context, and unlocks when fn returns or panics.
 	// It returns fn's error, joined with [ErrLost] if the lock was lost; [Error.Completed]
 	// then says whether fn had returned nil. A release that fails is not an error here, since
-	// the work was done under the lock.
+	// the work was done under the lock. If fn returns its context's error after a revocation, that
+	// is joined with [ErrRevoked] and the reason.
 	Do(ctx context.Context, fn func(context.Context) error, opts ...Option) error
 
 	parts() ([]*lock, error)
@@ -38,7 +38,7 @@ func TryDo(ctx context.Context, l Locker, fn func(context.Context) error, opts .
 		return false, invalid("TryDo needs a Locker and a function")
 	}
 	h, err := l.TryLock(ctx, opts...)
-	if is(err, ErrBusy) {
+	if fault.Is(err, ErrBusy) {
 		return false, nil
 	} else if err != nil {
 		return false, err
@@ -59,26 +59,5 @@ func do(ctx context.Context, l Locker, fn func(context.Context) error, opts []Op
 
 func (h *Hold) run(fn func(context.Context) error) (err error) {
 	defer func() { err = withLoss(err, h.Unlock()) }()
-	return fn(h.Context())
+	return withRevocation(h.Context(), fn(h.Context()))
 }
-
-// withLoss is the error of work that returned err, after which Unlock returned unlocked.
-func withLoss(err, unlocked error) error {
-	if !errors.Is(unlocked, ErrLost) {
-		return err
-	} else if err == nil {
-		return completed(unlocked)
-	}
-	// A nested Do may have reported this loss already, but that its work was completed says
-	// nothing of this one's.
-	if inner, ok := errs.As[*Error](err); ok && !inner.Completed && errors.Is(err, unlocked) {
-		return err
-	}
-	lost, _ := errs.As[*Error](unlocked)
-	return &Error{Name: lost.Name, Err: abortedAndLost{errors.Join(err, unlocked)}}
-}
-
-type abortedAndLost struct{ error }
-
-func (a abortedAndLost) Unwrap() error { return a.error }
-func (abortedAndLost) namesLock()      {}

@@ -2,10 +2,11 @@ package redlatch
 
 import (
 	"context"
-	"sync/atomic"
+	"log/slog"
+	"slices"
 	"time"
 
-	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/hold"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -62,47 +63,65 @@ type Event struct {
 	Err      error
 }
 
-// observe contains an observer's panic, which would otherwise strand a place in
-// the queue, or a hold that is renewed for ever.
-func (c *Client) observe(ctx context.Context, e Event) {
-	defer c.containPanic(e.Name)
-	c.observer.Observe(ctx, e)
+// observers are the application's. A panic in one would strand a place in the queue, or a hold that
+// is renewed for ever, so it is contained.
+type observers struct {
+	all []Observer
+	log *slog.Logger
 }
 
-func (c *Client) containPanic(name string) {
-	if p := recover(); p != nil {
-		c.log().Error("redlatch: the observer panicked", "lock", name, "panic", p)
+func (o observers) asOne() (one hold.Observer) {
+	var acquires, holds []beginFunc
+	for _, observer := range o.all {
+		one.Observe = o.observe
+		if t, ok := observer.(Tracer); ok {
+			acquires, holds = append(acquires, t.BeginAcquire), append(holds, t.BeginHold)
+		}
+	}
+	one.BeginAcquire, one.BeginHold = o.tracer(acquires), o.tracer(holds)
+	return one
+}
+
+func (o observers) safely(name string, f func()) {
+	defer func() {
+		if p := recover(); p != nil {
+			o.log.Error("redlatch: the observer panicked", "lock", name, "panic", p)
+		}
+	}()
+	f()
+}
+
+func (o observers) observe(ctx context.Context, e hold.Event) {
+	event := Event{Type: EventType(e.Type), Name: e.Name, Kind: Kind(e.Mode.String()), Duration: e.Duration, Err: export(e.Err)}
+	if e.Holder != "" {
+		event.Holder = newHolder(e.Holder)
+	}
+	for _, observer := range o.all {
+		o.safely(e.Name, func() { observer.Observe(ctx, event) })
 	}
 }
 
-// A span is what a Tracer has begun.
-type span struct {
-	// ctx is the context that the Tracer was given, with its values added. added has only those.
-	ctx, added context.Context
-	end        func(error)
-}
+type beginFunc func(context.Context, string, Kind) (context.Context, func(error))
 
-// A sealable is a context whose values can be taken away from the contexts derived from it.
-type sealable struct {
-	context.Context
-	sealed atomic.Bool
-}
-
-func (s *sealable) Value(key any) any {
-	if s.sealed.Load() {
+// tracer begins each span inside the one before, and ends them in the reverse order.
+func (o observers) tracer(begins []beginFunc) hold.Tracer {
+	if len(begins) == 0 {
 		return nil
 	}
-	return s.Context.Value(key)
-}
-
-// begin calls one of a Tracer's methods. It returns nil if that has panicked.
-func (c *Client) begin(ctx context.Context, method func(context.Context, string, Kind) (context.Context, func(error)), name string, mode store.Mode) *span {
-	defer c.containPanic(name)
-	parent := &sealable{Context: ctx}
-	added, end := method(parent, name, Kind(mode.String()))
-	parent.sealed.Store(true)
-	return &span{ctx: driver.Overlay(ctx, added), added: added, end: func(err error) {
-		defer c.containPanic(name)
-		end(err)
-	}}
+	return func(ctx context.Context, name string, mode store.Mode) (context.Context, func(error)) {
+		var ends []func(error)
+		for _, begin := range begins {
+			o.safely(name, func() {
+				added, end := begin(ctx, name, Kind(mode.String()))
+				if added != nil {
+					ctx, ends = added, append(ends, end)
+				}
+			})
+		}
+		return ctx, func(err error) {
+			for _, end := range slices.Backward(ends) {
+				o.safely(name, func() { end(export(err)) })
+			}
+		}
+	}
 }

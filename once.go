@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/client"
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/store"
 )
@@ -38,14 +39,14 @@ func (c *Client) newOnce(name string, m store.Memory, opts []Option) *Once {
 	o := &Once{c.newLock(name, store.Mutex, opts)}
 	o.lock.opts.terms.Memory, o.lock.opts.noReentry = m, true
 	switch d := m.Keep + m.Period; {
-	case c.quorum:
-		o.lock.err = failure(name, ErrInvalid, "a quorum cannot run work once, since its nodes would disagree on the result")
+	case c.client.Quorum():
+		o.lock.err = invalidFor(name, "a quorum cannot run work once, since its nodes would disagree on the result")
 	case d < core.MinLease || d > maxMemory:
-		o.lock.err = failure(name, ErrInvalid, "a success must be remembered for 10ms to 10 years, not %v", d)
+		o.lock.err = invalidFor(name, "a success must be remembered for 10ms to 10 years, not %v", d)
 	case m.Period%time.Millisecond != 0:
-		o.lock.err = failure(name, ErrInvalid, "a period must be whole milliseconds, not %v", d)
+		o.lock.err = invalidFor(name, "a period must be whole milliseconds, not %v", d)
 	case o.lock.opts.terms.MinHold > 0:
-		o.lock.err = failure(name, ErrInvalid, "MinHold would keep failed work from being tried again")
+		o.lock.err = invalidFor(name, "MinHold would keep failed work from being tried again")
 	}
 	return o
 }
@@ -72,23 +73,27 @@ func (o *Once) Value(ctx context.Context, fn func(context.Context) ([]byte, erro
 }
 
 func (o *Once) run(ctx context.Context, fn func(context.Context) ([]byte, error)) (value []byte, ran bool, err error) {
-	r, err := o.lock.request(false, nil)
+	r, patience, err := o.lock.request(false, nil)
 	if err != nil {
 		return nil, false, err
 	}
-	h, err := r.traced(ctx, r.acquire)
-	if h, err = r.conclude(ctx, h, err); r.finished {
-		return []byte(r.value), false, nil
-	} else if err != nil {
+	taken := client.Acquire(ctx, &r, patience)
+	if taken.Finished {
+		return []byte(taken.Value), false, nil
+	}
+	h, err := newHold(taken.Hold, taken.Err)
+	if err != nil {
 		return nil, false, err
 	}
 
 	defer h.Unlock() //nolint:errcheck // This is for a panic. Otherwise it is unlocked by then.
-	switch value, err = fn(h.Context()); {
+	value, err = fn(h.Context())
+	switch {
 	case err != nil:
+		err = withRevocation(h.Context(), err)
 		return nil, true, withLoss(err, h.Unlock())
 	case len(value) > maxResult:
-		return value, true, completed(failure(r.name, ErrInvalid, "a result may have %d bytes, not %d", maxResult, len(value)))
+		return value, true, completed(invalidFor(o.lock.name, "a result may have %d bytes, not %d", maxResult, len(value)))
 	}
 	result := string(value)
 	if err := h.unlock(core.Unlock{Result: &result}); err != nil {

@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/client"
 	"github.com/redlatch/redlatch/internal/core"
 )
 
 const (
-	maxName    = 1024
 	maxMembers = 10_000
+	maxChoices = 1000
 	maxLimit   = 1_000_000
 	maxLabel   = 256
 )
@@ -36,7 +37,8 @@ type options struct {
 // answer to its first attempt or to withdraw from the queue.
 func Wait(d time.Duration) Option {
 	return func(o *options) {
-		if o.wait, o.waitSet = d, true; d < 0 {
+		o.wait, o.waitSet = d, true
+		if d < 0 {
 			o.err = fmt.Errorf("Wait(%v) is negative", d)
 		}
 	}
@@ -46,7 +48,8 @@ func Wait(d time.Duration) Option {
 // context, it has no bearing on the hold and its work.
 func WaitContext(ctx context.Context) Option {
 	return func(o *options) {
-		if o.waitCtx = ctx; ctx == nil {
+		o.waitCtx = ctx
+		if ctx == nil {
 			o.err = errors.New("WaitContext needs a context")
 		}
 	}
@@ -57,7 +60,8 @@ func WaitContext(ctx context.Context) Option {
 // the lock on in memory, so on a busy lock say what the work is, and not which request it is for.
 func Label(s string) Option {
 	return func(o *options) {
-		if o.terms.Label = s; len(s) > maxLabel {
+		o.terms.Label = s
+		if len(s) > maxLabel {
 			o.err = fmt.Errorf("a Label may have %d bytes, not %d", maxLabel, len(s))
 		}
 	}
@@ -129,11 +133,7 @@ func (o *options) apply(opts []Option) {
 	}
 }
 
-// bounds says whether a call makes one attempt, and otherwise when it gives up. That is
-// zero for never.
-func (o *options) bounds(try bool, began core.Instant) (once bool, limit core.Instant) {
-	if o.wait > 0 {
-		return false, began.Add(o.wait)
-	}
-	return try || o.waitSet, 0
+// patience says how long a call goes on. try is for one that makes one attempt by default.
+func (o *options) patience(try bool) client.Patience {
+	return client.Patience{OneAttempt: o.wait == 0 && (try || o.waitSet), Wait: o.wait}
 }

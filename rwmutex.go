@@ -35,11 +35,13 @@ func (rw *RWMutex) Writer() Locker {
 // Upgradeable returns a read inside which Writer can be locked. That waits for the other
 // readers, before any other writer, and leaves the read when it is unlocked. So what was read
 // is still true when it is written. Upgradeable reads take turns, but share with plain ones.
+//
+// One that is taken inside a write is a plain read once that write is unlocked.
 func (rw *RWMutex) Upgradeable() Locker {
 	if rw == nil {
 		return invalidLock("the RWMutex is nil")
 	}
 	l := rw.reader
-	l.opts.terms.Upgradeable = true
+	l.target.Upgradeable = true
 	return &l
 }

@@ -1,8 +1,6 @@
 package redlatch
 
 import (
-	"context"
-
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/driver"
 	"github.com/redlatch/redlatch/internal/seam"
@@ -13,11 +11,11 @@ func init() {
 		return newClient(drivers, quorum, opts.([]ClientOption))
 	}
 	seam.Forfeit = func(client any, name string) {
-		c := client.(*Client)
-		c.engine.Step(c.prefix+name, core.Forfeit{})
+		c := client.(*Client).client
+		c.Engine.Step(c.Prefix+name, core.Forfeit{})
 	}
 	seam.AsProcess = func(host string, pid int) any {
-		return ClientOption(func(c *config) { c.host, c.pid = host, pid })
+		return ClientOption(func(c *config) { c.Host, c.PID = host, pid })
 	}
 	seam.WithoutWaiting = func(election any) any {
 		once := *election.(*Election)
@@ -25,14 +23,10 @@ func init() {
 		return &once
 	}
 	seam.WaitInside = func(client any, owners []string) {
-		client.(*Client).nodes[0].WaitInside(owners) // A quorum has no queues.
+		client.(*Client).client.WaitInside(owners)
 	}
 	seam.ListQueues = func(f func(name string, queue any)) any {
 		return ListOption(func(l *listing) { l.onQueue = f })
 	}
-	seam.Expel = func(hold any) bool {
-		s := hold.(*Hold).state
-		call := s.client.engine.NewCall()
-		return s.await(context.Background(), call, core.Expel{Waiter: &call.Waiter, Hold: &s.core}) == nil
-	}
+	seam.Expel = func(hold any) bool { return hold.(*Hold).hold.Expel() }
 }

@@ -15,10 +15,10 @@ func (c *Client) Semaphore(name string, limit int, opts ...Option) *Semaphore {
 	s := &Semaphore{c.newLock(name, store.Semaphore, opts)}
 	s.target.Permits, s.target.Limit = 1, int32(limit)
 	switch {
-	case c.quorum:
-		s.err = failure(name, ErrInvalid, "a quorum cannot keep a semaphore, since majorities could add up to more than the limit")
+	case c.client.Quorum():
+		s.err = invalidFor(name, "a quorum cannot keep a semaphore, since majorities could add up to more than the limit")
 	case limit < 1 || limit > maxLimit:
-		s.err = failure(name, ErrInvalid, "a semaphore's limit must be 1 to %d, not %d", maxLimit, limit)
+		s.err = invalidFor(name, "a semaphore's limit must be 1 to %d, not %d", maxLimit, limit)
 	}
 	return s
 }
@@ -29,8 +29,9 @@ func (s *Semaphore) Permits(n int) Locker {
 		return invalidLock("the Semaphore is nil")
 	}
 	l := s.lock
-	if l.target.Permits = int32(n); l.err == nil && (n < 1 || n > int(l.target.Limit)) {
-		l.err = failure(l.name, ErrInvalid, "permits must be 1 to the limit of %d, not %d", l.target.Limit, n)
+	l.target.Permits = int32(n)
+	if l.err == nil && (n < 1 || n > int(l.target.Limit)) {
+		l.err = invalidFor(l.name, "permits must be 1 to the limit of %d, not %d", l.target.Limit, n)
 	}
 	return &l
 }

@@ -1,12 +1,9 @@
 package redlatch
 
 import (
-	"cmp"
 	"context"
-	"time"
 
-	"github.com/redlatch/redlatch/internal/core"
-	"github.com/redlatch/redlatch/internal/store"
+	"github.com/redlatch/redlatch/internal/client"
 )
 
 // Transfer ends the hold without freeing the lock, and returns a ticket with
@@ -20,85 +17,58 @@ func (h *Hold) Transfer(ctx context.Context) (string, error) {
 	switch {
 	case h == nil:
 		return "", errNilHold()
-	case h.union != nil:
+	case !h.single():
 		return "", invalid("a hold from All cannot be transferred")
 	}
-	s := h.state
-	if err := cmp.Or(s.check(), s.client.usable(ctx, s.name())); err != nil {
-		return "", err
-	}
-	if s.isMember() {
-		return "", failure(s.name(), ErrInvalid, "a member of All cannot be transferred")
-	}
-	t, err := s.transfer(ctx, false)
-	if err != nil {
-		return "", err
-	}
-	s.reportEnd(nil)
-	s.recordEnd(RecordTransfer, time.Now(), nil)
-	tk := ticket{
-		Key: []byte(t.Owner.Key), Mode: t.Owner.Mode.String(), Permits: t.Owner.Permits, Limit: t.Owner.Limit,
-		Owner: []byte(t.Owner.Name), Was: []byte(t.Was), Token: t.Token, KeepMS: t.Keep.Milliseconds(),
-		Resizable: t.Owner.Resizable, LeaseMS: t.Lease.Milliseconds(), Recorded: s.client.history,
-		Replicas: max(s.client.servers.Replicas, 0),
-	}
-	if s.client.quorum {
-		tk.Nodes = len(s.client.nodes)
-	}
-	if t.Keep > 0 {
-		// Without this, ReleaseTicket keeps the lock for all that is left now, which is only too long.
-		if holder, _ := s.client.holderOf(ctx, s.name(), t.Owner.Name); !holder.Since.IsZero() {
-			tk.KeepUntilAgeMS = (holder.age() + t.Keep).Milliseconds()
-		}
-	}
-	return tk.String(), nil
-}
-
-// transfer ends the hold and leaves the lock in Redis. With local, Redis is not told.
-func (s *holdState) transfer(ctx context.Context, local bool) (*core.Ticket, error) {
-	call := s.client.engine.NewCall()
-	if err := s.await(ctx, call, core.Transfer{Waiter: &call.Waiter, Hold: &s.core, Local: local}); err != nil {
-		return nil, cmp.Or(s.check(), err)
-	}
-	return call.Ticket, nil
+	ticket, err := client.Transfer(ctx, h.hold)
+	return ticket, export(err)
 }
 
 // Resume takes over the lock that a ticket from [Hold.Transfer] stands for, with
-// its fencing token. It makes one attempt. A ticket works once: after that, or
+// its fencing token and any right to upgrade. It makes one attempt. A ticket works once: after that, or
 // after its lease, it is [ErrNotHeld]. A damaged one is [ErrInvalid]. If Redis's
 // answer is lost, the ticket either still works or the lock is freed.
 func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Hold, error) {
-	tk, l, err := c.readTicket(ticket)
+	tk, err := c.client.ReadTicket(ticket)
+	if err != nil {
+		return nil, export(err)
+	}
+	target := tk.Holder().Lock
+	l := lock{client: c, name: c.client.Name(target.Key), target: target, opts: options{resizable: tk.Resizable}}
+	r, patience, err := l.request(true, opts)
 	if err != nil {
 		return nil, err
 	}
-	r, err := l.request(true, opts)
-	if err != nil {
-		return nil, err
+	if r.Fenced && tk.Token == 0 {
+		return nil, invalidFor(l.name, "cannot be Fenced, since the transferred hold was not")
 	}
-	if r.terms.Fenced && tk.Token == 0 {
-		return nil, failure(l.name, ErrInvalid, "cannot be Fenced, since the transferred hold was not")
-	}
-	r.terms.MinHold = max(r.terms.MinHold, millis(tk.KeepMS))
-	from := &store.Owner{Lock: l.target, Name: string(tk.Owner)}
-	if err := r.stopped(ctx, nil); err != nil {
-		return r.conclude(ctx, nil, err)
-	}
-	h, err := r.traced(ctx, func(ctx context.Context) (*Hold, error) {
-		return r.resume(ctx, &core.Ticket{Owner: from, Was: string(tk.Was), Token: tk.Token}, "")
-	})
-	return r.conclude(ctx, h, err)
+	result := client.Resume(ctx, &r, patience, tk)
+	return newHold(result.Hold, result.Err)
 }
 
-// resume puts a new owner in the place of a ticket's. It has the given name, if any.
-func (r *request) resume(ctx context.Context, t *core.Ticket, owner string) (*Hold, error) {
-	h, call := r.newCall(ctx)
-	if err := r.await(ctx, h, call, core.Resume{Waiter: &call.Waiter, Ticket: t, Owner: owner}); err != nil {
-		return nil, err
+// RenewTicket makes the lease of a ticket's lock at least what [Lease] gives, or else what
+// the hold had, from now. The ticket stays good. Other options are ignored.
+//
+// It is [ErrNotHeld] once the lease has run out or the ticket is spent. If the holder has been
+// asked to stop, it renews the lock all the same, and returns [ErrRevoked] with the reason.
+func (c *Client) RenewTicket(ctx context.Context, ticket string, opts ...Option) error {
+	tk, err := c.client.ReadTicket(ticket)
+	if err != nil {
+		return export(err)
 	}
-	if h.derive(); h.Held() {
-		return h, nil
+	o := applied(opts)
+	if o.err != nil {
+		return invalidFor(c.client.Name(string(tk.Key)), "%w", o.err)
 	}
-	h.state.discard()
-	return nil, cmp.Or(r.client.usable(ctx, r.name), errorOf(r.name, core.Failure{Reason: core.TooLate}))
+	return export(c.client.RenewTicket(ctx, tk, o.terms.Lease))
+}
+
+// ReleaseTicket frees a ticket's lock, or leaves it to what is left of its [MinHold]. It is
+// [ErrNotHeld] if the lease had run out or the ticket is spent.
+func (c *Client) ReleaseTicket(ctx context.Context, ticket string) error {
+	tk, err := c.client.ReadTicket(ticket)
+	if err != nil {
+		return export(err)
+	}
+	return export(c.client.ReleaseTicket(ctx, tk))
 }

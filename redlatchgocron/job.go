@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/redlatch/redlatch"
+	holds "github.com/redlatch/redlatch/internal/hold"
 )
 
 // A jobContext ends as a hold's context does, and has a job's values before that one's.
@@ -18,7 +19,7 @@ type jobContext struct {
 func (c jobContext) Value(key any) any {
 	value := c.values.Value(key)
 	// A hold in the job's context must not hide the one that guards the job.
-	_, isHold := value.(*redlatch.Hold)
+	_, isHold := value.(*holds.Hold)
 	if value == nil || isHold {
 		return c.Context.Value(key)
 	}

@@ -1,28 +1,8 @@
 package core
 
-import (
-	"time"
+import "github.com/redlatch/redlatch/internal/store"
 
-	"github.com/redlatch/redlatch/internal/store"
-)
-
-// silence is how long an ask may go unanswered before an earlier refusal no
-// longer counts as the reason for a failed wait.
-const silence = 500 * time.Millisecond
-
-func (s step) machine() machine {
-	if s.config.Quorum {
-		return votingMachine{}
-	}
-	return queueing{}
-}
-
-func (s step) listOf(a *acquisition) *list[acquisition] {
-	if a.style == sharedWait {
-		return &s.shared
-	}
-	return &s.private
-}
+// This file has how waiters join and leave an acquisition.
 
 // findShared returns the acquisition that waiters with the given want join, or nil.
 func (s step) findShared(want Want) *acquisition {
@@ -36,7 +16,15 @@ func (s step) findShared(want Want) *acquisition {
 
 // newAcquisition returns an idle one with w as its waiter.
 func (s step) newAcquisition(w *Waiter, style style) *acquisition {
-	a := &acquisition{style: style, want: w.Want, began: s.now, last: w.Failure}
+	var a *acquisition
+	if s.config.Quorum {
+		v := &voter{began: s.now}
+		a, v.machine = &v.acquisition, v
+	} else {
+		q := &queuer{}
+		a, q.machine = &q.acquisition, q
+	}
+	a.style, a.want = style, w.Want
 	s.listOf(a).push(&a.link, a)
 	a.enqueue(w)
 	return a
@@ -46,6 +34,7 @@ func (s step) newAcquisition(w *Waiter, style style) *acquisition {
 // attempt of its own.
 func (a *acquisition) enqueue(w *Waiter) {
 	w.state, w.acquisition = waiting, a
+	a.hasOverdue = a.hasOverdue || w.overdue()
 	if last := a.waiters.last(); last != nil && last.arrived > w.arrived {
 		for other := range a.waiters.all() {
 			if other.arrived > w.arrived {
@@ -81,18 +70,31 @@ func (s step) joinShared(w *Waiter) {
 func (s step) advance(a *acquisition) *Release {
 	if !a.waiters.empty() {
 		if a.state == idle {
-			s.machine().start(s, a)
+			a.machine.start(s)
 		}
 		return nil
 	}
-	r := s.machine().withdraw(s, a, false)
-	s.reset(a)
-	a.state = finished
-	s.listOf(a).remove(&a.link)
-	if a.ticket != nil {
-		s.spend(a.ticket, a.resumed)
+	withdrawal := a.machine.withdraw(s, false)
+	s.becomeFinished(a)
+	if t := a.ticket(); t != nil {
+		s.spend(t, a.swap.done)
 	}
-	return r
+	if a.turn != nil {
+		s.endTurn(a.turn)
+	}
+	return withdrawal
+}
+
+// leave takes w out of its acquisition, and gives it f.
+func (s step) leave(w *Waiter, f Failure, awaitWithdrawal bool) {
+	a := w.acquisition
+	a.dequeue(w)
+	withdrawal := s.advance(a)
+	if withdrawal != nil && awaitWithdrawal {
+		s.wakeAfter(withdrawal, w, f)
+	} else {
+		s.wake(w, f)
+	}
 }
 
 // spend follows an attempt to resume a ticket.
@@ -108,134 +110,4 @@ func (s step) spend(t *Ticket, resumed bool) {
 		request.Owner = &store.Owner{Lock: t.Owner.Lock, Name: t.Was}
 		s.send(request)
 	}
-}
-
-// win turns a's owner into a grant for its first waiter. It reports false if the lease,
-// which counts from the last ask, is over already.
-func (s step) win(a *acquisition, lease time.Duration, r store.AcquireResult) bool {
-	sentAt := a.ask.sentAt
-	deadline := s.deadlineOf(sentAt, lease, a.want.renewUntil(sentAt))
-	if s.now >= deadline {
-		return false
-	}
-	g := s.startGrant(a.owner, a.want, r.Tokens, deadline)
-	g.unopposed, g.process = !a.refused, a.process
-	if a.ticket != nil {
-		// Its owner may be a leader's, which shows the token and is not to be passed on.
-		g.state, g.Tokens, a.resumed = closed, store.Tokens{Token: a.ticket.Token}, true
-		g.recorded = true
-		s.revoke(g, r.Revocation)
-	}
-	if turn := a.waiters.first().Turn; turn != nil {
-		g.rarely().turn = turn
-	}
-	if a.want.doneOnce() {
-		// Where the period is in doubt, the work may run twice in one but is never left out of the next.
-		earliest, _ := s.calledAt(a, r)
-		g.rarely().success = successOf(a.want.Memory, earliest)
-	}
-	s.startWatchdog(g, sentAt, lease)
-	s.keepListening(a)
-	crowded, poked := a.refused && a.crowded, a.poked
-	s.reset(a)
-	a.misses, a.last = 0, g.inTheWay()
-	s.serve(a, g)
-	if poked {
-		s.verify(g)
-	}
-
-	if a.want.Mode == store.Read {
-		// The readers who have waited go in with the first, before any writer that came later.
-		for w := range a.waiters.all() {
-			s.attemptAlone(w, true)
-		}
-	}
-	if s.advance(a); a.want.Mode == store.Semaphore && !crowded {
-		s.askForMorePermits(a)
-	}
-	return true
-}
-
-// calledAt returns the server's times between which a's first waiter came, by the answer r.
-func (s step) calledAt(a *acquisition, r store.AcquireResult) (earliest, latest int64) {
-	arrived := a.waiters.first().arrived
-	return r.ServerTime - s.now.Sub(arrived).Milliseconds(), r.ServerTime - a.ask.sentAt.Sub(arrived).Milliseconds()
-}
-
-// periodInDoubt reports whether a period began during the round trip that r ends. Redis
-// has then looked for the later one's success, which may be the wrong one.
-func (s step) periodInDoubt(a *acquisition, r store.AcquireResult) bool {
-	earliest, latest := s.calledAt(a, r)
-	return a.want.Memory.Period > 0 && *successOf(a.want.Memory, earliest) != *successOf(a.want.Memory, latest)
-}
-
-// serve starts holds on g for a's first waiter, or for all if they make a cohort.
-func (s step) serve(a *acquisition, g *grant) {
-	for w := range a.waiters.all() {
-		a.dequeue(w)
-		a.hasServed = true
-		if s.startTree(w, g); !w.inCohort() {
-			return
-		}
-	}
-}
-
-// attemptAlone takes w out of its acquisition, for one ask of its own.
-func (s step) attemptAlone(w *Waiter, skipQueue bool) {
-	w.acquisition.dequeue(w)
-	w.Failure = Taken()
-	alone := s.newAcquisition(w, firstAttempt)
-	alone.skipQueue = skipQueue
-	s.advance(alone)
-}
-
-// askForMorePermits has some of a's waiters ask beside its first, as far as this client's
-// own grants leave room. Otherwise a client would gain only one grant in a round trip.
-func (s step) askForMorePermits(a *acquisition) {
-	const most = 15
-	for range min((a.want.Limit-s.permits)/a.want.Permits-1, most) {
-		if a.waiters.second() == nil {
-			return
-		}
-		s.attemptAlone(a.waiters.second(), false)
-	}
-}
-
-// obstacle is the reason to give for a wait that ends now.
-func (s step) obstacle(a *acquisition) Failure {
-	silent := a.inFlight() && s.now.Sub(a.ask.sentAt) > silence
-	// An error says more than silence does, but a quorum can say how its vote stands.
-	if a.last.Reason == None || silent && (s.config.Quorum || !a.last.outage()) {
-		return Failure{Reason: NoAnswer, Asker: a.owner}
-	}
-	return a.last
-}
-
-// leave takes w out of its acquisition, and gives it f.
-func (s step) leave(w *Waiter, f Failure, awaitWithdrawal bool) {
-	a := w.acquisition
-	a.dequeue(w)
-	if r := s.advance(a); r != nil && awaitWithdrawal {
-		s.wakeAfter(r, w, f)
-	} else {
-		s.wake(w, f)
-	}
-}
-
-// giveUp ends the wait of w, whose context has ended or whose limit has passed.
-func (s step) giveUp(w *Waiter, pastLimit bool) {
-	if pastLimit && w.Excused > 0 && s.now < w.limit() {
-		s.alarms.Set(&w.alarm, w, int64(w.limit()))
-		return
-	}
-	a := w.acquisition
-	answering := (!a.last.outage() || a.last.paused()) && (!a.inFlight() || s.now.Sub(a.ask.sentAt) <= silence)
-	asksForIt := w == a.waiters.first() || w.inCohort()
-	if pastLimit && asksForIt && a.inFlight() && (a.last.Reason == None || a.justExcused()) && answering {
-		// To withdraw the ask would take longer than to hear its answer. Under overload
-		// every short wait would otherwise end just before its grant arrives.
-		s.giveGrace(w)
-		return
-	}
-	s.leave(w, s.obstacle(a), answering)
 }

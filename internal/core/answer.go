@@ -2,7 +2,6 @@ package core
 
 import (
 	"slices"
-	"time"
 
 	"github.com/redlatch/redlatch/internal/store"
 )
@@ -13,57 +12,117 @@ func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
 	if a.ask != ask {
 		return // Its owner has been released, and the store sees to what it may have left.
 	}
-	a.roundTrip, a.process = s.now.Sub(ask.sentAt), r.Process
-	switch r.Outcome {
-	case store.Done:
-		if a.splits {
-			s.continueSplit(a)
-			return
-		} else if !a.retimed && s.periodInDoubt(a, r) {
-			a.retimed = true
-			s.machine().ask(s, a)
-			return
-		} else if s.win(a, a.want.span(s.config.WatchdogLease), r) {
-			return
-		}
+	a.process = r.Process
+	lease := a.want.span(s.config.WatchdogLease)
+	switch {
+	case a.turn != nil && a.turn.state != live:
+		s.failFirst(a, Failure{Reason: WasLost, Loss: a.turn.grant.rare.loss})
+	case a.turn != nil && r.Outcome == store.NotHeld:
+		s.failFirst(a, Failure{Reason: CannotUpgrade})
+	case r.Outcome == store.Finished:
+		s.shareResult(a, r)
+	case r.Outcome != store.Done:
+		f := FailureOf(r.Result)
+		f.Holder, f.Left = r.Holder, r.Left
+		s.onNotGranted(a, f, r)
+	case a.swap != nil && a.swap.split:
+		s.continueSplit(a)
+	case !a.retimed && s.periodInDoubt(a, r):
+		a.retimed = true
+		a.machine.sendAsk(s)
+	case s.now < s.deadlineFor(a, lease):
+		s.win(a, lease, r)
+	default:
 		s.stopListening(a)
 		s.releaseOwner(a, false)
-		a.last, a.refused = Failure{Reason: TooLate}, false
-	case store.Finished:
-		s.finish(a, r)
-		return
-	default:
-		a.last = FailureOf(r.Result)
-		a.last.Holder, a.last.Left = r.Holder, r.Left
+		a.refusedBy = nobody
+		s.onNotGranted(a, Failure{Reason: TooLate}, r)
 	}
-
-	m, w := s.machine(), a.waiters.first()
-	excused := a.last.paused() && !r.Outage && s.excuseAll(a, r.Pause)
-	if excused || a.waits() && w.waitsOn(a.last) || !w.overdue && m.triesAgain(s, a, r) {
-		s.retry(a, r)
-		return
-	}
-	if r.Outcome == store.Busy && !r.Repeated && !ask.Request.Queues && !s.config.Quorum && a.seq == 1 {
-		a.owner = nil // It was turned away, and has left nothing to withdraw.
-	}
-	if a.waits() && a.last.passing() && a.waiters.second() != nil {
-		// Only the first waiter is past its limit. The others keep the place.
-		s.leave(w, a.last, false)
-		s.retry(a, r)
-		return
-	}
-	s.failFirst(a)
 }
 
-// finish gives a result to those of a's waiters for whom it counts. The others ask afresh.
-func (s step) finish(a *acquisition, r store.AcquireResult) {
+// onNotGranted has a ask again, or else fails its first waiter. f is what the answer r comes to.
+func (s step) onNotGranted(a *acquisition, f Failure, r store.AcquireResult) {
+	a.last = f
+	if !a.ask.inHeartbeat { // A heartbeat only repeats what an earlier ask has found.
+		a.lastAt = a.ask.sentAt
+	}
+	shortPause := f.paused() && !r.Outage
+	if shortPause {
+		s.excuseAll(a, r.Pause)
+	}
+	s.recallOverdue(a)
+
+	w := a.waiters.first()
+	excused := shortPause && w.excusedTo >= a.excusedTo
+	if excused || a.waits() && f.passing() || !w.overdue() && a.machine.triesAgain(s, r) {
+		s.retry(a, r)
+		return
+	}
+	if r.Outcome == store.Busy && !r.Repeated && !a.ask.Request.Queues && !s.config.Quorum && a.seq == 1 {
+		a.owner = nil // It was turned away, and has left nothing to withdraw.
+	}
+	s.failFirst(a, f)
+}
+
+func (s step) retry(a *acquisition, r store.AcquireResult) {
+	switch {
+	case a.last.paused():
+		s.pause(a, r.Result)
+		return
+	case a.last.Outcome == store.Busy:
+		s.blockFirst(a, r.Holder)
+		a.machine.onRefusal(s, r.Refusal)
+	default:
+		a.machine.onOutage(s)
+		s.out.Outages = append(s.out.Outages, a.last)
+		s.becomeBackoff(a, s.now.Add(s.config.PollPause(false, a.misses)))
+		a.misses++
+	}
+	s.actOnNotices(a)
+}
+
+// blockFirst reports, at a's first refusal, the waiters that were not told when they came.
+func (s step) blockFirst(a *acquisition, holder string) {
+	if a.refused() {
+		return
+	}
+	for w := range a.waiters.all() {
+		s.block(w, holder)
+		if !w.inCohort() {
+			return
+		}
+	}
+}
+
+// failFirst ends the attempt of a's first waiter with f, and starts afresh for the next.
+func (s step) failFirst(a *acquisition, f Failure) {
+	w := a.waiters.first()
+	withdrawal := a.machine.withdraw(s, true)
+	s.becomeIdle(a)
+	a.dequeue(w)
+	s.advance(a)
+	switch {
+	case w.waitsOn(f):
+		s.joinShared(w) // This was its first attempt.
+		if shared := w.acquisition; shared.last.Reason == None {
+			shared.last, shared.lastAt = f, a.lastAt
+		}
+	case withdrawal != nil && !f.outage():
+		s.wakeAfter(withdrawal, w, f)
+	default:
+		s.wake(w, f)
+	}
+}
+
+// shareResult gives the result of work that is done once to the waiters for whom it counts. The others ask afresh.
+func (s step) shareResult(a *acquisition, r store.AcquireResult) {
 	sentAt := a.ask.sentAt
 	if a.seq == 1 && !r.Repeated {
 		s.stopListening(a)
 		a.owner = nil // It has left nothing to withdraw.
 	}
-	s.machine().withdraw(s, a, true)
-	s.reset(a)
+	a.machine.withdraw(s, true)
+	s.becomeIdle(a)
 	for w := range a.waiters.all() {
 		if w.arrived <= sentAt && w.arrived < sentAt.Add(r.Left) {
 			a.dequeue(w)
@@ -85,40 +144,6 @@ func (s step) onHeartbeatAnswered(h *Heartbeat, r store.HeartbeatResult) {
 	}
 }
 
-func (s step) retry(a *acquisition, r store.AcquireResult) {
-	if a.last.paused() {
-		s.pause(a, r.Result)
-		return
-	}
-	if r.Outcome == store.Busy && !a.refused {
-		for w := range a.waiters.all() {
-			if s.block(w, r.Holder); !w.inCohort() {
-				break // The others were told when they came.
-			}
-		}
-	}
-	s.machine().retry(s, a, r)
-	s.actOnNotices(a)
-}
-
-// failFirst ends the attempt of a's first waiter, and starts afresh for the next.
-func (s step) failFirst(a *acquisition) {
-	w, f := a.waiters.first(), a.last
-	release := s.machine().withdraw(s, a, !f.passing() || !a.waits())
-	s.reset(a)
-	a.dequeue(w)
-	s.advance(a)
-	switch {
-	case a.style == firstAttempt && w.waitsOn(f):
-		w.Failure = f
-		s.joinShared(w)
-	case release != nil && !f.outage():
-		s.wakeAfter(release, w, f)
-	default:
-		s.wake(w, f)
-	}
-}
-
 // onNotice passes what a subscription has heard to those whom it concerns.
 func (s step) onNotice(sub *Subscription, n store.Notice) {
 	switch n.Kind {
@@ -131,14 +156,14 @@ func (s step) onNotice(sub *Subscription, n store.Notice) {
 		}
 	case store.Granted:
 		if a := sub.byOwner[n.Owner]; a != nil {
-			a.grantNotice = n
+			a.notices.grant = n
 			s.actOnNotices(a)
 		}
 	case store.SubscriptionUp, store.Freed:
 		// A message may have passed just before the subscription came up.
 		sub.up = sub.up || n.Kind == store.SubscriptionUp
 		for a := range sub.members.all() {
-			a.freed = true
+			a.notices.freed = true
 			s.actOnNotices(a)
 		}
 	}
@@ -147,38 +172,20 @@ func (s step) onNotice(sub *Subscription, n store.Notice) {
 // actOnNotices takes a grant by message, or brings the next ask forward. While an ask is
 // in flight the notices are kept, since its answer says whether they can be trusted.
 func (s step) actOnNotices(a *acquisition) {
-	if a.inFlight() {
+	if a.state == asking {
 		return
 	}
-	notice, freed := a.grantNotice, a.freed
-	a.grantNotice, a.freed = store.Notice{}, false
-	earliest := s.now
+	heard, earliest := a.notices, s.now
+	a.notices = notices{}
 	switch {
-	case notice.Kind == store.Granted:
-		if s.trusts(a, notice) && s.win(a, notice.Lease, store.AcquireResult{Tokens: notice.Tokens}) {
-			return
-		}
-	case freed:
-		earliest = a.damper.woken()
+	case heard.grant.Kind == store.Granted && a.machine.trusts(s, heard.grant):
+		s.win(a, heard.grant.Lease, store.AcquireResult{Tokens: heard.grant.Tokens})
+		return
+	case heard.grant.Kind == store.Granted:
+	case heard.freed:
+		earliest = a.throttle.woken()
 	default:
 		return
 	}
-	at := max(earliest, s.now.Add(s.machine().delay(s, a)))
-	s.askAt(a, a.state, min(at, a.nextAsk))
-}
-
-// trusts reports whether a grant message is a grant, and not only a reason to ask.
-func (s step) trusts(a *acquisition, n store.Notice) bool {
-	if a.state != queued || a.needsConfirm || a.want.Fenced && n.Token == 0 {
-		return false
-	}
-	// A new subscription may be on a new process, which a snapshot has given a's place in the
-	// queue. Only the answer to an ask shows whether that process is in its grace period.
-	if !a.ask.listened {
-		return false
-	}
-	// Its lease counts from the ask that it echoes, and only the last ask's time is known.
-	// It must also leave enough to be renewed in time.
-	left := s.deadlineOf(a.ask.sentAt, n.Lease, a.want.renewUntil(a.ask.sentAt)).Sub(s.now)
-	return n.Seq == a.seq && left > min(s.lease(a), time.Second)/2
+	s.askAt(a, min(max(earliest, s.now.Add(a.machine.delay(s))), a.nextAsk))
 }

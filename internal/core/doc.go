@@ -12,6 +12,9 @@
 // waiter and a single attempt have an acquisition of their own. So has the first ask of
 // one who cannot share an owner but can hold beside others, as with permits.
 //
+// transitions.go has one function for each state that an acquisition can enter. What differs between
+// one store and a quorum is a machine: a queuer or a voter. This is the queuer:
+//
 //	Acquisition      Event                              Next
 //	idle             a waiter                           asking, with a new owner
 //	idle             a waiter whom a grant may serve    standing by
@@ -32,8 +35,10 @@
 //
 // The asks that only keep a place go as one [Heartbeat], whose answer counts for each.
 //
-// A quorum has no queue. Its acquisitions go from idle to standing by or delaying, then to
-// voting, with a new owner for each vote, and back to delaying when they lose.
+// A quorum has no queue. A voter that is refused goes to backoff, and has a new owner for each ask.
+//
+// A waiter leaves at its limit. If Redis has said nothing of the lock since the waiter came, it
+// stays for up to [Grace] to hear an answer.
 //
 // A grant is one owner's time as a holder in Redis.
 //
@@ -66,7 +71,8 @@
 // it carries out the [Effects], in the order of their fields. Only the logging comes after.
 //
 // The lock order is: a hub's "telling" mutex, a quorum subscription's, a shard's, the mailbox's,
-// and then any one of a hold's, a vote's, a hub's, the sweeper's or a batcher's. Nothing below a shard calls up
+// and then any one of a hold's (a member's before its group's), a vote's, a hub's, the sweeper's or a
+// batcher's. Nothing below a shard calls up
 // while it holds a mutex, and none of the application's code runs under a shard's.
 //
 // # Why the promises follow

@@ -102,9 +102,9 @@ type Renewal struct {
 	sentAt  Instant
 	lease   time.Duration // what the deadline may count on, which leaves out MinHold
 	// These are its grant's counts when it was sent.
-	doubts   uint16
-	reclaims int
-	reclaim  *reclaim // the one that it is, if any
+	suspicions uint16
+	reclaims   int
+	reclaim    *reclaim // the one that it is, if any
 }
 
 // A Release is to be sent, and its result given back in ReleaseAnswered.

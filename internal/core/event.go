@@ -26,20 +26,24 @@ type (
 		Waiter *Waiter
 		Parent *Hold
 	}
-	// Resume makes one attempt to take the place of a ticket's owner. Owner, if set,
-	// names the new one.
+	// Resume makes one attempt to take the place of a ticket's owner. With a LeaderValue, the
+	// new owner's name shows that value and the token.
 	Resume struct {
 		event
-		Waiter *Waiter
-		Ticket *Ticket
-		Owner  string
+		Waiter      *Waiter
+		Ticket      *Ticket
+		LeaderValue *string
 	}
-	// Cancel ends a wait within Grace. With Overdue it is the request's Limit that has
-	// passed, and an answer that comes within Grace may still grant.
+	// Cancel ends a wait within Grace.
 	Cancel struct {
 		event
-		Waiter  *Waiter
-		Overdue bool
+		Waiter *Waiter
+	}
+	// Refresh has a hold's Lease, MaxHold and MinHold, which the Waiter gives again, count from now.
+	Refresh struct {
+		event
+		Waiter *Waiter
+		Hold   *Hold
 	}
 	// Unlock ends a hold. Unused is for one that its caller never got: its MinHold does
 	// not count, and Redis is waited for only within Grace.
@@ -82,7 +86,7 @@ type (
 		Hold   *Hold
 		Value  string
 	}
-	// Drain ends all waits for new holds, and refuses more. Holds go on, and can be nested in.
+	// Drain ends all waits for new holds, and refuses more, except those that are UnderHold.
 	Drain struct{ event }
 	// Close ends all waits and holds, and refuses new ones. Unlock still works.
 	Close struct{ event }
@@ -114,13 +118,13 @@ type (
 		Release *Release
 		Result  store.ReleaseResult
 	}
-	// Poked says that Owner, which may lack its ending, may have been revoked or removed.
-	Poked struct {
+	// Alerted says that Owner, which may lack its ending, may have been revoked or removed.
+	Alerted struct {
 		event
 		Owner string
 	}
-	// Doubted says that Redis may have lost keys.
-	Doubted struct{ event }
+	// LossSuspected says that Redis may have lost keys.
+	LossSuspected struct{ event }
 	// Noticed is what a Subscription has heard.
 	Noticed struct {
 		event

@@ -3,7 +3,8 @@ package core
 // onExpel loses one tree of a cohort and spares the others, which Redis cannot do.
 func (s step) onExpel(w *Waiter, h *Hold) {
 	g := h.grant
-	if g.close(); h.state != live || g.trees < 2 {
+	g.close()
+	if h.state != live || g.trees < 2 {
 		s.wake(w, Failure{Reason: HoldEnded})
 		return
 	}

@@ -18,7 +18,8 @@ func (s step) onGrantAlarm(g *grant) {
 	}
 	if !g.lasted && s.now >= g.grantedAt.Add(lastsFrom) {
 		g.lasted = true
-		if s.lasting++; g.maxHold > 0 && !g.recorded {
+		s.lasting++
+		if g.maxHold > 0 && !g.recorded {
 			s.look(g) // No renewal may follow, and near its end the TTL would not tell its age.
 		}
 	}
@@ -27,7 +28,8 @@ func (s step) onGrantAlarm(g *grant) {
 		s.renew(g, forUnlock, nil, 0, 0)
 	}
 	if s.now >= g.renewAt {
-		if g.renewAt = Never; g.deadline < g.renewUntil() {
+		g.renewAt = Never
+		if g.deadline < g.renewUntil() {
 			// The next attempt does not wait for this one, which may hang.
 			g.renewAt = s.now.Add(min(s.period()/4, max(g.deadline.Sub(s.now)/4, time.Millisecond)))
 			s.renew(g, forWatchdog, nil, s.watchdogSpan(g), 0)

@@ -19,7 +19,10 @@ const (
 	HoldEnded                     // the hold that the call is about, or under, has ended
 	WasLost                       // the grant was lost
 	SiblingInside                 // another nested hold has the turn
+	CannotUpgrade                 // Redis no longer has the read, or its gate
 	WriteInsideRead               // the rest are refusals to nest or to transfer
+	UpgradeableInsideRead
+	MinHoldInUpgrade
 	OtherKind
 	NotFenced
 	NotAlone
@@ -37,9 +40,6 @@ type Failure struct {
 	Asker *store.Owner
 	Loss  *Loss // with WasLost
 }
-
-// Taken is the Failure for a lock that an unknown holder has.
-func Taken() Failure { return Failure{Reason: Answered, Outcome: store.Busy} }
 
 // FailureOf returns the Failure for a result, which is the zero one if it is Done.
 func FailureOf(r store.Result) Failure {

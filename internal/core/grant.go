@@ -6,24 +6,6 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-func (g *grant) live() bool { return g.state < lost }
-
-// rarely returns what g rarely needs, for changing it.
-func (g *grant) rarely() *rare {
-	if g.rare == nil {
-		g.rare = &rare{}
-	}
-	return g.rare
-}
-
-// peek returns what g rarely needs, for reading it.
-func (g *grant) peek() rare {
-	if g.rare == nil {
-		return rare{}
-	}
-	return *g.rare
-}
-
 // close keeps a grant that is no longer as it was given from being handed over.
 func (g *grant) close() {
 	if g.state == open {
@@ -31,14 +13,14 @@ func (g *grant) close() {
 	}
 }
 
-// conflicts reports whether Redis could not have granted want while it had g.
-func (s step) conflicts(g *grant, want Want) bool {
-	held := g.owner.Lock
+// conflicts reports whether Redis could not have granted a what it wants while it had g.
+func (s step) conflicts(g *grant, a *acquisition) bool {
+	held, want := g.owner.Lock, a.want.Lock
 	if g.downgraded {
 		held.Mode = store.Read
 	}
 	switch {
-	case g.owner.Name == want.Over:
+	case a.turn != nil && a.turn.grant == g:
 		return false
 	case held.Mode != want.Mode || held.Mode.Exclusive():
 		return true
@@ -48,19 +30,21 @@ func (s step) conflicts(g *grant, want Want) bool {
 	return held.Limit != want.Limit || s.permits+want.Permits > want.Limit
 }
 
-// startGrant records a grant that lasts until deadline.
-func (s step) startGrant(owner *store.Owner, want Want, tokens store.Tokens, deadline Instant) *grant {
+// startGrant records a grant to a's owner that lasts until deadline.
+func (s step) startGrant(a *acquisition, tokens store.Tokens, deadline Instant) *grant {
+	owner, want := a.owner, &a.want
 	// A conflict shows that Redis has lost the older grant. Of several permits it is not known
 	// which, and the oldest have had the longest for it. An upgrade comes after its read.
-	for old := s.grants.first(); old != nil && s.conflicts(old, want); old = s.grants.first() {
+	for old := s.grants.first(); old != nil && s.conflicts(old, a); old = s.grants.first() {
 		s.lose(old, &Loss{Cause: Gone})
 	}
-	for old := s.grants.last(); old != nil && s.conflicts(old, want); old = s.grants.last() {
+	for old := s.grants.last(); old != nil && s.conflicts(old, a); old = s.grants.last() {
 		s.lose(old, &Loss{Cause: Gone})
 	}
 	g := &grant{
 		state: open, owner: owner, Tokens: tokens, lease: want.Lease, maxHold: want.MaxHold,
-		grantedAt: s.now, deadline: deadline, renewAt: Never, fair: want.Fair, recorded: want.Upgrade, upgradeable: want.Upgradeable,
+		grantedAt: s.now, deadline: deadline, renewAt: Never, fair: want.Fair, recorded: want.Upgrade,
+		unopposed: !a.refused(), process: a.process,
 	}
 	if !want.passesOn() {
 		g.state = closed
@@ -100,11 +84,13 @@ func (s step) endGrant(g *grant, state grantState, f Failure) {
 	if g.live() {
 		s.grants.remove(&g.link)
 		s.permits -= g.owner.Permits
-		if s.alarms.Clear(&g.alarm); g.lasted {
+		s.alarms.Clear(&g.alarm)
+		if g.lasted {
 			s.lasting--
 		}
 	}
-	if g.state = state; g.rare == nil {
+	g.state = state
+	if g.rare == nil {
 		return
 	}
 	for w := range g.rare.calls.all() {
@@ -152,7 +138,7 @@ func (s step) revoke(g *grant, r store.Revocation) {
 func (s step) release(g *grant, origin store.Origin) *Release {
 	s.endGrant(g, grantReleasing, Failure{Reason: HoldEnded})
 	r := s.send(store.Release{
-		Origin: origin, Owner: g.owner, Heir: g.peek().heir, Held: true, Patience: patience,
+		Origin: origin, Owner: g.owner, Recipient: g.peek().recipient, Held: true, Patience: patience,
 		Fenced: g.Token != 0, Brief: s.brief(g), Recorded: g.recorded, Fair: g.fair, Age: s.now.Sub(g.grantedAt),
 		Keep: max(g.peek().keepUntil.Sub(s.now), 0),
 		// A renewal may have got through without its answer.
@@ -161,7 +147,8 @@ func (s step) release(g *grant, origin store.Origin) *Release {
 	if g.peek().succeeded {
 		r.Request.Success = g.rare.success
 	}
-	if r.grant = g; s.config.Quorum {
+	r.grant = g
+	if s.config.Quorum {
 		// An ask that left with the release would always win. The answer says whether others wait.
 		s.endStandBy(s.now.Add(longestSpread))
 	} else {
@@ -184,7 +171,7 @@ func (g *grant) maxHoldEnd() Instant {
 	if g.maxHold == 0 {
 		return Never
 	}
-	return g.grantedAt.Add(g.maxHold)
+	return max(g.grantedAt, g.peek().refreshedAt).Add(g.maxHold)
 }
 
 // renewUntil is when the watchdog may stop: never after the outermost hold's MaxHold, and

@@ -26,15 +26,17 @@ func (s step) nextBeat(sub *Subscription) Instant {
 	return sub.nextBeat
 }
 
-// addToHeartbeat sends ask in this step's heartbeat, if it may. The first of each beat looks at
-// the lock for all. A heartbeat can do that only behind an exclusive holder whose lease lasts
-// until the next; otherwise that one is sent as it is.
-func (s step) addToHeartbeat(sub *Subscription, ask *Ask) bool {
+// sendInHeartbeat sends ask in this step's heartbeat. The first of each beat looks at the lock
+// for all. A heartbeat can do that only behind an exclusive holder whose lease lasts until the
+// next; otherwise that one is sent as it is.
+func (s step) sendInHeartbeat(sub *Subscription, ask *Ask) {
 	beats := &s.out.Heartbeats
 	switch {
 	case sub.lastBeat != s.now:
-		if sub.lastBeat = s.now; sub.refusal.Behind == "" || sub.leaseEnd < s.now.Add(beatEvery) {
-			return false
+		sub.lastBeat = s.now
+		if sub.refusal.Behind == "" || sub.leaseEnd < s.now.Add(beatEvery) {
+			s.out.Asks = append(s.out.Asks, ask)
+			return
 		}
 		*beats = append(*beats, &Heartbeat{Request: store.Heartbeat{Behind: sub.refusal.Behind}})
 	case len(*beats) == 0 || len((*beats)[len(*beats)-1].asks) == asksInAHeartbeat:
@@ -42,7 +44,6 @@ func (s step) addToHeartbeat(sub *Subscription, ask *Ask) bool {
 	}
 	h := (*beats)[len(*beats)-1]
 	ask.inHeartbeat, h.asks, h.Request.Asks = true, append(h.asks, ask), append(h.Request.Asks, ask.Request)
-	return true
 }
 
 // knownRefusal is what sub knows of the lock's holder.

@@ -11,6 +11,9 @@ func (h *Hold) Owner() *store.Owner { return h.grant.owner }
 // Mode is the hold's own mode, which for a read on a write's grant is not its owner's.
 func (h *Hold) Mode() store.Mode { return h.mode }
 
+// Upgradeable reports whether the hold is a read that a write may be asked for in.
+func (h *Hold) Upgradeable() bool { return h.upgradeable }
+
 // Token is the hold's fencing token, or zero.
 func (h *Hold) Token() int64 { return h.token }
 
@@ -28,15 +31,25 @@ func (h *Hold) SharesGrant(other *Hold) bool { return h.grant == other.grant }
 
 // Admits says why a hold that is wanted cannot be inside h, or returns None.
 func (h *Hold) Admits(want Want) Reason {
+	writeInRead := want.Mode == store.Write && h.mode == store.Read
 	switch {
-	case want.Mode == store.Write && h.mode == store.Read:
-		return WriteInsideRead
-	case want.Mode != h.mode && (want.Mode != store.Read || h.mode != store.Write):
+	case want.Mode != h.mode && !(want.Mode.ReadWrite() && h.mode.ReadWrite()):
 		return OtherKind
-	case want.Fenced && h.token == 0:
+	case writeInRead && !h.upgradeable:
+		return WriteInsideRead
+	case want.Upgradeable && h.mode == store.Read && !h.upgradeable:
+		return UpgradeableInsideRead
+	case h.grant.upgradedBy(want) && want.MinHold > 0:
+		return MinHoldInUpgrade
+	case !h.grant.upgradedBy(want) && want.Fenced && !h.fenced:
 		return NotFenced
 	}
 	return None
+}
+
+// upgradedBy reports whether a hold that is wanted inside one of g's needs a grant of its own.
+func (g *grant) upgradedBy(want Want) bool {
+	return want.Mode == store.Write && g.owner.Mode == store.Read
 }
 
 func (h *Hold) parent() *Hold {
@@ -56,14 +69,19 @@ func (h *Hold) counter() *int32 {
 	return &h.grant.reads
 }
 
-// startHold puts w's hold into g.
-func (s step) startHold(w *Waiter, g *grant, state holdState) {
-	h := w.Hold
-	h.state, h.mode, h.grant, h.depth = state, w.Mode, g, 1
-	h.began, h.renewUntil = s.now, w.renewUntil(s.now)
-	if w.MinHold > 0 {
-		h.keepUntil = s.now.Add(w.MinHold)
+// startTimes has h's MaxHold and MinHold count from now.
+func (s step) startTimes(h *Hold, t Terms) {
+	h.renewUntil = t.renewUntil(s.now)
+	if t.MinHold > 0 {
+		h.keepUntil = s.now.Add(t.MinHold)
 	}
+}
+
+// startHold puts h into g.
+func (s step) startHold(h *Hold, want Want, g *grant, state holdState) {
+	h.state, h.mode, h.grant, h.depth, h.began = state, want.Mode, g, 1, s.now
+	h.upgradeable, h.fenced = want.Upgradeable, g.Token != 0
+	s.startTimes(h, want.Terms)
 	if h.mode.Exclusive() {
 		h.token = g.Token
 	}

@@ -80,7 +80,8 @@ func (l *list[T]) all() iter.Seq[*T] {
 	return func(yield func(*T) bool) {
 		for k := l.head; k != nil; {
 			item := k.item
-			if k = k.next; !yield(item) {
+			k = k.next
+			if !yield(item) {
 				return
 			}
 		}

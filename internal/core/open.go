@@ -42,30 +42,29 @@ func (s step) serves(g *grant, want Want) bool {
 	return want == g.want() && (!want.Fenced || g.Token < g.LastToken)
 }
 
-// standBy keeps a from asking if an open grant may serve its waiters, since the ask would only
-// have to be withdrawn. That lasts until overtime after the window, or until endStandBy.
-func (s step) standBy(a *acquisition, overtime time.Duration) bool {
+// mayStandBy reports whether an open grant may serve a's waiters. An ask would then only have to be withdrawn.
+func (s step) mayStandBy(a *acquisition) bool {
 	g := s.grants.last()
-	if a.style != sharedWait || !s.serves(g, a.want) || !g.owner.Mode.Exclusive() {
-		return false
-	}
-	a.last = g.inTheWay()
+	return a.style == sharedWait && s.serves(g, a.want) && g.owner.Mode.Exclusive()
+}
+
+// standBy keeps a from asking until overtime after that grant's window, or until endStandBy.
+func (s step) standBy(a *acquisition, overtime time.Duration) {
+	g := s.grants.last()
+	a.last, a.lastAt = g.inTheWay(), s.now
 	s.block(a.waiters.first(), g.owner.Name)
-	s.askAt(a, standingBy, g.openUntil().Add(overtime))
-	return true
+	s.becomeStandingBy(a, g.openUntil().Add(overtime))
 }
 
 // inTheWay is the Failure of one who waits for g.
 func (g *grant) inTheWay() Failure {
-	f := Taken()
-	f.Holder = g.owner.Name
-	return f
+	return Failure{Reason: Answered, Outcome: store.Busy, Holder: g.owner.Name}
 }
 
 // startTree gives w, which is in no list, an outermost hold on g.
 func (s step) startTree(w *Waiter, g *grant) {
 	g.trees++
-	s.startHold(w, g, live)
+	s.startHold(w.Hold, w.Want, g, live)
 	s.wake(w, Failure{})
 	if w.Mode != g.owner.Mode && g.peek().recountAt == 0 {
 		// Readers that outlast a write's window must not keep other clients' readers out.

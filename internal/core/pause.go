@@ -21,16 +21,16 @@ func (s step) pause(a *acquisition, r store.Result) {
 		s.tellOfPause(w, r.Err)
 	}
 	s.stopListening(a)
-	a.grantNotice, a.freed = store.Notice{}, false
+	a.notices = notices{}
 	if r.Outcome == store.Delayed {
-		s.beginProbation(a, r.Lasts)
+		s.becomeOnProbation(a, r.Lasts)
 		return
 	}
 	// A key that the owner has taken is in the way of the holder that comes to reclaim it. Nobody is
 	// woken, since the next waiter would be in the way too. A ticket cannot be given back.
-	if a.ticket == nil {
+	if a.ticket() == nil {
 		s.releaseOwner(a, true)
-		a.refused = false
+		a.refusedBy = nobody
 	}
 	pause := r.Lasts
 	if r.Outage {
@@ -40,40 +40,24 @@ func (s step) pause(a *acquisition, r store.Result) {
 		pause = s.config.PollPause(false, a.misses)
 		a.misses++
 	}
-	s.askAt(a, backoff, s.now.Add(pause))
-}
-
-// beginProbation has a keep its key for delay, and then confirm that it has.
-func (s step) beginProbation(a *acquisition, delay time.Duration) {
-	a.probationEnd = s.now.Add(delay)
-	at := a.probationEnd
-	if a.ask.Request.Lease < delay+s.lease(a)/2 {
-		at = s.now // The key would expire first, so its lease is made longer now.
-	}
-	s.askAt(a, onProbation, at)
+	s.becomeBackoff(a, s.now.Add(pause))
 }
 
 // confirmProbation asks whether a's owner still has the key.
 func (s step) confirmProbation(a *acquisition) {
-	state := asking
-	if s.config.Quorum {
-		state = voting
-	}
-	ask := s.newAsk(a, state)
-	ask.Request.Confirms, ask.Request.Patience = true, a.patience
+	ask := s.newAsk(a)
+	ask.Request.Confirms = true
 	ask.Request.Lease += max(a.probationEnd.Sub(s.now), 0)
 	s.out.Asks = append(s.out.Asks, ask)
 }
 
-// excuseAll keeps a short pause from counting against a's waiters. It reports whether the
-// first of them is to wait for it.
-func (s step) excuseAll(a *acquisition, p store.Pause) bool {
+// excuseAll keeps a short pause from counting against a's waiters.
+func (s step) excuseAll(a *acquisition, p store.Pause) {
 	// The limit must fall just after the next ask, so that even the shortest wait hears its answer.
 	a.excusedTo = s.now.Add(max(p.Lasts, s.config.PollPause(false, a.misses)) + time.Millisecond)
 	for w := range a.waiters.all() {
 		s.excuse(w, max(a.ask.sentAt, w.arrived), a)
 	}
-	return a.waiters.first().excusedTo >= a.excusedTo
 }
 
 // excuse puts off w's limit by what it has not been excused yet of the time from then to the end of a's pause.
@@ -86,11 +70,8 @@ func (s step) excuse(w *Waiter, from Instant, a *acquisition) {
 	if w.Excused+more > longestExcuse {
 		return
 	}
-	w.Excused, w.excusedTo = w.Excused+more, max(w.excusedTo, a.excusedTo)
-	if w.overdue {
-		w.overdue = false
-		s.alarms.Set(&w.alarm, w, int64(w.limit()))
-	}
+	w.Excused, w.excusedTo, w.graceEnd = w.Excused+more, max(w.excusedTo, a.excusedTo), 0
+	s.scheduleWaiter(w)
 }
 
 // justExcused reports whether a's last ask is the first after a pause that its waiters were excused.

@@ -32,9 +32,11 @@ type reclaim struct {
 
 // mayReclaim reports whether g, which a renewal has not found, can be put back.
 func (g *grant) mayReclaim(result store.RenewResult) bool {
-	switch {
+	switch underWay := g.peek().reclaim; {
 	case result.ReclaimWithin == 0:
 		return false // Somebody else may have had the lock.
+	case underWay != nil && result.Process <= underWay.process:
+		return result.Process == underWay.process
 	case result.Process <= g.process || g.process == 0:
 		return false // This very process has had the grant, so it was flushed, evicted or broken.
 	case g.owner.Upgrade:
@@ -44,28 +46,22 @@ func (g *grant) mayReclaim(result store.RenewResult) bool {
 }
 
 // mayHavePassedOn reports whether g has been in a transfer, so that it is not known which owner is the holder.
-func (g *grant) mayHavePassedOn() bool { return g.peek().heir != "" }
+func (g *grant) mayHavePassedOn() bool { return g.peek().recipient != "" }
 
-// recovers reports whether g may yet outlive the answer "not held" to r.
-func (s step) recovers(g *grant, r *Renewal, result store.RenewResult) bool {
+// reclaimAfter has g put back, and r, which has not found it, sent again after that.
+func (s step) reclaimAfter(g *grant, r *Renewal, result store.RenewResult) {
 	underWay := g.peek().reclaim
-	switch {
-	case r.reclaims != g.peek().reclaims:
-		s.renewAgain(g, r) // It has run before the grant was put back.
-	case underWay != nil && result.Process == underWay.process && result.ReclaimWithin > 0:
+	if underWay != nil && result.Process == underWay.process {
 		underWay.parked = append(underWay.parked, r)
-	case g.mayReclaim(result) && (underWay == nil || result.Process > underWay.process):
-		next := &reclaim{by: r.sentAt.Add(validFor(result.ReclaimWithin)), process: result.Process, retryAt: s.now, parked: []*Renewal{r}}
-		if underWay != nil { // The server has restarted again.
-			next.parked = append(underWay.parked, r)
-		}
-		g.close()
-		g.rarely().reclaim = next
-		s.schedule(g)
-	default:
-		return false
+		return
 	}
-	return true
+	next := &reclaim{by: r.sentAt.Add(validFor(result.ReclaimWithin)), process: result.Process, retryAt: s.now, parked: []*Renewal{r}}
+	if underWay != nil { // The server has restarted again.
+		next.parked = append(underWay.parked, r)
+	}
+	g.close()
+	g.rarely().reclaim = next
+	s.schedule(g)
 }
 
 // onReclaimAlarm sends g's reclaim if that is due, or ends g if it has run out of time.
@@ -76,7 +72,7 @@ func (s step) onReclaimAlarm(g *grant) {
 		s.lose(g, &Loss{Cause: NotReclaimed, Err: g.rare.trouble})
 	default:
 		r.retryAt = Never
-		g.doubts++
+		g.suspicions++
 		renewal := s.renewAsItStands(g, forReclaim)
 		renewal.reclaim = r
 		request := &renewal.Request

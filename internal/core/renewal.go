@@ -18,6 +18,23 @@ func (s step) onExtend(w *Waiter, h *Hold, lease time.Duration) {
 	s.renewFor(w, h.grant, forExtend, lease)
 }
 
+// onRefresh has a hold's times count from now, as if it had just been granted on w's terms.
+func (s step) onRefresh(w *Waiter, h *Hold) {
+	if h.state != live {
+		s.wake(w, Failure{Reason: HoldEnded})
+		return
+	}
+	w.grant = h.grant
+	s.startTimes(h, w.Terms)
+	if h.parent() == nil {
+		h.grant.rarely().refreshedAt = s.now
+	}
+	if w.Lease == 0 {
+		s.resumeWatchdog(h.grant)
+	}
+	s.renewFor(w, h.grant, forExtend, s.nestedSpan(w))
+}
+
 // onShow gives a leader a new name. Redis knows a term by its token, so every earlier name
 // still finds the lock, and later renewals repeat the change in case this one fails.
 func (s step) onShow(w *Waiter, h *Hold, value string) {
@@ -25,24 +42,23 @@ func (s step) onShow(w *Waiter, h *Hold, value string) {
 		s.wake(w, Failure{Reason: HoldEnded})
 		return
 	}
-	h.grant.rarely().shown = s.config.NewOwner(store.Traits{Renewal: s.config.WatchdogLease, Token: h.token, Value: value})
+	traits := h.grant.want().traits(s.config.WatchdogLease)
+	h.grant.rarely().shown = s.config.NewOwner(traits.OfLeader(h.token, value))
 	s.renewFor(w, h.grant, forExtend, 0)
 }
 
-// onPoked looks at the grants that a message may be about. The message itself proves nothing.
-func (s step) onPoked(owner string) {
+// onAlerted looks at the grants that a message may be about. The message itself proves nothing.
+func (s step) onAlerted(owner string) {
 	named := func(name string) bool { return len(name) >= len(owner) && name[:len(owner)] == owner }
 	for g := range s.grants.all() {
 		// A leader may be named by any of its earlier names, and an upgradeable read by its write.
-		if named(g.owner.Name) || named(g.peek().heir) || g.peek().shown != "" || g.upgradeable {
+		if named(g.owner.Name) || named(g.peek().recipient) || g.peek().shown != "" || g.owner.Upgradeable {
 			s.look(g)
 		}
 	}
 	// The message may have overtaken the answer that grants.
-	for _, acquisitions := range []*list[acquisition]{&s.shared, &s.private} {
-		for a := range acquisitions.all() {
-			a.poked = a.poked || a.owner != nil && named(a.owner.Name)
-		}
+	for a := range s.acquisitions() {
+		a.mustVerify = a.mustVerify || a.owner != nil && named(a.owner.Name)
 	}
 }
 
@@ -56,12 +72,17 @@ func (s step) onRenewalAnswered(r *Renewal, result store.RenewResult) {
 		s.onReclaimAnswered(g, r, result)
 		return
 	}
-	if result.Outcome == store.NotHeld && r.Request.Heir != g.peek().heir {
-		// A transfer may have overtaken it, so it is sent again with the heir's name.
+	if result.Outcome == store.NotHeld && r.Request.Recipient != g.peek().recipient {
+		// A transfer may have overtaken it, so it is sent again with the recipient's name.
 		s.renewAgain(g, r)
 		return
 	}
-	if result.Outcome == store.NotHeld && s.recovers(g, r, result) {
+	if result.Outcome == store.NotHeld && r.reclaims != g.peek().reclaims {
+		s.renewAgain(g, r) // It has run before the grant was put back.
+		return
+	}
+	if result.Outcome == store.NotHeld && g.mayReclaim(result) {
+		s.reclaimAfter(g, r, result)
 		return
 	}
 	if r.purpose == forWatchdog {
@@ -103,7 +124,8 @@ func (s step) onRenewalAnswered(r *Renewal, result store.RenewResult) {
 
 // endCall gives its result to a waiter that waits for a renewal.
 func (s step) endCall(w *Waiter, f Failure) {
-	switch w.grant.rare.calls.remove(&w.link); w.purpose {
+	w.grant.rare.calls.remove(&w.link)
+	switch w.purpose {
 	case forTransfer:
 		s.endTransfer(w, f)
 	case forSplit:
@@ -122,8 +144,9 @@ func (s step) onRecorded(w *Waiter, f Failure) {
 		s.wake(w, f)
 	case w.waitsOn(f):
 		s.out.Outages = append(s.out.Outages, f)
-		s.alarms.Set(&w.alarm, w, int64(s.now.Add(s.config.PollPause(false, w.failures))))
+		w.retryAt = s.now.Add(s.config.PollPause(false, w.failures))
 		w.Failure, w.failures = f, w.failures+1
+		s.scheduleWaiter(w)
 	default:
 		s.abandonNested(w, f)
 	}
@@ -137,7 +160,7 @@ func (s step) confirm(g *grant, r *Renewal) {
 		for h := range g.holds.all() {
 			s.out.Extended = append(s.out.Extended, h)
 		}
-		if r.doubts != g.doubts {
+		if r.suspicions != g.suspicions {
 			s.verify(g) // It may have run before a loss, and what followed that did not know of this deadline.
 		}
 	}

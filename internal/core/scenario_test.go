@@ -19,9 +19,9 @@ var update = flag.Bool("update", false, "rewrite the effects in testdata; read t
 // TestScenarios plays the files in testdata. A line that starts with ">" is an event, and
 // those after it are its effects. The events are:
 //
-//	acquire CALL MODE [OPTION...]    nest CALL PARENT MODE [OPTION...]    cancel CALL [overdue]
-//	unlock CALL    extend CALL DURATION    transfer CALL    expel CALL    drain    close    quorum
-//	answer REQUEST OUTCOME [OPTION...]    up    down    freed    doubted    poked OWNER    granted OWNER SEQ DURATION [OPTION...]
+//	acquire CALL MODE [OPTION...]    nest CALL PARENT MODE [OPTION...]    cancel CALL
+//	unlock CALL    extend CALL DURATION    refresh CALL    transfer CALL    expel CALL    drain    close    quorum
+//	answer REQUEST OUTCOME [OPTION...]    up    down    freed    suspected    alerted OWNER    granted OWNER SEQ DURATION [OPTION...]
 //	wait DURATION, which runs the timers on time    pause DURATION, which runs none
 func TestScenarios(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.txt")
@@ -101,9 +101,10 @@ func option(words []string, name string) string {
 }
 
 func (p *player) request(name, mode string, options []string) *Waiter {
-	w := &Waiter{Caller: name, Request: Request{Hold: &Hold{Caller: name}, Once: slices.Contains(options, "once")}}
+	w := &Waiter{Caller: name, Request: Request{Hold: &Hold{Caller: name}, OneAttempt: slices.Contains(options, "once")}}
 	w.Mode, w.Fenced = store.ParseMode(mode), slices.Contains(options, "fenced")
-	if w.Fair = slices.Contains(options, "fair"); w.Mode == store.Semaphore {
+	w.Fair, w.Upgradeable, w.UnderHold = slices.Contains(options, "fair"), slices.Contains(options, "upgradeable"), slices.Contains(options, "under")
+	if w.Mode == store.Semaphore {
 		w.Permits, w.Lock.Limit = int32(max(number(option(options, "permits")), 1)), 3
 	}
 	w.Lease, w.MaxHold, w.MinHold = duration(option(options, "lease")), duration(option(options, "max")), duration(option(options, "min"))
@@ -127,19 +128,23 @@ func (p *player) do(words []string) {
 	case "nest":
 		p.step(Nest{Waiter: p.request(words[1], words[3], words[4:]), Parent: hold(2)})
 	case "cancel":
-		p.step(Cancel{Waiter: p.waiters[words[1]], Overdue: len(words) > 2})
+		p.step(Cancel{Waiter: p.waiters[words[1]]})
 	case "unlock":
 		p.step(Unlock{Waiter: call(), Hold: hold(1)})
 	case "extend":
 		p.step(Extend{Waiter: call(), Hold: hold(1), Lease: duration(words[2])})
+	case "refresh":
+		w := call()
+		w.Want = p.waiters[words[1]].Want
+		p.step(Refresh{Waiter: w, Hold: hold(1)})
 	case "transfer":
 		p.step(Transfer{Waiter: call(), Hold: hold(1)})
 	case "expel":
 		p.step(Expel{Waiter: call(), Hold: hold(1)})
 	case "drain":
 		p.step(Drain{})
-	case "poked":
-		p.step(Poked{Owner: words[1]})
+	case "alerted":
+		p.step(Alerted{Owner: words[1]})
 	case "close":
 		p.step(Close{})
 	case "answer":
@@ -148,8 +153,8 @@ func (p *player) do(words []string) {
 		notice(store.Notice{Kind: store.SubscriptionUp})
 	case "down":
 		notice(store.Notice{Kind: store.SubscriptionDown})
-	case "doubted":
-		p.step(Doubted{})
+	case "suspected":
+		p.step(LossSuspected{})
 	case "freed":
 		notice(store.Notice{Kind: store.Freed})
 	case "granted":
@@ -171,7 +176,7 @@ func (p *player) do(words []string) {
 var (
 	outcomes = []string{"unknown", "done", "busy", "not-held", "wrong-kind", "not-replicated", "withheld", "delayed", "unavailable", "refused", "finished"}
 	reasons  = []string{"ok", "answered", "no answer", "too late", "client closed", "hold ended", "lost", "sibling inside",
-		"write inside read", "other kind", "not fenced", "not alone"}
+		"cannot upgrade", "write inside read", "upgradeable inside read", "MinHold in upgrade", "other kind", "not fenced", "not alone"}
 	causes = []string{"", "gone", "lease over", "MaxHold over", "renewals failed", "unconfirmed", "closed", "not reclaimed"}
 )
 
@@ -219,6 +224,9 @@ func (p *player) number(request any) string {
 func (p *player) step(e Event) {
 	var out Effects
 	p.lock.Step(p.now, e, &out)
+	// The turn of an upgrade has no caller to tell.
+	out.Ended = slices.DeleteFunc(out.Ended, func(end Ending) bool { return end.Hold.Caller == nil })
+	out.Extended = slices.DeleteFunc(out.Extended, func(h *Hold) bool { return h.Caller == nil })
 	for _, end := range out.Ended {
 		if end.Loss == nil {
 			p.say("%s ends", end.Hold.Caller)
@@ -256,7 +264,7 @@ func (p *player) step(e Event) {
 		} else if q.Verifies {
 			verb, lease = "verifies", lease.Round(time.Millisecond)
 		}
-		p.say("%s", strings.TrimSpace(fmt.Sprintf("%s %s %s for %v, count %d, reads %d %s", p.number(r), verb, q.Owner.Name, lease, q.Count, q.Reads, q.Heir)))
+		p.say("%s", strings.TrimSpace(fmt.Sprintf("%s %s %s for %v, count %d, reads %d %s", p.number(r), verb, q.Owner.Name, lease, q.Count, q.Reads, q.Recipient)))
 	}
 	for _, r := range out.Releases {
 		p.say("%s releases %s, keeping it for %v", p.number(r), r.Request.Owner.Name, r.Request.Keep)

@@ -12,19 +12,19 @@ func (s step) startSplit(w *Waiter, f Failure) {
 		s.wake(w, f)
 		return
 	}
-	w.Once, w.Want = true, cohortOf(w.grant)
+	w.OneAttempt, w.UnderHold, w.Want = true, true, cohortOf(w.grant)
 	w.Lease = min(max(covering(w.grant.deadline.Sub(s.now)), s.config.WatchdogLease), MaxLease)
 	a := s.newAcquisition(w, singleAttempt)
-	a.splits, a.skipQueue = true, true
+	a.swap = &swap{split: true}
 	s.advance(a)
 }
 
 // continueSplit follows the success of either of a's two asks.
 func (s step) continueSplit(a *acquisition) {
 	w, owner := a.waiters.first(), a.owner
-	if a.ticket == nil {
-		a.ticket = &Ticket{Owner: owner, local: true}
-		s.reset(a)
+	if a.swap.ticket == nil {
+		a.swap.ticket = &Ticket{Owner: owner, local: true}
+		s.becomeIdle(a)
 		s.advance(a)
 		return
 	}
@@ -33,11 +33,12 @@ func (s step) continueSplit(a *acquisition) {
 	reason := h.transferable()
 	if reason == None {
 		// An acquisition that finishes releases its owner, so this one must forget it.
-		s.reset(a)
-		a.resumed = true
-		w.Ticket = &Ticket{Owner: &store.Owner{Lock: owner.Lock, Name: owner.Name}, Was: a.ticket.Owner.Name}
+		s.becomeIdle(a)
+		a.swap.done = true
+		w.Ticket = &Ticket{Owner: &store.Owner{Lock: owner.Lock, Name: owner.Name}, Was: a.swap.ticket.Owner.Name}
 		s.endHold(h, holdTransferred, nil)
-		if s.removeHold(h); g.holds.empty() {
+		s.removeHold(h)
+		if g.holds.empty() {
 			s.release(g, nil)
 		}
 	}

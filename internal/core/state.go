@@ -18,7 +18,7 @@ type Lock struct {
 	grants  list[grant] // the live ones, oldest first; no two conflict
 	permits int32       // the sum of their permits
 	lasting int32       // how many of them have lasted
-	// draining refuses new holds, though not nested ones. A closed Lock is draining too.
+	// draining refuses new holds, except to callers that are under one. A closed Lock is draining too.
 	draining, closed bool
 
 	shared        list[acquisition] // those that other waiters can join
@@ -42,6 +42,7 @@ const (
 	unstarted   waiterState = iota
 	waiting                 // it is in an acquisition's queue
 	waitingTurn             // it waits for its turn under an enclosing hold
+	upgrading               // it has its turn, and is about to ask for the write
 	confirming              // its nested hold is being recorded
 	renewing                // it waits for the answer to a renewal
 	releasing               // it waits for the answer to a release
@@ -55,11 +56,10 @@ type Waiter struct {
 	Caller any
 	// Origin is given to the requests that are sent for it alone.
 	Origin store.Origin
-	// Request is set for Acquire, Nest and Resume.
+	// Request is set for Acquire, Nest, Resume and Refresh.
 	Request
 
-	// Failure is the result, and is zero after a success. Before an Acquire, it may say
-	// what was in the way of the same caller a moment ago.
+	// Failure is the result, and is zero after a success.
 	Failure Failure
 	// Ticket is the result of a Transfer.
 	Ticket *Ticket
@@ -71,13 +71,14 @@ type Waiter struct {
 	state       waiterState
 	purpose     purpose // of the renewal that it waits for
 	told        bool    // it has been reported as blocked
-	overdue     bool    // it is past its limit, and waits out its Grace for a first answer
 	lent        bool    // a request names it, whose answer may come after it has been woken
 	failures    int     // of a nested hold's renewals
 	arrived     Instant
+	graceEnd    Instant // zero until its limit has passed
+	retryAt     Instant // when its nested hold is next recorded, or zero
 	excusedTo   Instant // the end of the last pause that it was excused
 	acquisition *acquisition
-	parent      *Hold
+	parent      *Hold // the hold that it nests in, or for an upgrade its turn
 	grant       *grant
 	link        link[Waiter] // in the acquisition's queue, the parent's, or the grant's calls
 	alarm       alarm.Alarm[any]
@@ -86,16 +87,15 @@ type Waiter struct {
 // A Request asks for a hold.
 type Request struct {
 	Want
-	// Once makes one attempt.
-	Once bool
-	// Limit is when the caller will give up, or zero.
+	// OneAttempt fails the request at the first refusal.
+	OneAttempt bool
+	// UnderHold says that the caller is at work under a live hold, which Drain waits for.
+	UnderHold bool
+	// Limit is when the waiter gives up, or zero. An answer that comes within Grace may still grant.
 	Limit Instant
 	// Hold is the new Hold that a success starts. It may be lost by the time the caller
 	// runs, and must be unlocked all the same.
 	Hold *Hold
-	// Turn is for an upgrade: a hold inside its read, which keeps other nested holds out. After a
-	// success it is the core that unlocks it, when the write and all inside that are unlocked.
-	Turn *Hold
 }
 
 // A Ticket lets another owner take a transferred grant's place.
@@ -111,6 +111,14 @@ type Ticket struct {
 	local bool
 }
 
+// A swap is an acquisition's attempt to take the place of a ticket's owner.
+type swap struct {
+	ticket      *Ticket // nil during the first step of a split
+	leaderValue *string // as in Resume
+	split       bool    // it gets a ticket for its waiter's hold, and no grant
+	done        bool    // the ticket is spent
+}
+
 type holdState uint8
 
 const (
@@ -124,15 +132,17 @@ const (
 
 // A Hold is one caller's share of a grant.
 type Hold struct {
-	// Caller is not used by the core.
+	// Caller is not used by the core. It is nil for the turn of an upgrade.
 	Caller any
 
-	state holdState
-	mode  store.Mode
-	depth int32
-	token int64
-	grant *grant
-	link  link[Hold] // in the grant's holds, until it is unlocked
+	state       holdState
+	mode        store.Mode
+	upgradeable bool
+	fenced      bool // its grant has a token
+	depth       int32
+	token       int64
+	grant       *grant
+	link        link[Hold] // in the grant's holds, until it is unlocked
 
 	began, renewUntil, keepUntil Instant
 	nesting                      *nesting // nil until it is nested or has nested holds
@@ -161,16 +171,15 @@ const (
 // A grant is one owner's time as a holder in Redis. A hold and those nested in it share
 // one. So do holds that pass the lock on in memory, and the readers of a cohort.
 type grant struct {
-	state       grantState
-	downgraded  bool // Redis has been told that the write is only a read now
-	unopposed   bool // it was got at the first ask
-	lasted      bool // it is older than lastsFrom
-	recorded    bool // Redis may have a record of it
-	fair        bool
-	upgradeable bool   // it is a read that a write may come in beside
-	doubts      uint16 // how often Redis may have lost it
-	trees       int32  // outermost holds, each counted until all inside it are unlocked too
-	process     uint32 // the latest server process to have confirmed it, as the store numbers them
+	state      grantState
+	downgraded bool // Redis has been told that the write is only a read now
+	unopposed  bool // it was got at the first ask
+	lasted     bool // it is older than lastsFrom
+	recorded   bool // Redis may have a record of it
+	fair       bool
+	suspicions uint16 // how often Redis may have lost it
+	trees      int32  // outermost holds, each counted until all inside it are unlocked too
+	process    uint32 // the latest server process to have confirmed it, as the store numbers them
 
 	// These are the outermost holds' terms.
 	lease, maxHold time.Duration
@@ -192,18 +201,19 @@ type grant struct {
 
 // rare is what most grants never need. It is apart so that a held lock takes little memory.
 type rare struct {
-	keepUntil Instant      // the end of its unlocked holds' MinHold
-	recountAt Instant      // when Redis is to be told the counts, or zero
-	verifyAt  Instant      // when a verification that has failed is sent again, or zero
-	heir      string       // the owner that a transfer has, or may have, passed the lock to
-	trouble   error        // why the last renewal failed
-	calls     list[Waiter] // those that wait for a renewal
-	loss      *Loss
+	keepUntil   Instant      // the end of its unlocked holds' MinHold
+	refreshedAt Instant      // when its outermost hold was last refreshed, or zero
+	recountAt   Instant      // when Redis is to be told the counts, or zero
+	verifyAt    Instant      // when a verification that has failed is sent again, or zero
+	recipient   string       // the owner that a transfer has, or may have, passed the lock to
+	trouble     error        // why the last renewal failed
+	calls       list[Waiter] // those that wait for a renewal
+	loss        *Loss
 
 	reclaim  *reclaim // the one under way, if any
 	reclaims int      // how many have succeeded
 
-	turn       *Hold // as in Request
+	turn       *Hold // as in acquisition; it ends when the write and all inside that are unlocked
 	label      string
 	shown      string // a leader's latest name, if it has changed its value
 	revocation store.Revocation
@@ -212,77 +222,22 @@ type rare struct {
 	succeeded bool
 }
 
-type acquisitionState uint8
+func (g *grant) live() bool { return g.state < lost }
 
-const (
-	idle       acquisitionState = iota
-	standingBy                  // an open grant may yet serve its waiters
-	asking
-	queued
-	backoff
-	onProbation // it has the key, and waits for the lock-delay
-	delaying    // on a quorum
-	voting      // on a quorum
-	finished
-)
+// rarely returns what g rarely needs, for changing it.
+func (g *grant) rarely() *rare {
+	if g.rare == nil {
+		g.rare = &rare{}
+	}
+	return g.rare
+}
 
-// A style says whom an acquisition serves, and for how long.
-type style uint8
-
-const (
-	sharedWait    style = iota // all waiters with its want, until each has the lock
-	privateWait                // one Fair waiter
-	singleAttempt              // one waiter, which fails if the answer is no
-	firstAttempt               // one permit or timed reader, which then joins a sharedWait
-)
-
-// An acquisition is the asking for a lock in Redis, from the first ask to a grant. After
-// a grant it starts afresh for its next waiter.
-type acquisition struct {
-	state   acquisitionState
-	style   style
-	want    Want
-	waiters list[Waiter]
-	began   Instant
-
-	hasServed bool    // it has had waiters before those that it has now
-	skipQueue bool    // it is a reader that follows one who has just got in
-	ticket    *Ticket // what it resumes
-	resumed   bool    // the ticket is spent
-	splits    bool    // it gets a ticket for its waiter's hold, and no grant
-	ownerName string  // for its first owner, if that must be a particular one
-
-	owner     *store.Owner // nil between owners
-	ask       *Ask         // the last one
-	seq       int64
-	roundTrip time.Duration // of the last ask
-	nextAsk   Instant
-	beats     bool          // the next ask is only a heartbeat
-	misses    int           // polls, failures or split votes in a row
-	patience  time.Duration // for a quorum's slow nodes
-	last      Failure       // the latest word on the lock
-	process   uint32        // the server process that gave the last answer
-
-	excusedTo    Instant // the end of the last pause that its waiters were excused
-	probationEnd Instant
-
-	refused      bool   // it has been told that the lock is busy
-	crowded      bool   // by another client, the last time
-	needsConfirm bool   // a grant message is only a reason to ask
-	passedOver   bool   // it lost its place while listening, so it no longer claims to listen
-	ahead        string // the holder at the last refusal
-
-	// These are the notices that came while it was asking.
-	grantNotice store.Notice
-	freed       bool
-	poked       bool // its grant, if it gets one, must be verified
-
-	retimed bool // it has asked a second time, to learn in which period it was called
-
-	subscription *Subscription
-	damper       askDamper
-	link, member link[acquisition] // in the Lock's list, and in the subscription's
-	alarm        alarm.Alarm[any]
+// peek returns what g rarely needs, for reading it.
+func (g *grant) peek() rare {
+	if g.rare == nil {
+		return rare{}
+	}
+	return *g.rare
 }
 
 // A Subscription is the channels of one key, for all the acquisitions that wait for it.

@@ -25,19 +25,15 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 	s.ringAlarms()
 	switch e := e.(type) {
 	case Acquire:
-		if s.accepts(e.Waiter) {
-			s.onAcquire(e.Waiter)
-		}
+		s.onAcquire(e.Waiter)
 	case Nest:
 		s.onNest(e.Waiter, e.Parent)
 	case Resume:
-		if s.accepts(e.Waiter) {
-			s.onResume(e.Waiter, e.Ticket, e.Owner)
-		} else {
-			s.spend(e.Ticket, false)
-		}
+		s.onResume(e.Waiter, e.Ticket, e.LeaderValue)
 	case Cancel:
-		s.onCancel(e.Waiter, e.Overdue)
+		s.onCancel(e.Waiter)
+	case Refresh:
+		s.onRefresh(e.Waiter, e.Hold)
 	case Unlock:
 		s.onUnlock(e.Waiter, e.Hold, e.Unused, e.Result)
 	case Extend:
@@ -62,21 +58,14 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 		s.onRenewalAnswered(e.Renewal, e.Result)
 	case ReleaseAnswered:
 		s.onReleaseAnswered(e.Release, e.Result)
-	case Poked:
-		s.onPoked(e.Owner)
-	case Doubted:
-		s.onDoubted()
+	case Alerted:
+		s.onAlerted(e.Owner)
+	case LossSuspected:
+		s.onLossSuspected()
 	case Noticed:
 		s.onNotice(e.Subscription, e.Notice)
 	}
 	s.ringAlarms()
-}
-
-func (s step) accepts(w *Waiter) bool {
-	if s.draining {
-		s.wake(w, Failure{Reason: ClientClosed})
-	}
-	return !s.draining
 }
 
 func (s step) ringAlarms() {
@@ -104,44 +93,50 @@ func (s step) onAcquisitionAlarm(a *acquisition) {
 	if a.state == onProbation {
 		s.confirmProbation(a)
 	} else {
-		s.machine().ask(s, a)
+		a.machine.sendAsk(s)
 	}
 }
 
 func (s step) onWaiterAlarm(w *Waiter) {
+	s.noteOverdue(w)
 	switch w.state {
 	case waiting:
-		if w.overdue {
-			s.leave(w, s.obstacle(w.acquisition), false)
-		} else {
-			s.giveUp(w, true) // This is its limit, put off by what it was excused.
-		}
+		s.onOverdue(w)
+	case waitingTurn:
+		s.giveUpTurn(w)
+	case upgrading:
+		s.askToUpgrade(w)
 	case withdrawing:
 		s.wake(w, w.Failure)
 	case confirming:
-		switch {
-		case s.now >= w.grant.deadline: // After a pause this alarm can be due before the grant's.
-		case w.overdue:
-			s.abandonNested(w, w.Failure)
-		default:
-			s.record(w)
-		}
+		s.onConfirmingAlarm(w)
+	}
+}
+
+// onConfirmingAlarm is for a nested hold that Redis has yet to record.
+func (s step) onConfirmingAlarm(w *Waiter) {
+	switch {
+	case s.now >= w.grant.deadline: // After a pause this alarm can be due before the grant's.
+	case !w.overdue():
+		w.retryAt = 0
+		s.scheduleWaiter(w)
+		s.record(w)
+	case w.failures == 0 && s.now < w.graceEnd:
+		s.scheduleWaiter(w) // It has yet to hear its first answer.
+	default:
+		s.abandonNested(w, w.Failure)
 	}
 }
 
 // onCancel does nothing for a waiter that has its result, or waits for an Unlock.
-func (s step) onCancel(w *Waiter, pastLimit bool) {
+func (s step) onCancel(w *Waiter) {
 	switch w.state {
 	case waiting:
-		s.giveUp(w, pastLimit)
+		s.giveUp(w)
 	case waitingTurn:
 		s.giveUpTurn(w)
 	case confirming:
-		if pastLimit && w.failures == 0 {
-			s.giveGrace(w)
-		} else {
-			s.abandonNested(w, w.Failure)
-		}
+		s.abandonNested(w, w.Failure)
 	case renewing:
 		s.endCall(w, Failure{Reason: NoAnswer})
 	}
@@ -149,18 +144,17 @@ func (s step) onCancel(w *Waiter, pastLimit bool) {
 
 func (s step) onDrain() {
 	s.draining = true
-	for _, acquisitions := range []*list[acquisition]{&s.shared, &s.private} {
-		for a := range acquisitions.all() {
-			if a.splits && !s.closed {
-				continue // It is a Transfer.
-			}
-			for w := range a.waiters.all() {
+	for a := range s.acquisitions() {
+		for w := range a.waiters.all() {
+			if !s.accepts(w) {
 				s.leave(w, Failure{Reason: ClientClosed}, false)
 			}
 		}
 	}
 	for sub := range s.subscriptions.all() {
-		s.unsubscribe(sub)
+		if sub.members.empty() {
+			s.unsubscribe(sub)
+		}
 	}
 	if s.yield != nil {
 		s.alarms.Set(&s.yield.alarm, s.yield, int64(s.now))

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/store"
@@ -38,14 +39,15 @@ func (s step) listen(a *acquisition, seenKey, grantsFor string) {
 	}
 	s.alarms.Clear(&sub.alarm)
 	sub.members.push(&a.member, a)
-	if a.subscription = sub; grantsFor != "" {
+	a.subscription = sub
+	if grantsFor != "" {
 		sub.byOwner[grantsFor] = a
 	}
 }
 
 // listenIfFree joins a subscription that is there already, so that the first ask can say so.
 func (s step) listenIfFree(a *acquisition, grantsFor string) {
-	if sub := s.findSubscription(a.want.Mode, ""); sub != nil && a.subscription == nil && a.waits() {
+	if sub := s.findSubscription(a.want.Mode, ""); sub != nil && a.subscription == nil {
 		s.listen(a, sub.Topic.SeenKey, grantsFor)
 	}
 }
@@ -54,13 +56,13 @@ func (s step) listenIfFree(a *acquisition, grantsFor string) {
 func (s step) listenAfterRefusal(a *acquisition, seenKey, grantsFor string) {
 	if a.subscription == nil || a.subscription.Topic.SeenKey != seenKey && grantsFor != "" {
 		s.listen(a, seenKey, grantsFor)
-		a.freed = a.freed || a.listening() // A message may have passed just before.
+		a.notices.freed = a.notices.freed || a.listening() // A message may have passed just before.
 	}
 }
 
 // keepListening has a's subscription linger when its members have left.
 func (s step) keepListening(a *acquisition) {
-	if a.subscription != nil && a.refused {
+	if a.subscription != nil && a.refusedBy != nobody {
 		a.subscription.lingerUntil = s.now.Add(linger)
 	}
 }
@@ -71,12 +73,14 @@ func (s step) stopListening(a *acquisition) {
 	if sub == nil {
 		return
 	}
-	if a.subscription = nil; a.owner != nil {
+	a.subscription = nil
+	if a.owner != nil {
 		delete(sub.byOwner, a.owner.Name)
 	}
-	switch sub.members.remove(&a.member); {
+	sub.members.remove(&a.member)
+	switch {
 	case !sub.members.empty():
-	case s.now < sub.lingerUntil:
+	case s.now < sub.lingerUntil && !s.draining:
 		s.alarms.Set(&sub.alarm, sub, int64(sub.lingerUntil))
 	default:
 		s.unsubscribe(sub)
@@ -86,8 +90,9 @@ func (s step) stopListening(a *acquisition) {
 func (s step) unsubscribe(sub *Subscription) {
 	s.alarms.Clear(&sub.alarm)
 	s.subscriptions.remove(&sub.link)
-	s.out.Unsubscribe = append(s.out.Unsubscribe, sub)
+	if i := slices.Index(s.out.Subscribe, sub); i >= 0 {
+		s.out.Subscribe = slices.Delete(s.out.Subscribe, i, i+1) // Its only waiter was refused and gave up in this step.
+	} else {
+		s.out.Unsubscribe = append(s.out.Unsubscribe, sub)
+	}
 }
-
-// waits reports whether a asks again after a refusal.
-func (a *acquisition) waits() bool { return a.style == sharedWait || a.style == privateWait }

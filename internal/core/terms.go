@@ -23,12 +23,7 @@ type Config struct {
 type Terms struct {
 	Lease, MaxHold, MinHold time.Duration
 	Fenced, Fair            bool
-	// Upgradeable is for a read that a write may come in beside. It shares no grant, and no
-	// turn if it is nested.
-	Upgradeable bool
-	// Over is the owner of that read, for the write.
-	Over  string
-	Label string
+	Label                   string
 	// Memory is set for work that is done once.
 	Memory store.Memory
 }
@@ -42,7 +37,9 @@ type Want struct {
 
 // inCohort reports whether the holds of waiters with this want can share a grant at one time.
 // A Lease or a MaxHold rules that out, since each hold's time must count from its own start.
-func (w Want) inCohort() bool { return w.Mode == store.Read && w.Terms == Terms{Label: w.Label} }
+func (w Want) inCohort() bool {
+	return w.Mode == store.Read && !w.Upgradeable && w.Terms == Terms{Label: w.Label}
+}
 
 // successOf says for how long the success of a call counts. calledAt is a server's time in
 // milliseconds. A period begins a little early, so that a tick from a fast clock counts for its own.
@@ -65,6 +62,20 @@ func (t Terms) span(watchdogLease time.Duration) time.Duration {
 	return watchdogLease
 }
 
+// asked is the lease that Redis is asked for.
+func (t Terms) asked(watchdogLease time.Duration) time.Duration {
+	return max(t.span(watchdogLease), t.MinHold)
+}
+
+// traits are what the name of an owner on these terms tells.
+func (t Terms) traits(watchdogLease time.Duration) store.Traits {
+	traits := store.Traits{Lease: t.asked(watchdogLease), Label: t.Label}
+	if t.Lease == 0 && (t.MaxHold == 0 || t.MaxHold > watchdogLease) {
+		traits.Renewal = watchdogLease
+	}
+	return traits
+}
+
 // renewUntil is when the watchdog may stop for a hold that began at the given time. It is
 // zero for a fixed lease.
 func (t Terms) renewUntil(began Instant) Instant {
@@ -79,13 +90,13 @@ func (t Terms) renewUntil(began Instant) Instant {
 
 // needsConfirm reports whether a grant from the queue lacks something that only
 // another ask can give.
-func (t Terms) needsConfirm() bool {
-	return t.Lease > 0 || t.MinHold > 0 || t.Over != "" || t.doneOnce()
+func (w Want) needsConfirm() bool {
+	return w.Lease > 0 || w.MinHold > 0 || w.Upgradeable || w.Upgrade || w.doneOnce()
 }
 
 func (t Terms) doneOnce() bool { return t.Memory != store.Memory{} }
 
 // passesOn reports whether a grant on these terms may serve other waiters in memory.
-func (t Terms) passesOn() bool {
-	return !t.Fair && t.MinHold == 0 && !t.Upgradeable && t.Over == "" && !t.doneOnce()
+func (w Want) passesOn() bool {
+	return !w.Fair && w.MinHold == 0 && !w.Upgradeable && !w.Upgrade && !w.doneOnce()
 }

@@ -61,6 +61,23 @@ func covering(d time.Duration) time.Duration {
 	return d + d/98 + min(d/8+time.Millisecond, 51*time.Millisecond) + 3*time.Millisecond
 }
 
+// deadlineOf is when holds must end if they count on a lease from a request that was sent at
+// sentAt. The lease may have begun as early as that, so it is not counted from the answer.
+//
+// Work that expects its lease to be renewed has not planned for the end of it. So its holds
+// end a tenth of the lease early, and the work has that long to stop before a successor starts.
+func (s step) deadlineOf(sentAt Instant, lease time.Duration, renewUntil Instant) Instant {
+	deadline := sentAt.Add(validFor(lease))
+	if deadline < renewUntil {
+		return deadline.Add(-s.timeToStop(lease))
+	}
+	return deadline
+}
+
+func (s step) timeToStop(lease time.Duration) time.Duration {
+	return min(lease, s.config.WatchdogLease) / 10
+}
+
 // PollPause is how long a waiter sleeps when nothing wakes it. With a live
 // subscription that is its heartbeat, and its cover for a lost message.
 func (c *Config) PollPause(listening bool, polls int) time.Duration {

@@ -31,8 +31,8 @@ func (s step) onTransfer(w *Waiter, h *Hold, local bool) {
 	// A late copy of an ask could bring the present owner back after the ticket is spent, so
 	// the ticket gets an owner that no ask has named. If the swap's answer is lost, the hold
 	// goes on under whichever of the two Redis has.
-	if g.rarely().heir == "" {
-		g.rare.heir = s.config.NewOwner(store.Traits{})
+	if g.peek().recipient == "" {
+		g.rarely().recipient = s.config.NewOwner(store.Traits{})
 	}
 	s.renewFor(w, g, forTransfer, s.watchdogSpan(g))
 	g.state = transferring
@@ -41,11 +41,12 @@ func (s step) onTransfer(w *Waiter, h *Hold, local bool) {
 // endTransfer gives w, which has left the grant's calls, the result of its swap.
 func (s step) endTransfer(w *Waiter, f Failure) {
 	g := w.grant
-	if g.state = closed; f.Reason != None {
+	g.state = closed
+	if f.Reason != None {
 		s.wake(w, f)
 		return
 	}
-	s.detach(w, &Ticket{Owner: &store.Owner{Lock: g.owner.Lock, Name: g.rare.heir}, Was: g.owner.Name})
+	s.detach(w, &Ticket{Owner: &store.Owner{Lock: g.owner.Lock, Name: g.rare.recipient}, Was: g.owner.Name})
 }
 
 // detach ends w's hold and its grant, if it can be transferred, and leaves the lock in Redis.
@@ -64,9 +65,15 @@ func (s step) detach(w *Waiter, t *Ticket) {
 	s.wake(w, Failure{})
 }
 
-func (s step) onResume(w *Waiter, t *Ticket, owner string) {
-	w.Once = true
+func (s step) onResume(w *Waiter, t *Ticket, leaderValue *string) {
+	if !s.accepts(w) {
+		s.wake(w, Failure{Reason: ClientClosed})
+		s.spend(t, false)
+		return
+	}
+	w.OneAttempt = true
+	s.arrive(w)
 	a := s.newAcquisition(w, singleAttempt)
-	a.ticket, a.ownerName = t, owner
+	a.swap = &swap{ticket: t, leaderValue: leaderValue}
 	s.advance(a)
 }

@@ -20,11 +20,13 @@ func (s step) onNest(w *Waiter, parent *Hold) {
 	if parent.nesting == nil {
 		parent.nesting = &nesting{}
 	}
+	s.arrive(w)
 	w.state, w.parent = waitingTurn, parent
 	parent.nesting.waiting.push(&w.link, w)
-	switch s.admit(parent); {
+	s.admit(parent)
+	switch {
 	case w.state != waitingTurn:
-	case w.Once:
+	case w.OneAttempt:
 		s.giveUpTurn(w)
 	default:
 		s.block(w, parent.grant.owner.Name)
@@ -46,17 +48,51 @@ func (s step) admit(parent *Hold) {
 			return
 		}
 		n.waiting.remove(&w.link)
+		if w.Mode == store.Write && g.downgraded {
+			// Its upgradeable read was inside a write, and has been a plain read since that was unlocked.
+			s.wake(w, Failure{Reason: WriteInsideRead})
+			continue
+		}
 		n.inside, n.exclusive = n.inside+1, exclusive
-
-		s.startHold(w, g, holdConfirming)
-		w.Hold.depth, w.Hold.nesting = parent.depth+1, &nesting{parent: parent}
+		if g.upgradedBy(w.Want) {
+			s.startTurn(w, parent)
+			continue
+		}
+		s.startInside(w.Hold, w.Want, parent, holdConfirming)
 		w.state, w.grant, w.Failure = confirming, g, Failure{Reason: NoAnswer}
 		g.rarely().calls.push(&w.link, w)
-		g.close()
-		if w.Lease == 0 {
-			s.resumeWatchdog(g)
-		}
 		s.record(w)
+	}
+}
+
+// startInside puts h, which has its turn, into parent's grant.
+func (s step) startInside(h *Hold, want Want, parent *Hold, state holdState) {
+	g := parent.grant
+	s.startHold(h, want, g, state)
+	h.depth, h.nesting = parent.depth+1, &nesting{parent: parent}
+	g.close()
+	if want.Lease == 0 {
+		s.resumeWatchdog(g)
+	}
+}
+
+// startTurn begins an upgrade. The write will be a grant of its own. A hold with no caller stands
+// for it inside the read, and keeps the read's grant for as long as a nested hold on its terms would.
+func (s step) startTurn(w *Waiter, read *Hold) {
+	w.state, w.parent, w.grant = upgrading, &Hold{}, read.grant
+	s.startInside(w.parent, Want{w.grant.owner.Lock, w.Terms}, read, live)
+	s.renew(w.grant, forUnlock, nil, s.nestedSpan(w), 0)
+	s.alarms.Set(&w.alarm, w, int64(s.now))
+}
+
+// endTurn lets other holds inside an upgradeable read go on.
+func (s step) endTurn(turn *Hold) {
+	read := turn.grant
+	s.removeHold(turn)
+	if read.holds.empty() {
+		s.release(read, nil)
+	} else if read.live() {
+		s.renew(read, forUnlock, nil, 0, 0)
 	}
 }
 
@@ -65,7 +101,7 @@ func (s step) record(w *Waiter) {
 	s.renew(w.grant, forNest, w, s.nestedSpan(w), w.MinHold)
 }
 
-// nestedSpan is the lease that a nested hold asks for.
+// nestedSpan is the lease that w asks for on a grant that is there already.
 func (s step) nestedSpan(w *Waiter) time.Duration {
 	switch g := w.grant; {
 	case w.Lease == 0:

@@ -23,8 +23,9 @@ func (s step) onUnlock(w *Waiter, h *Hold, unused bool, result *string) {
 
 	// A caller whose lock is lost has nothing to wait for. After Close it often exits next.
 	loss := g.peek().loss
-	switch {
-	case g.holds.empty() && s.handOver(g, h.mode):
+	switch next := s.nextToServe(g, h.mode); {
+	case g.holds.empty() && next != nil:
+		s.handOver(g, next)
 		s.wake(w, Failure{})
 	case g.holds.empty() && loss != nil && loss.Cause != Closed:
 		s.release(g, w.Origin)
@@ -32,7 +33,8 @@ func (s step) onUnlock(w *Waiter, h *Hold, unused bool, result *string) {
 	case g.holds.empty() && unused:
 		s.wakeAfter(s.release(g, w.Origin), w, Failure{})
 	case g.holds.empty():
-		s.release(g, w.Origin).waiter, w.state = w, releasing
+		release := s.release(g, w.Origin)
+		release.waiter, w.state = w, releasing
 	case loss != nil:
 		s.wake(w, Failure{Reason: WasLost, Loss: loss})
 	case g.trees < trees: // It leaves a cohort, whose size Redis does not know.
@@ -46,26 +48,13 @@ func (s step) onUnlock(w *Waiter, h *Hold, unused bool, result *string) {
 	s.endUpgrade(g)
 }
 
-// endUpgrade lets other holds inside an upgradeable read go on, if g was its write and has no hold left.
-func (s step) endUpgrade(g *grant) {
-	turn := g.peek().turn
-	if turn == nil || !g.holds.empty() || turn.link.item == nil {
-		return
-	}
-	read := turn.grant
-	if s.removeHold(turn); read.holds.empty() {
-		s.release(read, nil)
-	} else if read.live() {
-		s.renew(read, forUnlock, nil, 0, 0)
-	}
-}
-
 // abandonNested takes back a nested hold that could not be recorded, and gives w f.
 func (s step) abandonNested(w *Waiter, f Failure) {
 	g := w.grant
 	g.rare.calls.remove(&w.link)
 	s.wake(w, f)
-	if s.removeHold(w.Hold); g.holds.empty() {
+	s.removeHold(w.Hold)
+	if g.holds.empty() {
 		s.release(g, w.Origin)
 	} else {
 		s.renew(g, forUnlock, nil, 0, 0)

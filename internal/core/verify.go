@@ -7,16 +7,14 @@ import "time"
 // verifyPause is how long after a verification that has failed the next is sent.
 const verifyPause = 100 * time.Millisecond
 
-func (s step) onDoubted() {
+func (s step) onLossSuspected() {
 	for g := range s.grants.all() {
-		g.doubts++
+		g.suspicions++
 		s.verify(g)
 	}
 	// An answer or a message that grants may be on its way, from before the loss.
-	for _, acquisitions := range []*list[acquisition]{&s.shared, &s.private} {
-		for a := range acquisitions.all() {
-			a.poked = a.poked || a.owner != nil
-		}
+	for a := range s.acquisitions() {
+		a.mustVerify = a.mustVerify || a.owner != nil
 	}
 }
 

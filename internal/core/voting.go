@@ -15,74 +15,87 @@ const (
 	firstPatience = 10 * time.Millisecond
 )
 
-// votingMachine is the machine on a quorum. That keeps no queue, so its contenders race,
+// A voter is an acquisition on a quorum. A quorum keeps no queue, so its contenders race,
 // and this machine spaces them out. Each vote has a new owner.
-type votingMachine struct{}
+type voter struct {
+	acquisition
+	began     Instant
+	roundTrip time.Duration // of the last vote that was refused
+	slowNodes time.Duration // how long a vote waits for them
+}
 
 func spread(roundTrip time.Duration) time.Duration { return min(spreadTrips*roundTrip, longestSpread) }
 
-func (m votingMachine) start(s step, a *acquisition) {
-	if a.patience = patience; a.waits() {
-		a.patience = firstPatience
+func (v *voter) start(s step) {
+	a := &v.acquisition
+	v.slowNodes = patience
+	if a.waits() {
+		v.slowNodes = firstPatience
 	}
-	if s.standBy(a, handOverWindow) {
-		return
+	switch {
+	case s.mayStandBy(a):
+		s.standBy(a, handOverWindow)
+	case s.yield == nil || !a.waits() || a.seq > 0:
+		v.sendAsk(s)
+	default:
+		longest := s.yield.spread
+		if first := a.waiters.first(); first.Limit != 0 {
+			longest = min(longest, max(first.limit().Sub(s.now), 0)/4)
+		}
+		s.becomeBackoff(a, s.yield.at.Add(s.config.Jitter(longest)))
 	}
-	if s.yield == nil || !a.waits() || a.seq > 0 {
-		m.ask(s, a)
-		return
-	}
-	longest := s.yield.spread
-	if first := a.waiters.first(); first.Limit != 0 {
-		longest = min(longest, max(first.limit().Sub(s.now), 0)/4)
-	}
-	s.askAt(a, delaying, s.yield.at.Add(s.config.Jitter(longest)))
 }
 
-func (votingMachine) ask(s step, a *acquisition) {
+func (v *voter) sendAsk(s step) {
+	a := &v.acquisition
 	if a.owner == nil { // Only an owner that resumes a ticket outlasts a vote, since it cannot be given back.
 		s.newOwner(a)
 	}
-	s.listenIfFree(a, "")
-	ask := s.newAsk(a, voting)
-	ask.Request.Patience, s.out.Asks = a.patience, append(s.out.Asks, ask)
+	if a.waits() {
+		s.listenIfFree(a, "")
+	}
+	s.out.Asks = append(s.out.Asks, s.newAsk(a))
 }
 
-func (votingMachine) retry(s step, a *acquisition, r store.AcquireResult) {
-	// The minority goes back without a message, or those who were refused would wake each
-	// other without end.
-	s.releaseOwner(a, true)
-	if r.Outcome != store.Busy {
-		s.askAt(a, delaying, s.now.Add(s.noteOutage(a)))
-		return
-	}
+func (v *voter) onRefusal(s step, r store.Refusal) {
+	a := &v.acquisition
+	v.roundTrip = s.now.Sub(a.ask.sentAt)
+	v.giveBackMinority(s)
 	if a.waits() {
 		s.listenAfterRefusal(a, r.SeenKey, "")
 	}
-	pause := s.noteRefusal(a, r.Refusal)
+	pause := s.noteRefusal(a, r)
 	if r.Split {
 		// It backs off at random, further with each split. Slow nodes get longer too, in case
 		// it is they who could have decided it.
 		a.misses++
-		a.patience = min(2*a.patience, patience)
-		longest := min(max(a.roundTrip, time.Millisecond)<<min(a.misses, 10), time.Second)
+		v.slowNodes = min(2*v.slowNodes, patience)
+		longest := min(max(v.roundTrip, time.Millisecond)<<min(a.misses, 10), time.Second)
 		pause = longest/4 + s.config.Jitter(longest*3/4)
 	}
-	s.askAt(a, delaying, s.now.Add(untilWorthAsking(pause, r.Refusal)))
+	s.becomeBackoff(a, s.now.Add(untilWorthAsking(pause, r)))
 }
+
+func (v *voter) onOutage(s step) { v.giveBackMinority(s) }
+
+// giveBackMinority sends no message, or those who were refused would wake each other without end.
+func (v *voter) giveBackMinority(s step) { s.releaseOwner(&v.acquisition, true) }
 
 // Single attempts that split the vote on a free lock would all fail. So those who had a
 // part of it go on for a moment.
-func (votingMachine) triesAgain(s step, a *acquisition, r store.AcquireResult) bool {
-	return r.Outcome == store.Busy && (r.Unfinished || r.Split && r.Partial && s.now.Sub(a.began) < patience)
+func (v *voter) triesAgain(s step, r store.AcquireResult) bool {
+	return r.Outcome == store.Busy && (r.Unfinished || r.Split && r.Partial && s.now.Sub(v.began) < patience)
 }
 
-func (votingMachine) delay(s step, a *acquisition) time.Duration {
-	return s.config.Jitter(spread(a.roundTrip))
-}
+func (*voter) trusts(step, store.Notice) bool { return false }
 
-func (votingMachine) withdraw(s step, a *acquisition, refused bool) *Release {
-	heldOffReaders := a.refused && a.want.Mode == store.Write && a.waits()
+func (v *voter) delay(s step) time.Duration { return s.config.Jitter(spread(v.roundTrip)) }
+
+func (v *voter) patience() time.Duration { return v.slowNodes }
+
+func (v *voter) withdraw(s step, refused bool) *Release {
+	a := &v.acquisition
+	heldOffReaders := a.refused() && a.want.Mode == store.Write && a.waits()
 	if !heldOffReaders || refused {
 		return s.releaseOwner(a, refused)
 	}

@@ -18,23 +18,6 @@ func (s step) nextRenewal(sentAt Instant) Instant {
 	return at - at%Instant(s.period()/64)
 }
 
-// deadlineOf is when holds must end if they count on a lease from a request that was sent at
-// sentAt. The lease may have begun as early as that, so it is not counted from the answer.
-//
-// Work that expects its lease to be renewed has not planned for the end of it. So its holds
-// end a tenth of the lease early, and the work has that long to stop before a successor starts.
-func (s step) deadlineOf(sentAt Instant, lease time.Duration, renewUntil Instant) Instant {
-	deadline := sentAt.Add(validFor(lease))
-	if deadline < renewUntil {
-		return deadline.Add(-s.timeToStop(lease))
-	}
-	return deadline
-}
-
-func (s step) timeToStop(lease time.Duration) time.Duration {
-	return min(lease, s.config.WatchdogLease) / 10
-}
-
 // startWatchdog plans the first renewal of a grant of the given lease.
 func (s step) startWatchdog(g *grant, sentAt Instant, lease time.Duration) {
 	switch {
@@ -68,7 +51,8 @@ func (s step) renew(g *grant, why purpose, w *Waiter, lease, keep time.Duration)
 	if count == 0 && g.peek().keepUntil > s.now && !g.downgraded {
 		count = 1 // MinHold keeps the write.
 	}
-	if g.downgraded = count == 0; g.downgraded {
+	g.downgraded = count == 0
+	if g.downgraded {
 		g.close() // Other clients' readers may come in now, so no writer must take it over.
 	}
 	if w != nil && !w.lent { // One that is lent may have been woken, and its caller be reading this.
@@ -82,10 +66,10 @@ func (s step) renew(g *grant, why purpose, w *Waiter, lease, keep time.Duration)
 	}
 	g.recorded = true
 	r := &Renewal{
-		grant: g, purpose: why, waiter: w, sentAt: s.now, lease: lease, doubts: g.doubts, reclaims: g.peek().reclaims,
+		grant: g, purpose: why, waiter: w, sentAt: s.now, lease: lease, suspicions: g.suspicions, reclaims: g.peek().reclaims,
 		Request: store.Renew{
 			Origin: origin, Owner: g.owner, Lease: max(lease, keep), Count: int(count), Reads: int(reads),
-			Heir: g.peek().heir, Transfer: why == forTransfer, Shown: g.peek().shown, Age: s.now.Sub(g.grantedAt),
+			Recipient: g.peek().recipient, Transfer: why == forTransfer, Shown: g.peek().shown, Age: s.now.Sub(g.grantedAt),
 		},
 	}
 	s.out.Renewals = append(s.out.Renewals, r)
@@ -105,5 +89,5 @@ func (s step) renewFor(w *Waiter, g *grant, why purpose, lease time.Duration) {
 	w.state, w.purpose, w.grant = renewing, why, g
 	g.rarely().calls.push(&w.link, w)
 	g.close()
-	s.renew(g, why, w, lease, 0)
+	s.renew(g, why, w, lease, w.MinHold)
 }

@@ -1,10 +1,10 @@
 package engine
 
 import (
-	"context"
-	"time"
+	"sync/atomic"
 
 	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/sched"
 )
 
 // A Call is a core.Waiter that a goroutine blocks on.
@@ -12,23 +12,20 @@ type Call struct {
 	core.Waiter
 	// OnBlocked, if set, is called on that goroutine when the call has to wait.
 	OnBlocked func(holder string, pause error)
-	// Interrupt, if set, ends the wait as the context does.
-	Interrupt <-chan struct{}
 
-	// signals gets false at most once, for Blocked, and then true.
-	signals chan bool
-	holder  string
-	pause   error
-	// nudges only make the goroutine runnable, so one that comes late, or after Recycle, does no harm.
-	nudges chan struct{}
-	next   chan<- struct{} // the nudges of the call that this one precedes, or nil
+	// bell may ring for nothing, also after Recycle. The flags say what has happened.
+	bell                    sched.Bell
+	blocked, aborted, woken atomic.Bool
+	holder                  string
+	pause                   error
+	next                    sched.Bell // that of the call that this one precedes, or nil
 }
 
 // NewCall returns a Call for one event.
 func (e *Engine) NewCall() *Call {
 	c, _ := e.spareCalls.Get().(*Call)
 	if c == nil {
-		c = &Call{signals: make(chan bool, 2), nudges: make(chan struct{})}
+		c = &Call{bell: sched.NewBell()}
 	}
 	c.Caller = c
 	return c
@@ -38,7 +35,7 @@ func (e *Engine) NewCall() *Call {
 // memory that a hand-over allocates.
 func (e *Engine) Recycle(c *Call) {
 	if c.Forgotten() {
-		*c = Call{signals: c.signals, nudges: c.nudges}
+		*c = Call{bell: c.bell}
 		e.spareCalls.Put(c)
 	}
 }
@@ -47,55 +44,47 @@ func (e *Engine) Recycle(c *Call) {
 func (c *Call) Blocked(holder string, pause error) {
 	if c.OnBlocked != nil {
 		c.holder, c.pause = holder, pause
-		c.signals <- false
+		c.raise(&c.blocked)
 	}
 }
 
 // Precedes implements Caller.
-func (c *Call) Precedes(next Caller) { c.next = next.(*Call).nudges }
-
-// nudgeNext makes the next in line runnable while this call's hold lasts. To wake a parked goroutine, Go
-// often wakes a thread too. That system call would otherwise be a tenth of each brief hold's cycle.
-func (c *Call) nudgeNext() {
-	select {
-	case c.next <- struct{}{}:
-	default:
+func (c *Call) Precedes(next Caller) {
+	if next, ok := next.(*Call); ok {
+		c.next = next.bell
 	}
 }
 
 // Wake implements Caller.
-func (c *Call) Wake() { c.signals <- true }
+func (c *Call) Wake() { c.raise(&c.woken) }
 
-// Await blocks until c, which has been given to the lock on key, has its result. It
-// cancels c when ctx ends or c's Limit passes, and reports whether ctx or Interrupt did that.
-func (e *Engine) Await(ctx context.Context, key string, c *Call) (interrupted bool) {
-	if c.OnBlocked == nil && len(c.signals) > 0 { // It has its result already, and needs no timer.
-		<-c.signals
-		c.nudgeNext()
-		return false
-	}
-	var limit <-chan time.Time
-	if c.Limit != 0 {
-		timer := time.NewTimer(c.Limit.Sub(e.Now()))
-		defer timer.Stop()
-		limit = timer.C
-	}
-	for ended, interrupt := ctx.Done(), c.Interrupt; ; {
-		select {
-		case woken := <-c.signals:
-			if woken {
-				c.nudgeNext()
-				return interrupted
-			}
+// Abort ends the wait as its context would. It must not be called after Recycle.
+func (c *Call) Abort() { c.raise(&c.aborted) }
+
+func (c *Call) raise(flag *atomic.Bool) {
+	bell := c.bell // Once the flag is set, the Call may be recycled.
+	flag.Store(true)
+	bell.Ring()
+}
+
+// Await blocks until c, which has been given to the lock on key, has its result. It cancels c if
+// either channel is closed first, or if c is aborted, and reports whether it has.
+func (e *Engine) Await(key string, c *Call, ended, alsoEnded <-chan struct{}) (cancelled bool) {
+	for {
+		woken := c.woken.Load() // This is read first, so that no Blocked before it is missed.
+		if c.blocked.Load() {
+			c.blocked.Store(false)
 			c.OnBlocked(c.holder, c.pause)
-		case <-c.nudges:
-		case <-limit:
-			e.Step(key, core.Cancel{Waiter: &c.Waiter, Overdue: true})
-		case <-interrupt:
-			interrupt, interrupted = nil, true
-			e.Step(key, core.Cancel{Waiter: &c.Waiter})
-		case <-ended:
-			ended, interrupted = nil, true
+		}
+		if woken {
+			// The next in line becomes runnable while this call's hold lasts. To wake a parked goroutine, Go often
+			// wakes a thread too. That system call would otherwise be a tenth of each brief hold's cycle.
+			c.next.Ring()
+			return cancelled
+		}
+		rung := e.sched.Wait(c.bell, ended, alsoEnded) == 0
+		if !cancelled && (!rung || c.aborted.Load()) {
+			cancelled, ended, alsoEnded = true, nil, nil
 			e.Step(key, core.Cancel{Waiter: &c.Waiter})
 		}
 	}

@@ -28,7 +28,11 @@ func (c *checker) need(needs bool) {
 }
 
 func (c *checker) arm() {
-	if !c.ticking.Load() && !c.ticking.Swap(true) {
+	if c.ticking.Load() {
+		return
+	}
+	armed := c.ticking.Swap(true)
+	if !armed {
 		c.sched.After(guard.CheckEvery, c.tick)
 	}
 }

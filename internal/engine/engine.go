@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/alarm"
@@ -44,6 +43,22 @@ type Holder interface {
 	Ended(loss *core.Loss)
 }
 
+// nobody is the Holder of a hold that the core has made for itself.
+type nobody struct{}
+
+func (nobody) Extended(core.Instant)               {}
+func (nobody) Renewed(time.Duration, core.Failure) {}
+func (nobody) Reclaimed()                          {}
+func (nobody) Revoked(string)                      {}
+func (nobody) Ended(*core.Loss)                    {}
+
+func holderOf(h *core.Hold) Holder {
+	if h.Caller == nil {
+		return nobody{}
+	}
+	return h.Caller.(Holder)
+}
+
 // An Engine runs the locks of one client. It is safe for concurrent use.
 type Engine struct {
 	config   core.Config
@@ -55,11 +70,9 @@ type Engine struct {
 	checker  checker
 	sweeper  sweeper
 
-	// undrained counts the shards that have yet to empty after Drain, which then closes drained.
-	undrained atomic.Int32
-	drained   chan struct{}
+	keys sched.Counter // those that have any state
 
-	spareCalls sync.Pool
+	spareCalls sched.Pool
 }
 
 // A shard is some of the keys, with one timer for all of them.
@@ -69,8 +82,7 @@ type shard struct {
 	spare   *entry // an empty one, for the next key
 	effects core.Effects
 	// ending is nil, or the Drain or the Close that each new Lock must be told of.
-	ending  core.Event
-	drained bool
+	ending core.Event
 
 	alarms  alarm.Heap[*entry]
 	timer   sched.Timer
@@ -86,14 +98,13 @@ type entry struct {
 // New returns an Engine on st. onOutage hears, with no mutex held, of failures that
 // somebody is waiting out. channel is the client's own.
 func New(config core.Config, st store.Store, s sched.Scheduler, channel string, onOutage func(key string, f core.Failure)) *Engine {
-	e := &Engine{config: config, store: st, sched: s, onOutage: onOutage, drained: make(chan struct{})}
+	e := &Engine{config: config, store: st, sched: s, onOutage: onOutage, spareCalls: s.NewPool()}
 	e.mailbox.subscribe = func() (stop func()) {
 		return st.Subscribe(store.Topic{Channel: channel, Mailbox: true}, e.onMail)
 	}
 	e.checker = checker{sched: s, check: st.Check}
-	e.sweeper = sweeper{sched: s, keysOf: e.keysOf, doubt: func(key string) { e.Step(key, core.Doubted{}) }}
+	e.sweeper = sweeper{sched: s, keysOf: e.keysOf, doubt: func(key string) { e.Step(key, core.LossSuspected{}) }}
 	st.OnLoss(e.sweeper.request)
-	e.undrained.Store(shardCount)
 	for i := range e.shards {
 		e.shards[i].locks, e.shards[i].timerAt = make(map[string]*entry), core.Never
 	}
@@ -131,15 +142,22 @@ func (e *Engine) step(s *shard, key string, event core.Event) (outages []core.Fa
 	now := e.Now()
 	en, known := s.locks[key]
 	if !known {
-		if en, s.spare = s.spare, nil; en == nil {
+		en, s.spare = s.spare, nil
+		if en == nil {
 			en = &entry{lock: core.NewLock(&e.config)}
 		}
-		if en.key = key; s.ending != nil {
+		en.key = key
+		if s.ending != nil {
 			en.lock.Step(now, s.ending, &s.effects)
 		}
 	}
 	lasting, holding := en.lock.Lasting(), en.lock.Holding()
 	en.lock.Step(now, event, &s.effects)
+	if !known && !en.lock.Empty() {
+		// It is counted before its caller is woken, who may go on to unlock the last other key.
+		s.locks[key] = en
+		e.keys.Add(1)
+	}
 	if lasting != en.lock.Lasting() {
 		e.mailbox.need(!lasting)
 	}
@@ -153,11 +171,11 @@ func (e *Engine) step(s *shard, key string, event core.Event) (outages []core.Fa
 
 	s.alarms.Set(&en.alarm, en, int64(en.lock.NextWake()))
 	if en.lock.Empty() {
-		delete(s.locks, key)
 		s.spare = en
-		e.noteDrained(s)
-	} else if !known {
-		s.locks[key] = en
+	}
+	if known && en.lock.Empty() {
+		delete(s.locks, key)
+		e.keys.Add(-1)
 	}
 	e.arm(s, now)
 	return outages
@@ -169,19 +187,19 @@ func (e *Engine) tell(out *core.Effects) {
 		if loss := end.Loss; loss != nil && loss.Cause == core.Unconfirmed && loss.Err == nil {
 			loss.Err = e.store.Silence(nil)
 		}
-		end.Hold.Caller.(Holder).Ended(end.Loss)
+		holderOf(end.Hold).Ended(end.Loss)
 	}
 	for _, r := range out.Revoked {
-		r.Hold.Caller.(Holder).Revoked(r.Reason)
+		holderOf(r.Hold).Revoked(r.Reason)
 	}
 	for _, h := range out.Extended {
-		h.Caller.(Holder).Extended(h.Deadline())
+		holderOf(h).Extended(h.Deadline())
 	}
 	for _, r := range out.Renewed {
-		r.Hold.Caller.(Holder).Renewed(r.Took, r.Failure)
+		holderOf(r.Hold).Renewed(r.Took, r.Failure)
 	}
 	for _, h := range out.Reclaimed {
-		h.Caller.(Holder).Reclaimed()
+		holderOf(h).Reclaimed()
 	}
 	for _, b := range out.Blocked {
 		b.Waiter.Caller.(Caller).Blocked(b.Holder, b.Pause)
@@ -282,15 +300,15 @@ func (e *Engine) onMail(n store.Notice) {
 	// This client's hook may add a prefix that the sender has spelled out. A Lock that has no
 	// such owner does nothing.
 	for i := range len(n.Key) {
-		e.Step(n.Key[i:], core.Poked{Owner: n.Owner})
+		e.Step(n.Key[i:], core.Alerted{Owner: n.Owner})
 	}
 }
 
-// Drain ends all waits for new holds, and refuses more. It returns a channel that is closed
-// once no hold is live.
+// Drain ends all waits for new holds, and refuses more, except those under a live hold. It returns a
+// channel that is closed once no hold is live.
 func (e *Engine) Drain() <-chan struct{} {
 	e.end(core.Drain{})
-	return e.drained
+	return e.keys.Zero()
 }
 
 // Close ends all waits and holds, and refuses new ones. Unlock still works.
@@ -306,7 +324,7 @@ func (e *Engine) end(event core.Event) {
 		for _, key := range slices.Sorted(maps.Keys(s.locks)) {
 			e.step(s, key, event)
 		}
-		if e.noteDrained(s); s.timer != nil && s.alarms.Next() == alarm.Never {
+		if s.timer != nil && s.alarms.Next() == alarm.Never {
 			s.timer.Stop()
 			s.timerAt = core.Never
 		}
@@ -314,22 +332,5 @@ func (e *Engine) end(event core.Event) {
 	}
 }
 
-// noteDrained counts a shard that is empty for good, since it starts no new hold.
-func (e *Engine) noteDrained(s *shard) {
-	if s.ending != nil && len(s.locks) == 0 && !s.drained {
-		if s.drained = true; e.undrained.Add(-1) == 0 {
-			close(e.drained)
-		}
-	}
-}
-
 // Len is the number of keys that have any state.
-func (e *Engine) Len() (n int) {
-	for i := range e.shards {
-		s := &e.shards[i]
-		s.mu.Lock()
-		n += len(s.locks)
-		s.mu.Unlock()
-	}
-	return n
-}
+func (e *Engine) Len() int { return e.keys.Len() }

@@ -17,10 +17,13 @@ func (m *mailbox) need(needs bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if needs {
-		if m.locks++; m.locks == 1 {
-			m.stop = m.subscribe()
-		}
-	} else if m.locks--; m.locks == 0 {
+		m.locks++
+	} else {
+		m.locks--
+	}
+	if needs && m.locks == 1 {
+		m.stop = m.subscribe()
+	} else if m.locks == 0 {
 		m.stop()
 	}
 }

@@ -80,8 +80,11 @@ func (s *sweeper) sweep() {
 		}
 		s.doubt(s.keys[0])
 		s.keys = s.keys[1:]
-		if told%(sweepWindow/2) == 0 && s.holdUp() {
-			return
+		if told%(sweepWindow/2) == 0 {
+			mustWait := s.holdUp()
+			if mustWait {
+				return
+			}
 		}
 		told++
 	}

@@ -12,7 +12,7 @@ import (
 //go:embed marker.lua
 var Script string
 
-// Name follows the prefix in a marker's key. No lock's name may begin with it.
+// Name follows the prefix in a marker's key. No lock's name may end with it, or have it before a brace.
 const Name = "redlatch:epoch"
 
 // Key returns the marker's key on a server that is not a node of a cluster.

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/sched"
 	"github.com/redlatch/redlatch/internal/store"
 	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
@@ -23,7 +24,7 @@ type Writer struct {
 
 	mu     sync.Mutex
 	queues map[redisstore.Log]*queue
-	busy   int // queues with a call under way
+	busy   sched.Counter // queues with a call under way
 }
 
 type queue struct {
@@ -56,17 +57,13 @@ func (w *Writer) Write(kind redisstore.LogKind, e Entry, at time.Time) {
 	q.waiting = append(q.waiting[max(len(q.waiting)+1-backlog, 0):], pending{e, at})
 	if !q.sending {
 		q.sending = true
-		w.busy++
+		w.busy.Add(1)
 		go w.send(log, q)
 	}
 }
 
-// Idle reports whether every entry has been stored or dropped.
-func (w *Writer) Idle() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.busy == 0
-}
+// Idle returns a channel that is closed once every entry has been stored or dropped.
+func (w *Writer) Idle() <-chan struct{} { return w.busy.Zero() }
 
 func (w *Writer) send(log redisstore.Log, q *queue) {
 	for next := w.take(q); next != nil; next = w.take(q) {
@@ -90,7 +87,7 @@ func (w *Writer) take(q *queue) []pending {
 	defer w.mu.Unlock()
 	if len(q.waiting) == 0 {
 		q.waiting, q.sending = nil, false
-		w.busy--
+		w.busy.Add(-1)
 		return nil
 	}
 	n := min(len(q.waiting), perCall)

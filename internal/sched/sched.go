@@ -1,5 +1,5 @@
-// Package sched is how the library tells the time, sets timers and starts
-// goroutines. The simulator puts its own Scheduler in the place of the real one,
+// Package sched is how the library tells the time, sets timers, starts goroutines
+// and blocks. The simulator puts its own Scheduler in the place of the real one,
 // and so runs the same code on one thread.
 package sched
 
@@ -19,12 +19,27 @@ type Scheduler interface {
 	Go(f func())
 	// Sleep blocks a function that Go has started.
 	Sleep(d time.Duration)
+	// Wait blocks until it has received from one of the channels, any of which may be nil, and returns its index.
+	Wait(a, b, c <-chan struct{}) int
+	// NewPool returns an empty Pool.
+	NewPool() Pool
+	// Time converts a reading of Now.
+	Time(reading time.Duration) time.Time
+	// Close ends the goroutines that wait for work. All methods still work.
+	Close()
 }
 
 // A Timer is the part of time.Timer that the library uses.
 type Timer interface {
 	Stop() bool
 	Reset(d time.Duration) bool
+}
+
+// A Pool is the part of sync.Pool that the library uses. What that keeps depends on the
+// garbage collector, so a simulation could not be replayed.
+type Pool interface {
+	Get() any
+	Put(any)
 }
 
 // linger is how long a goroutine waits for another function to run.
@@ -50,7 +65,7 @@ func New() *Real {
 // Now implements Scheduler.
 func (r *Real) Now() time.Duration { return time.Since(r.epoch) }
 
-// Time converts a reading of Now. The same reading gives the same time, unless the wall
+// Time implements Scheduler. The same reading gives the same time, unless the wall
 // clock has been set in between.
 func (r *Real) Time(reading time.Duration) time.Time {
 	const clockWasSet = 10 * time.Millisecond
@@ -69,6 +84,21 @@ func (r *Real) After(d time.Duration, f func()) Timer { return time.AfterFunc(d,
 // Sleep implements Scheduler.
 func (r *Real) Sleep(d time.Duration) { time.Sleep(d) }
 
+// NewPool implements Scheduler.
+func (r *Real) NewPool() Pool { return &sync.Pool{} }
+
+// Wait implements Scheduler.
+func (r *Real) Wait(a, b, c <-chan struct{}) int {
+	select {
+	case <-a:
+		return 0
+	case <-b:
+		return 1
+	case <-c:
+		return 2
+	}
+}
+
 // Go implements Scheduler. It uses a goroutine again where it can, because a new
 // one would have to grow its stack for the Redis client on every call.
 func (r *Real) Go(f func()) {
@@ -79,7 +109,7 @@ func (r *Real) Go(f func()) {
 	}
 }
 
-// Close ends the goroutines that wait for work. All methods still work.
+// Close implements Scheduler.
 func (r *Real) Close() { r.closing.Do(func() { close(r.closed) }) }
 
 func (r *Real) work(f func()) {

@@ -46,6 +46,7 @@ type Lock struct {
 	Permits, Limit int32 // of a semaphore
 	Mode           Mode
 	Resizable      bool // the semaphore's other users may have other limits
+	Upgradeable    bool // it is a read that holds the gate too, so that a write may come in beside it
 	Upgrade        bool // it is a write beside a read of the same caller
 }
 
@@ -57,6 +58,11 @@ type Traits struct {
 	// Token and Value are a leader's, which has no Label in its name.
 	Token int64
 	Value string
+}
+
+// OfLeader returns the traits of a leader on the same terms. Its record tells its age and its label.
+func (t Traits) OfLeader(token int64, value string) Traits {
+	return Traits{Renewal: t.Renewal, Token: token, Value: value}
 }
 
 // A Memory says for how long the success of work that is done once counts: for Keep, or

@@ -49,8 +49,9 @@ type Acquire struct {
 	// From, if set, is a holder whose place Owner is to take. There is no other way
 	// for the ask to succeed then, and the fields from Waits on do not apply.
 	From string
-	// Over is the reader beside which an upgrade is to write. Without it the outcome is NotHeld.
-	Over string
+	// Over is the reader beside which an upgrade is to write, and its Recipient if it has one.
+	// Without that reader and its gate the outcome is NotHeld.
+	Over [2]string
 	// Once is for work that is done once, whose caller has waited for Waited.
 	Once   bool
 	Waited time.Duration
@@ -91,11 +92,11 @@ type Renew struct {
 	// Count is the number of holds, and Reads that of reads inside a write. A write
 	// with a Count of zero becomes a read.
 	Count, Reads int
-	// Heir is the owner that a transfer has, or may have, passed the lock to.
-	Heir string
-	// Transfer then passes the lock to Heir.
+	// Recipient is the owner that a transfer has, or may have, passed the lock to.
+	Recipient string
+	// Transfer then passes the lock to Recipient.
 	Transfer bool
-	// Shown, if set and there is no Heir, is a leader's name from now on.
+	// Shown, if set and there is no Recipient, is a leader's name from now on.
 	Shown string
 	// Age is how long the owner has held the lock.
 	Age time.Duration
@@ -112,9 +113,9 @@ type Renew struct {
 // Release takes an owner out of a lock, whether it holds or waits. The owner must
 // not ask again. Where none of its asks has left, nothing is sent.
 type Release struct {
-	Origin Origin
-	Owner  *Owner
-	Heir   string // as in Renew
+	Origin    Origin
+	Owner     *Owner
+	Recipient string // as in Renew
 	// Keep is how long the lock stays taken all the same, and Age is as in Renew.
 	Keep, Age time.Duration
 	// Success, if set, is left for those who wait, provided that the owner still holds.
@@ -142,7 +143,7 @@ type Topic struct {
 	Owner string
 	// Channel, if set, is the only one to listen on.
 	Channel string
-	// Mailbox is true if Channel is the client's own, on which the only notices are Poked.
+	// Mailbox is true if Channel is the client's own, on which the only notices are Alerted.
 	Mailbox bool
 }
 
@@ -155,7 +156,7 @@ type Notice struct {
 	Seq   int64
 	Lease time.Duration
 	Tokens
-	// Key is that of the lock with Poked, as its sender has it. Owner may then lack its ending.
+	// Key is that of the lock with Alerted, as its sender has it. Owner may then lack its ending.
 	Key string
 }
 
@@ -166,7 +167,7 @@ type NoticeKind uint8
 const (
 	Freed            NoticeKind = iota + 1 // the lock may have changed
 	Granted                                // a release has passed it to a waiter
-	Poked                                  // a holder has been revoked or removed
+	Alerted                                // a holder has been revoked or removed
 	SubscriptionUp                         // messages arrive from now on
 	SubscriptionDown                       // they no longer do
 )

@@ -39,8 +39,8 @@ var sites = map[string]func(*testing.T) site{
 	"ManualsACL": func(t *testing.T) site {
 		page, err := os.ReadFile("../../docs/deployment.md")
 		locktest.Must(t, err)
-		// The manual's patterns for readers and tokens are for names without a hash tag.
-		s := testbed.StartACL(t, "app", "secret", string(aclBlock.FindSubmatch(page)[1]), "~redisson_lock_token:app:* &redisson_rwlock:app:*")
+		// The manual's patterns for readers, tokens and the fair queue are for names without a hash tag.
+		s := testbed.StartACL(t, "app", "secret", string(aclBlock.FindSubmatch(page)[1]), "~redisson_lock_token:app:* ~redisson_lock_queue:app:* &redisson_rwlock:app:*")
 		s.Mark("app:")
 		return siteOf(s, redlatch.WithPrefix("app:"))
 	},

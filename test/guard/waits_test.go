@@ -156,7 +156,8 @@ func TestClientChecksOnlyWhileItHoldsAndOnceForAllItsLocks(t *testing.T) {
 	const checks = 4
 	began, before := time.Now(), p.Count(testbed.Probes)
 	testbed.Eventually(t, locktest.Promptly, "some checks", func() bool { return p.Count(testbed.Probes) >= before+checks })
-	if n, most := p.Count(testbed.Probes)-before, 1+int(time.Since(began)/guard.CheckEvery); n > most {
+	// One check may have been on its way already.
+	if n, most := p.Count(testbed.Probes)-before, 2+int(time.Since(began)/guard.CheckEvery); n > most {
 		t.Errorf("%d checks came in the time for %d", n, most)
 	}
 

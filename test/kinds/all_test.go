@@ -164,7 +164,7 @@ func TestLosingOneMemberEndsTheHoldAndKeepsTheRestUntilUnlock(t *testing.T) {
 	locktest.Empty(t, s1)
 }
 
-func TestAllRetakesAMemberWhoseLeaseRanOutWhileItWaited(t *testing.T) {
+func TestAllRetakesAMemberThatIsLostWhileItWaits(t *testing.T) {
 	s := start(t)
 	p := s.Proxy()
 	quick, slow := connect(t, s), locktest.New(t, p.Client())
@@ -173,7 +173,12 @@ func TestAllRetakesAMemberWhoseLeaseRanOutWhileItWaited(t *testing.T) {
 	testbed.Eventually(t, locktest.Promptly, "both to be granted", func() bool {
 		return s.Admin().Exists(t.Context(), "a", "b").Val() == 2
 	})
-	thief := locktest.Lock(t, t.Context(), connect(t, s).Mutex("a"))
+	other := connect(t, s)
+	stolen := locktest.Go(t.Context(), other.Mutex("a"))
+	locktest.Queued(t, other, "a", 1)
+	_, err := other.ForceUnlock(t.Context(), "a")
+	locktest.Must(t, err)
+	thief := locktest.Granted(t, stolen)
 	gate.Release()
 	waitsFor(t, both, 300*time.Millisecond)
 	unlock(t, thief)

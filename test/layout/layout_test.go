@@ -20,7 +20,8 @@ const module = "github.com/redlatch/redlatch/"
 
 // layers are the library's packages, from the top. Each may import only those after it.
 var layers = []string{
-	".", "internal/engine", "internal/core", "internal/history", "internal/store/quorum", "internal/store/redis", "internal/store",
+	".", "internal/client", "internal/multi", "internal/deadlock", "internal/watch", "internal/ticket", "internal/hold", "internal/fault",
+	"internal/engine", "internal/core", "internal/history", "internal/store/quorum", "internal/store/redis", "internal/store",
 	"internal/pubsub", "internal/route", "internal/primary", "internal/batch", "internal/guard",
 	"internal/driver/goredis", "internal/seam", "internal/driver", "internal/sched", "internal/alarm", "internal/errs",
 }
@@ -123,11 +124,12 @@ func circle(calls map[string]map[string]string) []string {
 	return walk(nil, slices.Sorted(maps.Keys(calls)))
 }
 
-func TestCoreAndGuardArePure(t *testing.T) {
+func TestStateMachinesArePure(t *testing.T) {
 	ofTheCore := []string{"container/heap", "iter", "math", "slices", "time", module + "internal/alarm", module + "internal/store"}
 	ofTheGuard := []string{"cmp", "embed", "fmt", "strconv", "strings", "time"}
-	durations := []string{"Duration", "Millisecond", "Second", "Hour"}
-	for dir, allowed := range map[string][]string{"internal/core": ofTheCore, "internal/alarm": ofTheCore, "internal/guard": ofTheGuard} {
+	ofMulti := []string{"cmp", "slices", "time", module + "internal/core"}
+	durations := []string{"Duration", "Millisecond", "Second", "Minute", "Hour"}
+	for dir, allowed := range map[string][]string{"internal/core": ofTheCore, "internal/alarm": ofTheCore, "internal/guard": ofTheGuard, "internal/multi": ofMulti} {
 		s := read(t, dir)
 		for _, path := range s.imports() {
 			if !slices.Contains(allowed, path) {
@@ -173,4 +175,74 @@ func (s *source) impurity(node ast.Node, durations []string) string {
 		}
 	}
 	return ""
+}
+
+// runtimeUse names what a node does that only a sched.Scheduler should.
+func runtimeUse(node ast.Node) string {
+	blocking := []string{"time.After", "time.AfterFunc", "time.NewTimer", "time.NewTicker", "time.Tick", "time.Sleep",
+		"context.AfterFunc", "context.WithTimeout", "sync.WaitGroup", "sync.Cond"}
+	switch node := node.(type) {
+	case *ast.GoStmt:
+		return "a goroutine"
+	case *ast.SelectStmt:
+		if !slices.ContainsFunc(node.Body.List, func(c ast.Stmt) bool { return c.(*ast.CommClause).Comm == nil }) {
+			return "a select that blocks"
+		}
+	case *ast.SelectorExpr:
+		if name := types.ExprString(node); slices.Contains(blocking, name) {
+			return name
+		}
+	}
+	return ""
+}
+
+func TestWhatTheSimulatorRunsBlocksOnlyThroughTheScheduler(t *testing.T) {
+	for _, dir := range layers[:slices.Index(layers, "internal/core")] {
+		s := read(t, dir)
+		for _, file := range s.files {
+			for node := range ast.Preorder(file) {
+				if what := runtimeUse(node); what != "" {
+					t.Errorf("%s: %s", s.positions.Position(node.Pos()), what)
+				}
+			}
+		}
+	}
+}
+
+func TestRootIsOnlyAPI(t *testing.T) {
+	for _, path := range read(t, ".").imports() {
+		if slices.Contains([]string{"sync", "sync/atomic", module + "internal/sched", module + "internal/engine"}, path) {
+			t.Errorf("the root imports %s", path)
+		}
+	}
+}
+
+func TestOnlyTransitionsSetTheStateOfAnAcquisition(t *testing.T) {
+	s, transitions := read(t, "internal/core"), 0
+	for _, file := range s.files {
+		for _, decl := range file.Decls {
+			function, ok := decl.(*ast.FuncDecl)
+			if !ok || !s.assigns(function, "internal/core.acquisitionState") {
+				continue
+			}
+			transitions++
+			if !strings.HasPrefix(function.Name.Name, "become") {
+				t.Errorf("%s sets it", function.Name.Name)
+			}
+		}
+	}
+	if transitions == 0 {
+		t.Error("no transition was found")
+	}
+}
+
+// assigns reports whether a function assigns to something of the named type.
+func (s *source) assigns(function *ast.FuncDecl, typeName string) bool {
+	ofType := func(e ast.Expr) bool { return s.info.TypeOf(e) != nil && s.info.TypeOf(e).String() == typeName }
+	for node := range ast.Preorder(function) {
+		if assignment, ok := node.(*ast.AssignStmt); ok && slices.ContainsFunc(assignment.Lhs, ofType) {
+			return true
+		}
+	}
+	return false
 }

@@ -20,11 +20,15 @@ var (
 )
 
 const (
-	core   = "internal/core/"
-	lua    = "internal/store/redis/lua/"
-	quorum = "internal/store/quorum/"
-	guard  = "internal/guard/"
-	redis  = "internal/store/redis/"
+	core     = "internal/core/"
+	client   = "internal/client/"
+	multi    = "internal/multi/"
+	hold     = "internal/hold/"
+	deadlock = "internal/deadlock/"
+	lua      = "internal/store/redis/lua/"
+	quorum   = "internal/store/quorum/"
+	guard    = "internal/guard/"
+	redis    = "internal/store/redis/"
 )
 
 var mutants = []struct {
@@ -32,11 +36,11 @@ var mutants = []struct {
 }{
 	{"a hold starts from a grant that is lost", core + "open.go", "g.state != open ||", "g.state != open && g.state != lost ||"},
 	{"a hold nests in one that has ended", core + "turns.go", "if parent.state != live {", "if false {"},
-	{"a grant's deadline counts from the answer", core + "acquisition.go", "s.deadlineOf(sentAt, ", "s.deadlineOf(s.now, "},
+	{"a grant's deadline counts from the answer", core + "ask.go", "s.deadlineOf(a.ask.sentAt, ", "s.deadlineOf(s.now, "},
 	{"a renewal's deadline counts from the answer", core + "renewal.go", "s.deadlineOf(r.sentAt, ", "s.deadlineOf(s.now, "},
-	{"a grant message with a stale number is trusted", core + "answer.go", "return n.Seq == a.seq && left", "return left"},
+	{"a grant message with a stale number is trusted", core + "queueing.go", "return n.Seq == q.seq && left", "return left"},
 	{"a grant message is trusted without the replica", core + "queueing.go", "r.NeedsConfirm || a.want", "a.want"},
-	{"a grant message is trusted without a token", core + "answer.go", " || a.want.Fenced && n.Token == 0", ""},
+	{"a grant message is trusted without a token", core + "queueing.go", " || q.want.Fenced && n.Token == 0", ""},
 	{"the deadline has no margin for drift", core + "time.go", "return d - d/100 - min(d/10, 50*time.Millisecond) - 2*time.Millisecond", "return d"},
 	{"a deadline moves back", core + "renewal.go", "r.lease > 0 && deadline > g.deadline", "r.lease > 0"},
 	{"a failed renewal counts", core + "renewal.go", "if result.Outcome == store.Done {\n\t\ts.confirm", "if true {\n\t\ts.confirm"},
@@ -46,18 +50,42 @@ var mutants = []struct {
 	{"a turn passes while holds inside it are live", core + "turns.go", " && !h.hasHoldsInside();", ";"},
 	{"a write is downgraded while it is held", core + "watchdog.go", "count, reads := g.count, g.reads\n", "count, reads := max(g.count-g.reads, 0), g.reads\n"},
 	{"a hold that has ended extends its successor", core + "renewal.go", "its own.\n\tif h.state != live {", "its own.\nif !h.grant.live() {"},
-	{"a fenced grant is handed over with its token", core + "handover.go", "\t\t\tg.Token++\n", ""},
+	{"a fenced grant is handed over with its token", core + "handover.go", "\t\tg.Token++\n", ""},
 	{"a block is used past its end", core + "open.go", "g.Token < g.LastToken", "g.Token != 0"},
-	{"a reader joins a writer", core + "handover.go", "g.count > 0 || ", ""},
+	{"a reader joins a writer", core + "handover.go", "g.count == 0 && ", ""},
 	{"a cohort is transferred whole", core + "transfer.go", "g.trees > 1 || ", ""},
 	{"a call is used again while a request names it", core + "waiter.go", "return !w.lent", "return true"},
 	{"an owner is used again after its release", core + "voting.go",
-		"\ts.releaseOwner(a, true)\n", "\tif a.owner != nil {\na.ownerName = a.owner.Name\n}\ns.releaseOwner(a, true)\n"},
-	{"a new grant leaves an older one live", core + "grant.go", "case g.owner.Name == want.Over:", "case true:"},
+		"{ s.releaseOwner(&v.acquisition, true) }",
+		"{\nif old := v.owner; old != nil {\ns.releaseOwner(&v.acquisition, true)\nv.owner = &store.Owner{Lock: old.Lock, Name: old.Name}\n}\n}"},
+	{"a new grant leaves an older one live", core + "grant.go", "case a.turn != nil && a.turn.grant == g:", "case true:"},
 	{"a hold is transferred with holds inside it", core + "transfer.go", "h.parent() != nil || h.hasHoldsInside()", "h.parent() != nil"},
 	{"an upgrade shares its turn with reads", core + "turns.go", " || w.Upgradeable", ""},
-	{"a grant message is trusted for work that is done once", core + "terms.go", "t.Over != \"\" || t.doneOnce()", "t.Over != \"\""},
-	{"a waiter that leaves is not withdrawn", core + "queueing.go", "\treturn s.releaseOwner(a, false)\n", "\treturn nil\n"},
+	{"a grant message is trusted for work that is done once", core + "terms.go", "w.Upgrade || w.doneOnce()", "w.Upgrade"},
+	{"a waiter that leaves is not withdrawn", core + "queueing.go", "\treturn s.releaseOwner(&q.acquisition, false)\n", "\treturn nil\n"},
+
+	{"busy: a refusal from before a call counts for it", core + "limit.go", " && a.lastAt < w.arrived && s.grants.empty()", " && false"},
+	{"busy: Any takes a survey's silence for a refusal", client + "commands.go", "err != nil || m.fits(r.Status)", "err != nil"},
+	{"busy: a reader waits at its own gate", lua + "gate.lua", " or gate.holder == c.owner\n    or", "\n    or"},
+	{"Wait: each step of a call has a Grace of its own", core + "waiter.go", "case w.arrived >= w.limit():", "case false:"},
+	{"Wait: the clean-up has a Grace of its own", multi + "steps.go", "min(m.now.Add(core.Grace), m.graceEnd())", "m.now.Add(core.Grace)"},
+	{"Wait: a turn is waited for without limit", core + "turns.go", "\ts.arrive(w)\n", ""},
+	{"Wait: a cancelled call does not withdraw its members", multi + "steps.go", "\t\t\tm.command(Cancel, i, 0)\n", "if r.Granted {\nm.command(Cancel, i, 0)\n}\n"},
+	{"context: a read does not follow the holds around it", hold + "state.go", "if !f.lossOnly || isLoss(why) {", "if false {"},
+	{"context: a group does not end with its member", hold + "state.go", "\t\ts.rare.group.end(err)\n", ""},
+	{"context: a read ends with its write", hold + "start.go", "len(writes) > 0 &&", "len(writes) < 0 &&"},
+	{"cycle: a turn is not followed", deadlock + "report.go", "\t\tholds = append(holds, r.turnOf(parent))\n", ""},
+	{"cycle: a gate is not followed", deadlock + "report.go", "entry.Turn == 0 && w.Lock.Upgradeable", "false"},
+	{"cycle: the holds further out are not followed", deadlock + "search.go", "scope.Outer >= 0 && scope.Outer < i", "false"},
+	{"cycle: every wait of it fails", deadlock + "search.go", "w.older(&youngest.Step)", "!w.same(&youngest.Step)"},
+	{"cycle: a wait that has ended counts", deadlock + "detector.go", "\tdelete(d.waiters, w)\n", "w.Abort = func() {}\nd.env.Sched.After(5*time.Second, func() { delete(d.waiters, w) })\n"},
+	{"All: an early member is not refreshed", multi + "steps.go", "(mb.lasts() > 0 || mb.MinHold > 0) &&", "false &&"},
+	{"All: a member that has lapsed is kept", multi + "steps.go", "err := m.config.Lapsed(i); err != nil", "err := m.config.Lapsed(i); false"},
+	{"All: it waits for ever while it holds others", multi + "all.go", "a.timeout+m.config.Jitter(a.timeout/2)", "0"},
+	{"Any: a second grant is kept", multi + "machine.go", "\t\t\tm.release(a.Member)\n", ""},
+	{"upgrade: two readers pass the gate", lua + "gate.lua", "if not mayPass then", "if false then"},
+	{"upgrade: the gate does not follow a ticket", lua + "gate.lua", "c.owner == owner and other or owner", "owner"},
+	{"upgrade: the recipient of a transfer is not named", core + "ask.go", "a.turn.grant.peek().recipient}", `""}`},
 
 	{"the old primary behind a moved address is believed", "internal/primary/memory.go",
 		"r.replicated = r.replicated || f.Online > 0\n", "r.replicated = f.Online > 0\nr.earlierSyncs = 1 << 30\n"},
@@ -97,12 +125,12 @@ var mutants = []struct {
 	{"wait: a snapshot is taken for a promotion", guard + "marker.lua", " and info('stats', 'total_net_repl_input_bytes') ~= '0'", ""},
 	{"wait: a snapshot's marker is believed", guard + "marker.lua", "return m.durable and appends", "return true"},
 	{"wait: a probation ends at once", guard + "probation.go", "now+Stretched(delay)", "now"},
-	{"wait: a probation's key need not be unbroken", lua + "verbs.lua", " or flagged(c, 'k') and not mode", ""},
+	{"wait: a probation's key need not be unbroken", lua + "verbs.lua", "if flagged(c, 'k') and not mode then", "if false then"},
 	{"wait: a grant message is trusted where keys are evicted", guard + "standing.go", "return s.Evicts || s.Grace", "return s.Grace"},
 	{"wait: a quorum counts a delayed vote", quorum + "tally.go", "verdict{store.Delayed, yes+missing >= need}", "verdict{outcome: store.Done}"},
 
 	{"holder: nothing is checked", "internal/engine/checker.go", "\t\tc.check()\n", ""},
-	{"holder: a loss is not swept", core + "verify.go", "\t\tg.doubts++\n\t\ts.verify(g)\n", "g.doubts++\n"},
+	{"holder: a loss is not swept", core + "verify.go", "\t\tg.suspicions++\n\t\ts.verify(g)\n", "g.suspicions++\n"},
 	{"holder: a snapshot's earlier expiry stands", core + "verify.go", "nil, 0, life)", "nil, 0, min(life, 1+time.Duration(why/forReclaim)*life))"},
 
 	{"reclaim: the same process gives a grant back", core + "reclaim.go", "case result.Process <= g.process || g.process == 0:", "case false:"},
@@ -110,7 +138,7 @@ var mutants = []struct {
 	{"reclaim: it need not fit", lua + "holder.lua", "if not fits(l, c) then", "if false then"},
 	{"reclaim: a higher token is ignored", lua + "holder.lua", "or 0) > token then", "or 0) < 0 then"},
 	{"reclaim: an upgrade has one", core + "reclaim.go", "case g.owner.Upgrade:", "case false:"},
-	{"reclaim: a transfer has one", core + "reclaim.go", `{ return g.peek().heir != "" }`, "{ return false }"},
+	{"reclaim: a transfer has one", core + "reclaim.go", `{ return g.peek().recipient != "" }`, "{ return false }"},
 	{"reclaim: a vote has one", quorum + "quorum.go", "done(store.RenewResult{Result: result,",
 		"result.Process = uint32(result.Outcome)\ndone(store.RenewResult{Result: result, ReclaimWithin: time.Second,"},
 }

@@ -133,7 +133,7 @@ func TestYoungNodesSayWhyTheyDoNotVote(t *testing.T) {
 	ns := start(t, 3)
 	_, err := ns.connect(t, redlatch.WithRestartGuard(time.Hour)).Mutex("x").TryLock(t.Context())
 	locktest.Is(t, err, redlatch.ErrUnavailable)
-	says(t, err, "has restarted or is new", "again in 1h0m", "WithRestartGuard")
+	says(t, err, "has restarted or is new", "will grant locks again in ", "WithRestartGuard")
 }
 
 func TestRenewalRestoresANodeThatIsTooYoungToVote(t *testing.T) {

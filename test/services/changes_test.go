@@ -125,13 +125,12 @@ func TestFairReleaseWakesTheHeadOfRedissonsFairQueue(t *testing.T) {
 	locktest.Granted(t, waiter) // Java has left its turn unused.
 }
 
-func TestFairReleaseFreesTheLockThoughRedissonsFairQueueIsForbidden(t *testing.T) {
+func TestFairIsRefusedBeforeAnyGrantIfRedissonsFairQueueIsForbidden(t *testing.T) {
 	t.Parallel()
 	s := testbed.StartACL(t, "app", "secret", "~app:* &* +@all")
 	s.Mark("app:")
-	m := locktest.New(t, s.Client(), redlatch.WithPrefix("app:")).Mutex("x", redlatch.Fair())
-	for range 3 {
-		locktest.Must(t, locktest.Lock(t, t.Context(), m).Unlock())
-		equal(t, "the number of keys", len(locktest.Keys(t, s)), 0)
-	}
+	_, err := locktest.New(t, s.Client(), redlatch.WithPrefix("app:")).Mutex("x", redlatch.Fair()).Lock(t.Context())
+	locktest.Is(t, err, redlatch.ErrUnavailable)
+	locktest.Mentions(t, err, "NOPERM", "redisson_lock_queue")
+	equal(t, "the number of keys", len(locktest.Keys(t, s)), 0)
 }

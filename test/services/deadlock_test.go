@@ -67,7 +67,7 @@ func TestYoungestWaiterOfACycleIsTheVictim(t *testing.T) {
 	a, b := w.connect(detecting), w.connect(detecting)
 	x, y := w.lock(a.Mutex("x")), w.lock(b.RWMutex("y").Upgradeable())
 	older := locktest.Go(x.Context(), a.RWMutex("y").Upgradeable())
-	w.until("the older wait to be published", func() bool { return len(w.servers[0].Admin().Keys(w.ctx, "*awaits").Val()) > 0 })
+	w.until("the older wait to be published", func() bool { return len(w.servers[0].Admin().Keys(w.ctx, "redlatch:waits:*").Val()) > 0 })
 	_, err := b.Mutex("x").Lock(y.Context(), redlatch.Wait(locktest.Promptly))
 	e := w.details(err, redlatch.ErrDeadlock)
 	equal(t, "the lock and its holder", [2]string{e.Name, e.Holder.Owner}, [2]string{"x", x.Owner()})
@@ -100,8 +100,8 @@ func TestWaitThatHasEndedIsNoPartOfACycle(t *testing.T) {
 	x, y := w.lock(a.Mutex("x")), w.lock(b.Mutex("y"))
 	ctx, cancel := context.WithCancel(x.Context())
 	ended := locktest.Go(ctx, a.Mutex("y"))
-	w.until("the wait to be published", func() bool { return len(w.servers[0].Admin().Keys(w.ctx, "*awaits").Val()) > 0 })
-	p.Reject(testbed.HasArg("await"), "ERR lost on the way")
+	w.until("the wait to be published", func() bool { return len(w.servers[0].Admin().Keys(w.ctx, "redlatch:waits:*").Val()) > 0 })
+	p.Reject(testbed.HasArg("put"), "ERR lost on the way")
 	cancel()
 	locktest.Receive(t, ended)
 	_, err := b.Mutex("x").Lock(y.Context(), redlatch.Wait(3*time.Second))
@@ -113,7 +113,7 @@ func TestDetectionCostsNothingUntilAWaitIsASecondOld(t *testing.T) {
 	c, p := w.proxied(detecting)
 	plain, unused := w.proxied()
 	w.lock(w.b.Mutex("busy"))
-	searches := func(r testbed.Request) bool { return testbed.HasArg("await")(r) || testbed.HasArg("awaited")(r) }
+	searches := func(r testbed.Request) bool { return testbed.HasArg("put")(r) || testbed.HasArg("awaited")(r) }
 	locktest.Go(w.ctx, c.Mutex("busy")) // It holds nothing.
 	locktest.Go(w.lock(plain.Mutex("y")).Context(), plain.Mutex("busy"))
 	h := w.lock(c.Mutex("x"))

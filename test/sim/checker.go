@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
+	shipped "github.com/redlatch/redlatch/internal/hold"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -47,25 +48,31 @@ type checker struct {
 	// calmSince is when the last fault was over.
 	calmSince time.Duration
 
-	holds   []*hold // those that have started and not ended
-	owners  map[string]*ownerRecord
-	tokens  map[string]int64 // the highest for each key
-	results map[string][]*result
-	latest  *result
+	longestLatency time.Duration
+
+	impatient []*call // those under way that can be ErrBusy
+	waits     []*call // those under way under a hold, where deadlocks are detected
+	justLost  []*hold // since the last check
+	holds     []*hold // those that have started and not ended
+	owners    map[string]*ownerRecord
+	tokens    map[string]int64 // the highest for each key
+	results   map[string][]*result
+	latest    *result
 	forgetting
 	violation *Violation
 }
 
 type ownerRecord struct {
-	heir     string
-	shown    []string // a leader's later names
-	revoked  bool
-	lost     bool // a hold under it has been
-	released bool
-	used     bool // a hold has started as it
-	swapped  bool // a Transfer or a Resume has named it
+	recipient string
+	shown     []string // a leader's later names
+	revoked   bool
+	lost      bool // a hold under it has been
+	released  bool
+	used      bool // a hold has started as it
+	swapped   bool // a Transfer or a Resume has named it
 
-	askedAt time.Duration
+	askedAt  time.Duration
+	askedFor *call
 	// confirmedBy are the servers that its client knows to have had it.
 	confirmedBy   []string
 	reclaimedFrom *server
@@ -93,7 +100,7 @@ func (c *checker) gotResult(key, value string) {
 }
 
 func (h *hold) String() string {
-	return fmt.Sprintf("%s's %s hold on %s as %s, at depth %d", h.client.name, h.want.Mode, h.want.Key, h.core.Owner().Name, h.core.Depth())
+	return fmt.Sprintf("%s's %s hold on %s as %s, at depth %d", h.client.name, h.want.Mode, h.want.Key, h.owner(), h.Core().Depth())
 }
 
 func (c *checker) fail(invariant, format string, args ...any) {
@@ -114,6 +121,9 @@ func (c *checker) asked(r store.Acquire) {
 	if c.owner(r.Owner.Name).released {
 		c.fail(oneLife, "%s has asked again", r.Owner.Name)
 	}
+	if origin, ok := r.Origin.(*shipped.State); ok && c.owner(r.Owner.Name).askedFor == nil {
+		c.owner(r.Owner.Name).askedFor = callOf(origin.Context())
+	}
 	if r.ExpectsFree {
 		c.see("lone ask", 1)
 	}
@@ -123,37 +133,46 @@ func (c *checker) asked(r store.Acquire) {
 }
 
 func (c *checker) renewed(r store.Renew) {
+	if origin, ok := r.Origin.(*shipped.State); ok && origin.HasEnded() && origin.Parent() == nil && r.Lease > 0 {
+		// Extend closes a grant, so it cannot have been handed over unless the Extend came after the Unlock.
+		succeeds := func(h *hold) bool { return h.owner() == r.Owner.Name && h.parent == nil && h.want.Mode.Exclusive() }
+		if i := slices.IndexFunc(c.holds, succeeds); i >= 0 {
+			c.fail(exclusion, "a hold that has ended has extended the lease of %v", c.holds[i])
+		}
+	}
 	if r.Reclaim {
 		c.reclaims(r)
 	}
-	if owner := c.owner(r.Owner.Name); r.Heir != "" {
-		owner.heir, owner.swapped = r.Heir, true
+	if owner := c.owner(r.Owner.Name); r.Recipient != "" {
+		owner.recipient, owner.swapped = r.Recipient, true
 	} else if r.Shown != "" && !slices.Contains(owner.shown, r.Shown) {
 		owner.shown = append(owner.shown, r.Shown)
 	}
 }
 
-func (c *checker) started(h *hold, waited bool) {
-	if h.ended {
-		return // It was lost while it was being recorded.
-	}
-	c.loop.logf("start of %v, token %d", h, h.core.Token())
-	if c.owner(h.core.Owner().Name).lost {
+func (c *checker) started(h *hold, k *call) {
+	c.loop.logf("start of %v, token %d", h, h.Core().Token())
+	if c.owner(h.owner()).lost {
 		c.fail(exclusion, "%v has started from a grant that is lost", h)
 	}
 	c.holds = append(c.holds, h)
-	if c.Acquisitions++; waited {
+	c.owner(h.owner()).askedFor = nil
+	if c.Acquisitions++; k.waited {
 		c.Contended++
 	}
 	c.see(h.kind(), 1)
+	c.see(map[verb]string{one: "alone", all: "member of All", anyOne: "choice of Any", resume: "ticket", campaign: "leader"}[k.verb], 1)
 	c.seeSharing(h)
+	c.checkLease(h, k)
+	c.checkUpgradeable(h)
+	c.noteCycles()
 	for _, r := range c.results[h.want.Key] {
 		if keep := h.want.Memory.Keep; r.stored && r.losses == len(c.losses) && c.loop.now < r.at+keep-keep/50 {
 			c.fail(doneOnce, "%v has started after the %s", h, r.value)
 		}
 	}
 
-	token, last := h.core.Token(), c.tokens[h.want.Key]
+	token, last := h.Core().Token(), c.tokens[h.want.Key]
 	switch {
 	case h.parent != nil || !h.want.Fenced:
 	case token > last || token == last && h.resumed:
@@ -167,11 +186,15 @@ func (c *checker) started(h *hold, waited bool) {
 func (c *checker) ended(h *hold, loss *core.Loss) {
 	if c.loop.logf("end of %v: %v", h, loss); loss != nil {
 		c.Lost++
-		c.owner(h.core.Owner().Name).lost = true
+		c.justLost = append(c.justLost, h)
+		c.owner(h.owner()).lost = true
 	}
 	c.holds = slices.DeleteFunc(c.holds, func(other *hold) bool { return other == h })
 	if loss != nil && c.Faults == 0 && loss.Cause != core.LeaseOver && loss.Cause != core.MaxHoldOver {
 		c.fail(progress, "%v was lost with no fault: %v", h, loss)
+	}
+	if loss != nil && loss.Cause == core.Closed && !h.client.closed {
+		c.fail(holderHears, "%v is live when its client has shut down", h)
 	}
 	if loss != nil && (loss.Cause == core.Gone || loss.Cause == core.NotReclaimed) && c.mustOutlive(h) {
 		c.fail(outlives, "%v was lost: %v", h, loss)
@@ -207,6 +230,10 @@ func (c *checker) check() {
 		}
 	}
 	c.checkLatestResult()
+	for _, h := range c.justLost {
+		c.checkContexts(h)
+	}
+	c.justLost = nil
 }
 
 func (c *checker) checkRivals(h *hold, later []*hold) {
@@ -231,10 +258,10 @@ func (c *checker) checkRivals(h *hold, later []*hold) {
 
 // checkBacking is worth most, since it fails on the cause and needs no rival.
 func (c *checker) checkBacking(h *hold, end time.Duration) {
-	name, backers := h.core.Owner().Name, 0
+	name, backers := h.owner(), 0
 	backs := func(s *server) bool {
 		keeps := func(name string) bool { return keepsUntil(s, h, name) >= end }
-		return keeps(name) || keeps(c.owner(name).heir) || slices.ContainsFunc(c.owner(name).shown, keeps)
+		return keeps(name) || keeps(c.owner(name).recipient) || slices.ContainsFunc(c.owner(name).shown, keeps)
 	}
 	for _, a := range c.addresses {
 		if c.anySuccessor(a, func(s *server) bool { return !backs(s) }) == nil || c.givesTime(a, h) {
@@ -304,7 +331,7 @@ func (c *checker) checkQuiet(clients []*client, callers int, longestLease time.D
 		c.fail(progress, "%d callers wait for nothing", callers)
 	}
 	for _, cl := range clients {
-		if n := cl.engine.Len(); n+len(cl.requests) > 0 || slices.ContainsFunc(cl.links, func(l *link) bool { return len(l.listening) > 0 }) {
+		if n := cl.library.Engine.Len(); n+len(cl.requests) > 0 || slices.ContainsFunc(cl.links, func(l *link) bool { return len(l.listening) > 0 }) {
 			c.fail(tidiness, "%s has requests, subscriptions, or state for %d keys", cl.name, n)
 		}
 	}

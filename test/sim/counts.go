@@ -34,13 +34,13 @@ func (c *Counts) see(what string, n int) {
 
 // seeSharing counts the outermost holds that have started from a grant with no call to Redis.
 func (c *checker) seeSharing(h *hold) {
-	owner := c.owner(h.core.Owner().Name)
-	beside := func(other *hold) bool { return other != h && other.core.SharesGrant(&h.core) }
+	owner := c.owner(h.owner())
+	beside := func(other *hold) bool { return other != h && other.Core().SharesGrant(h.Core()) }
 	switch {
 	case h.parent != nil:
 	case !owner.used:
 		owner.used = true
-	case h.want.Mode != h.core.Owner().Mode:
+	case h.want.Mode != h.Core().Owner().Mode:
 		c.see("read on a write's grant", 1)
 	case slices.ContainsFunc(c.holds, beside):
 		c.see("cohort", 1)

@@ -211,7 +211,7 @@ func (b *branch) fingerprint() uint64 {
 		f.number(int64(p.id))
 	}
 	for _, c := range b.clients {
-		f.add(reflect.ValueOf([]any{c.engine, c.owners, c.requests, c.pausedUntil}))
+		f.add(reflect.ValueOf([]any{c.library.Engine, c.owners, c.requests, c.pausedUntil}))
 		for _, sub := range c.links[0].listening {
 			maphash.WriteComparable(&f.Hash, [...]bool{sub.server != nil, sub.told})
 		}
@@ -231,7 +231,7 @@ func (b *branch) setUp() {
 				want := core.Want{Lock: caller.Want.Lock}
 				want.Key = fmt.Sprint("warm", b.warmed)
 				b.warmed++
-				c.take(c.newRequest(want, true), nil).unlock()
+				c.tryCall(nil, want).take().unlock()
 			})
 		}
 	}
@@ -262,18 +262,18 @@ func (b *branch) hesitate(c *client, what string) {
 
 func (b *branch) call(c *client, name string, caller Caller) {
 	b.hesitate(c, name+" locks")
-	call := c.newRequest(caller.Want, false)
+	k := c.newCall(nil, caller.Want)
 	if caller.Cancels {
-		b.atAnyMoment(c, name+" cancels", func() { c.cancel(caller.Want.Key, call, false) })
+		b.atAnyMoment(c, name+" cancels", k.cancellable())
 	}
-	h := c.take(call, nil)
+	h := k.take()
 	if h == nil {
 		return
 	}
-	if name += " as " + h.core.Owner().Name; caller.Nests {
+	if name += " as " + h.owner(); caller.Nests {
 		b.spawn(c, func() {
 			b.hesitate(c, name+" nests")
-			if inner := c.take(c.newRequest(core.Want{Lock: caller.Want.Lock}, true), h); inner != nil {
+			if inner := c.tryCall(h.scope, core.Want{Lock: caller.Want.Lock}).take(); inner != nil {
 				b.hesitate(c, name+" unlocks inside")
 				inner.unlock()
 			}

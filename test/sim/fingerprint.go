@@ -23,6 +23,7 @@ type visit struct {
 // opaque are the types that are no part of a client's own state.
 var opaque = map[string]bool{
 	"*sim.process": true, "*sim.checker": true, "*sim.link": true, "*sim.client": true, "*sim.timer": true,
+	"*sim.pool": true, "*sim.scope": true, "*hold.Env": true, "hold.parentContext": true,
 	"*slog.Logger": true, "*batch.Script": true, "context.Context": true, "sync.Map": true, "core.Effects": true,
 }
 

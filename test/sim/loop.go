@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/alarm"
@@ -16,9 +17,10 @@ type loop struct {
 	events alarm.Heap[*event]
 	ready  []*event // those that are due at once, in order
 
-	current *task   // the one that is running, if any
-	tasks   []*task // all that there are
-	spare   []*task // those that have nothing to run
+	current *task    // the one that is running, if any
+	tasks   []*task  // all that there are
+	parked  []parked // those that Wait for channels
+	spare   []*task  // those that have nothing to run
 
 	trace io.Writer // nil unless one is wanted
 }
@@ -45,6 +47,7 @@ func (l *loop) after(d time.Duration, f func()) { l.schedule(&event{run: f}, d) 
 
 // next runs one event that is due by the given time, and reports whether there was one.
 func (l *loop) next(by time.Duration) bool {
+	l.unpark()
 	var e *event
 	if len(l.ready) > 0 {
 		e, l.ready = l.ready[0], l.ready[1:]
@@ -69,6 +72,35 @@ type task struct {
 	resume  func() (struct{}, bool)
 	suspend func(struct{}) bool
 	stop    func()
+}
+
+// A parked task is resumed once it can receive from one of its channels.
+type parked struct {
+	process  *process
+	channels [3]<-chan struct{}
+	wake     func()
+}
+
+func (l *loop) unpark() {
+	l.parked = slices.DeleteFunc(l.parked, func(p parked) bool {
+		for _, c := range p.channels {
+			// The library only sends on channels with a buffer, and only closes those without.
+			if len(c) > 0 || c != nil && cap(c) == 0 && received(c) {
+				p.process.soon(p.wake)
+				return true
+			}
+		}
+		return false
+	})
+}
+
+func received(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 // abandoned is the panic that unwinds a task when its simulation is over.
@@ -157,6 +189,33 @@ func (p *process) Go(f func()) { p.soon(func() { p.loop.start(f) }) }
 func (p *process) Sleep(d time.Duration) {
 	p.After(d, p.waker())
 	p.loop.block()
+}
+
+func (p *process) Wait(a, b, c <-chan struct{}) int {
+	for channels := [...]<-chan struct{}{a, b, c}; ; p.loop.block() {
+		if i := slices.IndexFunc(channels[:], received); i >= 0 {
+			return i
+		}
+		p.loop.parked = append(p.loop.parked, parked{p, channels, p.waker()})
+	}
+}
+
+func (*process) Time(reading time.Duration) time.Time { return time.Unix(0, 0).Add(reading) }
+
+func (*process) Close() {}
+
+func (*process) NewPool() sched.Pool { return &pool{} }
+
+// A pool gives back what was put in last, so that whatever still refers to that is soon found out.
+type pool struct{ spare []any }
+
+func (p *pool) Put(thing any) { p.spare = append(p.spare, thing) }
+
+func (p *pool) Get() (thing any) {
+	if last := len(p.spare) - 1; last >= 0 {
+		thing, p.spare = p.spare[last], p.spare[:last]
+	}
+	return thing
 }
 
 // waker returns a function, for an event to call, that resumes the current task.

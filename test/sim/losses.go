@@ -22,7 +22,7 @@ func (r *run) loseAtOnce(h *hold) {
 		} else {
 			r.loseData(a, 0)
 		}
-		h.extend(watchdogLease)
+		r.extend(h, watchdogLease)
 	}
 }
 
@@ -53,13 +53,11 @@ func (r *run) loseUnder(h *hold) {
 	}
 	switch r.IntN(6) {
 	case 0, 1: // A snapshot is from before this.
-		r.spawn(h.client, func() { h.extend(longestLease) })
+		r.spawn(h.client, func() { r.extend(h, longestLease) })
 	case 2:
 		r.spawn(h.client, func() { r.nest(h) })
-	case 3: // This is given up before any answer can come, so it is not known whether it has run.
-		call := h.client.newCall()
-		h.client.After(r.latency/4, func() { h.client.cancel(h.want.Key, call, false) })
-		h.transfer(call, false)
+	case 3:
+		r.abortTransfer(h)
 	}
 	h.client.Sleep(r.upTo(longestLease))
 }
@@ -71,12 +69,12 @@ func (r *run) newcomer(want core.Want) {
 	r.see(map[bool]string{true: "newcomer", false: "newcomer with no guard"}[guarded], 1)
 	// If it has come and gone before a fenced holder reclaims, only its token tells of it.
 	leavesAToken := want.Fenced && !guarded
-	want.Upgrade, want.Terms = false, core.Terms{Fenced: want.Mode != store.Semaphore && (r.IntN(2) == 0 || leavesAToken)}
+	want.Upgradeable, want.Terms = false, core.Terms{Fenced: want.Mode != store.Semaphore && (r.IntN(2) == 0 || leavesAToken)}
 	if want.Mode == store.Read {
 		want.Mode = store.Write
 	}
 	r.spawn(c, func() {
-		if h := c.take(c.newRequest(want, false), nil); h != nil {
+		if h := c.newCall(nil, want).take(); h != nil {
 			if !leavesAToken {
 				c.Sleep(r.upTo(oneOf(r, r.latency, watchdogLease)))
 			}

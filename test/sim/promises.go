@@ -85,7 +85,7 @@ func (c *checker) reached(x *exchange, s *server) {
 
 // lossesSince returns those that may have taken h's grant.
 func (c *checker) lossesSince(h *hold) []*dataLoss {
-	askedAt := c.owner(h.core.Owner().Name).askedAt
+	askedAt := c.owner(h.owner()).askedAt
 	i := len(c.losses)
 	for i > 0 && c.losses[i-1].window.from >= askedAt {
 		i--
@@ -138,7 +138,7 @@ func (c *checker) mayFallBehind(h *hold, last int64) bool {
 		return false
 	}
 	// A counter that is lost starts again from its server's clock.
-	askedAt := c.owner(h.core.Owner().Name).askedAt
+	askedAt := c.owner(h.owner()).askedAt
 	clockBehind := slices.ContainsFunc(c.addresses, func(a *address) bool {
 		return epochMicros+a.primary.reading(askedAt).Microseconds() < last+3000
 	})
@@ -156,8 +156,8 @@ func (c *checker) longestProbation() time.Duration {
 
 // mustOutlive reports whether the only fault to have struck h is an empty restart of the only server.
 func (c *checker) mustOutlive(h *hold) bool {
-	losses, owner := c.lossesSince(h), h.core.Owner()
-	if len(losses) != 1 || len(c.addresses) > 1 || c.unguarded || owner.Upgrade || c.owner(owner.Name).heir != "" {
+	losses, owner := c.lossesSince(h), h.Core().Owner()
+	if len(losses) != 1 || len(c.addresses) > 1 || c.unguarded || owner.Upgrade || c.owner(owner.Name).recipient != "" {
 		return false
 	}
 	l := losses[0]
@@ -169,8 +169,10 @@ func (c *checker) mustOutlive(h *hold) bool {
 func (c *checker) answered(cl *client, r store.Acquire, sentAt time.Duration, result store.AcquireResult) {
 	switch result.Outcome {
 	case store.Withheld:
+		cl.withheldAt = c.loop.now
 		c.see("withheld ask", 1)
 	case store.Delayed:
+		cl.withheldAt = c.loop.now
 		c.see("delayed grant", 1)
 	case store.Done:
 		c.confirmed(r.Owner.Name, result.Result)
@@ -194,7 +196,7 @@ func (c *checker) confirmed(name string, result store.Result) {
 // reclaims follows the sending of a reclaim.
 func (c *checker) reclaims(r store.Renew) {
 	owner := c.owner(r.Owner.Name)
-	if r.Owner.Upgrade || owner.heir != "" || len(c.addresses) > 1 {
+	if r.Owner.Upgrade || owner.recipient != "" || len(c.addresses) > 1 {
 		c.fail(fairReclaim, "%s is an upgrade, is being transferred or is a quorum's", r.Owner.Name)
 	}
 }
@@ -202,7 +204,7 @@ func (c *checker) reclaims(r store.Renew) {
 // reclaimed follows its success.
 func (c *checker) reclaimed(h *hold) {
 	c.see("reclaim", 1)
-	owner, s := c.owner(h.core.Owner().Name), c.addresses[0].primary
+	owner, s := c.owner(h.owner()), c.addresses[0].primary
 	if s.down || owner.confirmedBy[len(owner.confirmedBy)-1] != s.name {
 		return // The answer is from a server that has gone since.
 	}
@@ -216,8 +218,8 @@ func (c *checker) reclaimed(h *hold) {
 	if c.losses[len(c.losses)-1].kind == deletion {
 		return // That may have taken the rival, or its token.
 	}
-	if token := c.tokenOf[[2]string{s.name, h.want.Key}]; h.core.Token() != 0 && token > h.core.Token() {
-		c.fail(fairReclaim, "%v has token %d after %d", h, h.core.Token(), token)
+	if token := c.tokenOf[[2]string{s.name, h.want.Key}]; h.Core().Token() != 0 && token > h.Core().Token() {
+		c.fail(fairReclaim, "%v has token %d after %d", h, h.Core().Token(), token)
 	}
 	for _, other := range c.holds {
 		conflicts := other.want.Key == h.want.Key && (h.want.Mode.Exclusive() || other.want.Mode != h.want.Mode)

@@ -10,13 +10,13 @@ import (
 // replication is a server's part in it. A primary logs each write for each of its replicas, which
 // replays a prefix of that log.
 type replication struct {
-	reign, formerReign string
-	isReplica          bool
-	attachments        int // how often a replica has attached to it
-	received           int // how much it has got as a replica
-	offset             int
-	feeds              []*feed
-	waits              []*pendingWait
+	replicationID, formerID string
+	isReplica               bool
+	attachments             int // how often a replica has attached to it
+	received                int // how much it has got as a replica
+	offset                  int
+	feeds                   []*feed
+	waits                   []*pendingWait
 	// lag says how long a write takes to reach a replica.
 	lag func() time.Duration
 }
@@ -40,8 +40,8 @@ type pendingWait struct {
 	answer           func(replicas int64)
 }
 
-// reignOf returns the nth replication id.
-func reignOf(n int) string { return fmt.Sprintf("%040x", n) }
+// replicationIDOf returns the nth replication id.
+func replicationIDOf(n int) string { return fmt.Sprintf("%040x", n) }
 
 func (s *server) describeReplication() []string {
 	if s.isReplica {
@@ -56,10 +56,10 @@ func (s *server) describeReplication() []string {
 		fields = append(fields, fmt.Sprintf("slave%d:state=online,lag=%d", i, lag/time.Second))
 	}
 	backlog := "0"
-	if s.attachments > 0 || s.formerReign != reignOf(0) {
+	if s.attachments > 0 || s.formerID != replicationIDOf(0) {
 		backlog = "1"
 	}
-	return append(fields, "master_replid:"+s.reign, "master_replid2:"+s.formerReign, "repl_backlog_active:"+backlog)
+	return append(fields, "master_replid:"+s.replicationID, "master_replid2:"+s.formerID, "repl_backlog_active:"+backlog)
 }
 
 // propagate sends the replicas the keys that one command or script has written.

@@ -1,13 +1,15 @@
 package sim
 
 import (
+	"context"
 	"io"
 	"math/rand/v2"
 	"runtime/debug"
-	"slices"
 	"time"
 
+	library "github.com/redlatch/redlatch/internal/client"
 	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/fault"
 	"github.com/redlatch/redlatch/internal/store"
 	"github.com/redlatch/redlatch/test/sim/model"
 )
@@ -19,7 +21,6 @@ var varieties = [...]int{2, 2, 20, 50}
 
 // A run is one seed's simulation.
 type run struct {
-	terms []int64 // the tokens that have been a leader's, which a campaign makes each only once
 	*weather
 	// locks are those that callers choose from. A read-write lock is there as its writer.
 	locks []store.Lock
@@ -34,8 +35,8 @@ type run struct {
 	callsLeft, calmCalls, faultEvery int
 	// forgetful is true in a short run in which many holds see Redis lose data.
 	forgetful bool
-	// upgrading is true while some caller has, or asks for, an upgradeable read.
-	upgrading bool
+	// tangled is true in a short run whose callers nest exclusive locks in any order.
+	tangled bool
 }
 
 // Run simulates what a seed decides. The same seed gives the same trace, which is written
@@ -71,6 +72,7 @@ func oneOf[T any](r *run, from ...T) T { return from[r.IntN(len(from))] }
 
 func (r *run) setUp() {
 	r.latency = oneOf(r, 100*time.Microsecond, 100*time.Microsecond, time.Millisecond, 10*time.Millisecond)
+	r.longestLatency = r.latency
 	r.faultEvery = oneOf(r, 0, 5, 15, 15, 40, 40)
 	r.callsLeft, r.longWork = 200, 8+2*r.variety
 	r.usual = oneOf(r, core.Terms{}, core.Terms{}, core.Terms{}, core.Terms{Fenced: true}, core.Terms{Fenced: true},
@@ -99,9 +101,17 @@ func (r *run) setUp() {
 			r.addAddress(r.drifting())
 		}
 	}
-	for _, key := range []string{"a", "b"}[:oneOf(r, 1, 1, 1, 2)] {
+	keys := []string{"a", "b", "c"}[:oneOf(r, 1, 1, 1, 2)]
+	if r.variety >= 20 {
+		keys = []string{"a", "b", "c"}[:oneOf(r, 1, 2, 3)]
+	}
+	r.tangled = r.variety >= 20 && len(keys) > 1 && deployment != "quorum" && r.IntN(3) == 0
+	r.detects = r.tangled || deployment != "quorum" && r.IntN(3) == 0
+	for _, key := range keys {
 		lock := store.Lock{Key: key, Mode: oneOf(r, store.Mutex, store.Mutex, store.Write, store.Semaphore)}
-		if lock.Mode == store.Semaphore && deployment == "quorum" {
+		if lock.Mode == store.Semaphore && r.tangled {
+			lock.Mode, lock.Upgradeable = store.Read, true
+		} else if lock.Mode == store.Semaphore && deployment == "quorum" {
 			lock.Mode = store.Write
 		} else if lock.Mode == store.Semaphore {
 			lock.Limit, lock.Resizable = semaphoreLimit, r.IntN(3) == 0
@@ -113,8 +123,10 @@ func (r *run) setUp() {
 		// Most calls are handed over in memory, which costs little.
 		r.callsLeft, r.faultEvery, r.longWork = 32*r.callsLeft, 4*r.faultEvery, r.longWork/4
 	}
-	r.forgetful = r.variety >= 20 && r.IntN(3) == 0
-	if r.forgetful {
+	r.forgetful = !r.tangled && r.variety >= 20 && r.IntN(3) == 0
+	if r.tangled {
+		callers, r.callsLeft, r.faultEvery = min(callers, 2), 12, oneOf(r, 0, 0, 2)
+	} else if r.forgetful {
 		r.callsLeft, r.faultEvery = 20, oneOf(r, 10, 1000)
 	}
 	r.calmCalls = r.callsLeft / 5
@@ -139,16 +151,23 @@ func (r *run) call(c *client) {
 		if r.faultEvery > 0 && r.callsLeft == r.calmCalls && r.IntN(4) == 0 {
 			r.after(r.upTo(4*r.latency), func() { r.closeClient(c) })
 		}
-		want := r.someWant()
-		if odd := r.rarely(); odd && want.Mode == store.Mutex && len(r.addresses) == 1 {
-			r.once(c, want)
-		} else if odd && want.Mode.ReadWrite() && !r.upgrading {
-			r.upgrade(c, want)
+		if r.tangled {
+			r.tangle(c, nil, 0)
+			continue
 		}
-		call := r.request(c, want)
-		if h := c.take(call, nil); h != nil {
-			r.use(h)
-		} else if call.Failure.Reason == core.ClientClosed {
+		want := r.someWant()
+		if odd := r.rarely() && want.Mode == store.Mutex; odd && r.IntN(4) == 0 {
+			r.lead(c, want)
+		} else if odd && len(r.addresses) == 1 && r.IntN(2) == 0 {
+			r.once(c, want)
+		}
+		k := r.request(c, nil, want)
+		if len(r.locks) > 1 && r.rarely() {
+			k = r.several(c, nil)
+		}
+		if h := k.take(); h != nil {
+			r.use(oneOf(r, h.scope.holds...))
+		} else if fault.Is(k.result.Err, fault.ErrClosed) {
 			return
 		} else {
 			c.Sleep(r.upTo(20 * r.latency))
@@ -162,27 +181,14 @@ func (r *run) call(c *client) {
 func (r *run) closeClient(c *client) {
 	if r.IntN(2) == 0 {
 		r.strike("close", 0)
-		c.soon(c.engine.Close)
+		r.spawn(c, func() {
+			c.closed = true
+			c.library.Close()
+		})
 		return
 	}
 	r.see("shutdown", 1)
-	r.spawn(c, func() {
-		for drained := c.engine.Drain(); !isClosed(drained); {
-			c.Sleep(20 * time.Millisecond)
-		}
-		if i := slices.IndexFunc(r.holds, func(h *hold) bool { return h.client == c }); i >= 0 {
-			r.fail(holderHears, "%v is live when its client has drained", r.holds[i])
-		}
-	})
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
+	r.spawn(c, func() { _ = c.library.Shutdown(context.Background()) }) // It fails only with its context.
 }
 
 func (r *run) someWant() core.Want {
@@ -190,6 +196,7 @@ func (r *run) someWant() core.Want {
 	switch want.Mode {
 	case store.Write:
 		want.Mode = oneOf(r, store.Read, store.Read, store.Write)
+		want.Upgradeable = want.Mode == store.Read && r.rarely()
 	case store.Semaphore:
 		want.Permits = oneOf[int32](r, 1, 1, 2, 3)
 		if want.Resizable {
@@ -220,21 +227,46 @@ func (r *run) addTimes(t *core.Terms) {
 	}
 }
 
-// request returns a call that may be a single attempt, have a limit or be cancelled.
-func (r *run) request(c *client, want core.Want) *call {
-	call := c.newRequest(want, r.rarely() && r.IntN(2) == 0)
-	if r.rarely() {
-		r.impatience(c, want.Key, call, r.IntN(2) == 0)
+// request returns a call that may be a single attempt, have a limit, be cancelled, or be detached from outer.
+func (r *run) request(c *client, outer *scope, wants ...core.Want) *call {
+	k := r.context(c)
+	k.wants, k.outer = wants, outer
+	if outer != nil {
+		k.Context = outer.Context()
 	}
-	return call
+	if outer != nil && r.IntN(3) == 0 {
+		k.detach()
+	}
+	k.patience.OneAttempt = r.rarely() && r.IntN(2) == 0
+	if impatient := r.rarely(); impatient && r.IntN(2) == 0 {
+		r.limited(k)
+	} else if impatient {
+		c.After(r.while(), k.cancellable())
+	}
+	return k
 }
 
-func (r *run) impatience(c *client, key string, call *call, limit bool) {
-	d := r.upTo(oneOf(r, 2*r.latency, 20*r.latency, time.Second))
-	if limit {
-		call.Limit = c.engine.Now().Add(d + 1)
+// context returns one that may hold its caller up.
+func (r *run) context(c *client) *call {
+	k := c.newCall(nil)
+	if r.rarely() {
+		k.preempt = func() time.Duration { return oneOf(r, 0, 0, r.upTo(4*r.latency)) }
 	}
-	c.After(d+1, func() { c.cancel(key, call, limit) })
+	return k
+}
+
+func (r *run) limited(k *call) *call {
+	k.patience = library.Patience{Wait: r.while()}
+	return k
+}
+
+// while is how long an impatient caller waits.
+func (r *run) while() time.Duration {
+	return 1 + r.upTo(oneOf(r, 2*r.latency, 20*r.latency, time.Second))
+}
+
+func (r *run) extend(h *hold, lease time.Duration) {
+	_ = h.scope.Extend(r.context(h.client), lease) // The checker sees what comes of it.
 }
 
 // work lets time pass under a hold: mostly a little, and now and then more than a lease.
@@ -256,7 +288,10 @@ func (r *run) use(h *hold) {
 	if r.forgetful && r.IntN(2) == 0 {
 		r.loseUnder(h)
 	}
-	if r.rarely() || h.parent != nil && r.IntN(3) == 0 {
+	if h.want.Upgradeable && h.scope.depth() < 4 && r.IntN(3) > 0 {
+		r.upgrade(h)
+	}
+	if r.rarely() && h.scope.depth() < 5 || h.parent != nil && r.IntN(3) == 0 {
 		if r.IntN(24) == 0 {
 			r.revoke(h)
 		} else if r.IntN(100) == 0 {
@@ -264,9 +299,16 @@ func (r *run) use(h *hold) {
 		} else if r.IntN(24) == 0 {
 			r.loseUnder(h)
 		}
-		switch r.IntN(6) {
+		switch r.IntN(8) {
 		case 0:
 			r.nest(h)
+		case 6:
+			r.takeAnother(h)
+		case 7:
+			if h.want.Mode == store.Write {
+				r.downgrade(h)
+				return
+			}
 		case 1: // These race with each other, and with the Unlock.
 			for range 2 {
 				r.spawn(c, func() { r.work(c); r.nest(h) })
@@ -277,7 +319,7 @@ func (r *run) use(h *hold) {
 				return
 			}
 		case 3:
-			r.spawn(c, func() { r.work(c); h.extend(core.MinLease + r.upTo(longestLease-core.MinLease)) })
+			r.spawn(c, func() { r.work(c); r.extend(h, core.MinLease+r.upTo(longestLease-core.MinLease)) })
 			c.Sleep(r.upTo(oneOf(r, 0, 4*r.latency)))
 		default:
 			if r.transfer(h) {
@@ -291,7 +333,7 @@ func (r *run) use(h *hold) {
 
 func (r *run) nest(parent *hold) {
 	want := core.Want{Lock: parent.want.Lock}
-	if want.Upgrade = false; want.Mode == store.Semaphore || parent.core.Depth() > 3 {
+	if want.Mode == store.Semaphore || parent.scope.depth() > 3 {
 		return
 	}
 	// So close to the end of a fixed lease, no renewal can be answered in time. Before any fault, that loss would count as a violation.
@@ -301,40 +343,11 @@ func (r *run) nest(parent *hold) {
 	if want.Mode == store.Write {
 		want.Mode = oneOf(r, store.Read, store.Read, store.Write)
 	}
+	want.Upgradeable = want.Mode == store.Read && (want.Upgradeable || parent.want.Mode == store.Write) && r.IntN(3) == 0
 	if r.rarely() {
 		r.addTimes(&want.Terms)
 	}
-	if h := parent.client.take(r.request(parent.client, want), parent); h != nil {
+	if h := r.request(parent.client, parent.scope, want).take(); h != nil {
 		r.use(h)
 	}
-}
-
-// transfer passes a hold on, as a ticket or as a campaign does, and reports whether it has.
-func (r *run) transfer(h *hold) bool {
-	c, local := h.client, r.IntN(4) == 0
-	call := c.newCall()
-	if r.IntN(3) == 0 {
-		r.impatience(c, h.want.Key, call, false)
-	}
-	ticket := h.transfer(call, local)
-	if ticket == nil {
-		return false
-	}
-	want := core.Want{Lock: h.want.Lock, Terms: core.Terms{Fenced: h.want.Fenced}}
-	heirs := []*client{c}
-	if !local {
-		heirs = []*client{r.someClient(), r.someClient()}[:oneOf(r, 1, 1, 2)] // At most one may succeed.
-	}
-	for _, heir := range heirs {
-		copied := *ticket
-		r.spawn(heir, func() {
-			if local && want.Fenced && want.Mode == store.Mutex && !slices.Contains(r.terms, ticket.Token) {
-				r.terms = append(r.terms, ticket.Token)
-				r.lead(heir, want, &copied)
-			} else if h := heir.resume(want, &copied, ""); h != nil {
-				r.use(h)
-			}
-		})
-	}
-	return true
 }

@@ -22,8 +22,9 @@ type evaluator interface {
 // A server is one Redis process. A restart makes another.
 type server struct {
 	clock
-	loop *loop
-	lua  evaluator
+	loop    *loop
+	lua     evaluator
+	checker *checker
 
 	name      string
 	startedAt time.Duration // by its own clock
@@ -151,7 +152,9 @@ func (s *server) eval(args []string) reply {
 	}
 	run := model.Run{Data: s.data, Host: s, Micros: s.micros(), Replica: s.isReplica, Full: s.full}
 	keys := 3 + integer(args[2])
+	s.checker.noteHolders(s)
 	value, err := s.lua.Eval(&run, sha, args[3:keys], args[keys:])
+	s.checker.noteHolders(s)
 	if s.loop.trace != nil {
 		s.loop.logf("%s runs %s: %v %v", s.name, strings.Join(args[keys:], " "), value, err)
 	}

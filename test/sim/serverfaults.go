@@ -116,7 +116,7 @@ func (w *weather) restart(a *address, d time.Duration, data model.Data) {
 		case old.durable:
 			s.data = data
 		default:
-			s.data, s.formerReign = data, old.reign // Redis 7 takes that from the snapshot.
+			s.data, s.formerID = data, old.replicationID // Redis 7 takes that from the snapshot.
 			w.lostData(a, snapshotRestart, began)
 		}
 		w.moveSubscribers(a)
@@ -130,7 +130,7 @@ func (w *weather) failOver(a *address, promoted *feed, d time.Duration) {
 	old, next := a.primary, promoted.replica
 	old.detach(promoted)
 	w.servers++
-	next.isReplica, next.formerReign, next.reign = false, old.reign, reignOf(w.servers)
+	next.isReplica, next.formerID, next.replicationID = false, old.replicationID, replicationIDOf(w.servers)
 	a.primary, w.failedOver = next, true
 	// Grants by message are not acknowledged for a waiter that last asked before the primary had a
 	// replica. That is outside the promise, so the next failover waits until such asks have lapsed.

@@ -87,6 +87,8 @@ func TestInvariantsHoldOnFixedSeeds(t *testing.T) {
 		"mutex, handed over", "write, handed over", "semaphore, handed over", "fenced, handed over", "timed, handed over",
 		"cohort", "read on a write's grant", "transfer from a cohort", "token by message", "heartbeat", "lone ask",
 		"labelled", "resizable", "success", "result", "upgrade", "revocation", "new value", "shutdown",
+		"member of All", "choice of Any", "leader", "upgradeable", "downgrade", "renewed ticket", "released ticket",
+		"busy", "deadlock", "deadlock through a re-entry",
 		"delay", "drop", "duplicate", "reorder", "pause", "partition", "cut subscriber", "close",
 		"full server", "script flush", "restart", "stalled replica", "failover", "failover to the slower replica",
 		"flush", "eviction", "snapshot", "restart that loses nothing", "newcomer", "newcomer with no guard",

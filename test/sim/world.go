@@ -1,27 +1,29 @@
 // Package sim runs the library against simulated servers, on one thread and in simulated
 // time, and checks its invariants after every event.
 //
-// Each client is the real engine, core, stores, batcher and judge of replies, on a driver
-// whose connections are each bound to one server. The servers run the real Lua on a model of
-// Redis. The public API's thin layer, go-redis, cluster routing and the subscriber
-// connections are not simulated; the tests on real servers cover those.
+// Each client is the library from internal/client down, on a driver whose connections are each bound to
+// one server. The servers run the real Lua on a model of Redis. The API's checks of arguments, go-redis,
+// cluster routing and the subscriber connections are not simulated; the tests on real servers cover those.
 //
 // [Run] draws a deployment, its callers and its faults from a seed. [Explore] tries every
 // order of events in a small case.
 package sim
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"time"
 
+	library "github.com/redlatch/redlatch/internal/client"
 	"github.com/redlatch/redlatch/internal/core"
-	"github.com/redlatch/redlatch/internal/engine"
+	"github.com/redlatch/redlatch/internal/driver"
 	"github.com/redlatch/redlatch/internal/guard"
+	shipped "github.com/redlatch/redlatch/internal/hold"
 	"github.com/redlatch/redlatch/internal/primary"
 	"github.com/redlatch/redlatch/internal/route"
-	"github.com/redlatch/redlatch/internal/store/quorum"
+	"github.com/redlatch/redlatch/internal/store"
 	"github.com/redlatch/redlatch/internal/store/redis"
 	"github.com/redlatch/redlatch/test/sim/model"
 )
@@ -44,6 +46,7 @@ type world struct {
 	callers int // how many have not finished
 	// These are the settings of all its servers.
 	evicts, durable bool
+	detects         bool // all its clients have WithDeadlockDetection
 }
 
 func newWorld(lua evaluator, m medium, trace io.Writer) *world {
@@ -59,8 +62,8 @@ func newWorld(lua evaluator, m medium, trace io.Writer) *world {
 func (w *world) newServer(c clock) *server {
 	w.servers++
 	return &server{
-		clock: c, loop: &w.loop, lua: w.lua, name: fmt.Sprint("server", w.servers), evicts: w.evicts, durable: w.durable,
-		replication: replication{reign: reignOf(w.servers), formerReign: reignOf(0)},
+		clock: c, loop: &w.loop, checker: &w.checker, lua: w.lua, name: fmt.Sprint("server", w.servers), evicts: w.evicts, durable: w.durable,
+		replication: replication{replicationID: replicationIDOf(w.servers), formerID: replicationIDOf(0)},
 		startedAt:   c.reading(w.now), data: model.Data{}, scripts: make(map[string]bool),
 	}
 }
@@ -73,31 +76,39 @@ func (w *world) addAddress(c clock) *address {
 	return a
 }
 
-// addClient puts a client together as the library's constructor does. One that is not guarded stands
+// addClient starts a client. One that is not guarded stands
 // for Redisson and earlier releases too.
 func (w *world) addClient(c clock, pollOnly, guarded bool, jitter func(time.Duration) time.Duration) *client {
 	n := len(w.clients) + 1
-	cl := &client{name: fmt.Sprint("client", n), checker: &w.checker, pollOnly: pollOnly, guarded: guarded}
+	cl := &client{name: fmt.Sprint("client", n), checker: &w.checker, pollOnly: pollOnly, guarded: guarded, detects: w.detects}
 	cl.process = &process{clock: c, loop: &w.loop, thaw: func() time.Duration { return jitter(100 * time.Microsecond) }}
 	settings := primary.Config{Replicas: primary.AutoReplicas, ReplicaTimeout: replicaTimeout, Logger: slog.New(slog.DiscardHandler)}
 	settings.Guard = guard.Config{On: guarded, Lease: watchdogLease, Wait: w.guard}
-	var nodes []quorum.Node
-	for i, a := range w.addresses {
+	var drivers []driver.Driver
+	for _, a := range w.addresses {
 		l := &link{client: cl, medium: w.medium, address: a}
-		cfg := redis.Config{Index: i}
-		if !pollOnly {
-			cfg.Hub = l
-		}
-		cl.links, nodes = append(cl.links, l), append(nodes, redis.New(route.New(l, cl.process, settings), cfg))
-	}
-	if cl.store = nodes[0]; len(nodes) > 1 {
-		cl.store = quorum.New(nodes, cl.process)
+		cl.links, drivers = append(cl.links, l), append(drivers, l)
 	}
 	cl.owners = redis.OwnersOf(fmt.Sprintf("%08d-0000-4000-8000-000000000000", n), n, "sim", "", guarded)
-	config := core.Config{WatchdogLease: watchdogLease, Quorum: len(nodes) > 1, Guarded: guarded, NewOwner: cl.owners.Next, Jitter: jitter}
-	cl.engine = engine.New(config, spy{cl.store, cl}, cl.process, cl.owners.Mailbox(), func(string, core.Failure) {})
+	cl.library = library.New(drivers, library.Config{
+		WatchdogLease: watchdogLease, Quorum: len(drivers) > 1, PollOnly: pollOnly, DetectDeadlocks: w.detects, Servers: settings,
+		Observer: shipped.Observer{Observe: noteWait}, Export: func(err error) error { return err },
+	}, library.Platform{
+		Sched: cl.process, Owners: cl.owners, Jitter: jitter,
+		NewHub: func(_ context.Context, router *route.Router) redis.Hub { return router.Driver.(*link) },
+		Wrap: func(s store.Store) store.Store {
+			cl.store = s
+			return spy{s, cl}
+		},
+	})
 	w.clients, w.unguarded = append(w.clients, cl), w.unguarded || !guarded
 	return cl
+}
+
+func noteWait(ctx context.Context, e shipped.Event) {
+	if e.Type == "wait" {
+		callOf(ctx).waited = true
+	}
 }
 
 // spawn starts a caller in a client.

@@ -45,20 +45,24 @@ func declared(o *op) []any {
 
 // withRarerKeys adds the keys that a plain lock and unlock never touch.
 func withRarerKeys(keys []any, o *op) []any {
-	stem := keys[1].(string)
+	side := keys[1].(string)
 	add := func(key string) { keys = append(slices.Clip(keys), key) }
 	switch o.verb {
-	case verbAwait, verbAwaited:
-		add(stem + "awaits")
+	case verbAwaited:
+		add(side + "awaits")
 	case verbRenew, verbReclaim, verbResume, verbInspect, verbRevoke:
-		add(stem + "records")
+		add(side + "records")
 	default:
 		if o.flags&recorded != 0 || o.owner.Upgrade || o.verb == verbRelease && o.lease > 0 {
-			add(stem + "records")
+			add(side + "records")
 		}
 	}
+	if o.owner.Upgradeable || o.owner.Upgrade || o.verb == verbForce {
+		gate := GateOf(o.owner.Key)
+		keys = append(slices.Clip(keys), gate, stem(gate)+"queue", stem(gate)+"waiters")
+	}
 	if o.flags&once != 0 {
-		add(stem + "result")
+		add(side + "result")
 	}
 	if o.flags&fair != 0 || o.triesFairQueue {
 		add("redisson_lock_queue:" + braced(o.owner.Key))

@@ -29,7 +29,7 @@ func (s *Store) Revoke(key string, holder store.Holder, reason string, done func
 func (s *Store) onHolder(o op, done func(store.Result)) {
 	s.newCall(o, batch.Ask, func(r reply) {
 		if r.MayHaveApplied() {
-			s.poke(o.owner.Key, o.owner.Name, func() { done(r.Result) })
+			s.alert(o.owner.Key, o.owner.Name, func() { done(r.Result) })
 		} else {
 			done(r.Result)
 		}

@@ -55,21 +55,8 @@ func Channels(key string, mode store.Mode) []string {
 	return []string{open + braced(key), stem(key) + "news"}
 }
 
-const gateEnding = sideMark + "upgradeable"
-
 // GateOf returns the key of the mutex that a lock's upgradeable readers take in turn.
 func GateOf(key string) string { return stem(key) + "upgradeable" }
-
-// LockOf is the reverse of GateOf. It returns any other key as it is.
-func LockOf(key string) string {
-	rest, isGate := strings.CutSuffix(key, gateEnding)
-	if !isGate {
-		return key
-	} else if tagged, ok := strings.CutSuffix(rest, "{"); ok {
-		return tagged
-	}
-	return rest[:len(rest)/2]
-}
 
 // Leftovers returns the keys that can outlast a lock's last Unlock.
 func Leftovers(key string) []string {
@@ -84,3 +71,6 @@ func mailboxOf(prefix, owner string) string { return prefix + "redlatch:client:"
 
 // grantChannel is where owner's client is told that it has been granted a lock.
 func grantChannel(key, owner string) string { return stem(key) + "grant:" + owner[:uuidLen] }
+
+// reportOf returns the key of what owner's client holds and awaits.
+func reportOf(prefix, owner string) string { return prefix + "redlatch:waits:" + owner[:uuidLen] }

@@ -8,16 +8,26 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-// poke tells a holder's client to look at its hold, and then calls done. That client's prefix
-// need not be this one's. If this fails, the holder hears at its next renewal.
-func (s *Store) poke(key, holder string, done func()) {
+// prefixOf returns the prefix of the client that holds the lock on key, which need not be this one's.
+// It is not known for a holder whose client has no mailbox, or that is only kept.
+func prefixOf(key, holder string) (prefix string, known bool) {
 	info := ParseOwner(holder)
 	if !info.Current || info.Kept || info.prefixLen >= len(key) {
+		return "", false
+	}
+	return key[:info.prefixLen], true
+}
+
+// alert tells a holder's client to look at its hold, and then calls done. If this fails, the
+// holder hears at its next renewal.
+func (s *Store) alert(key, holder string, done func()) {
+	prefix, known := prefixOf(key, holder)
+	if !known {
 		done()
 		return
 	}
 	shortName, _, _ := strings.Cut(holder, "|")
-	o := op{verb: verbPost, owner: outsider(mailboxOf(key[:info.prefixLen], holder), ""), text: shortName + " " + key}
+	o := op{verb: verbPost, owner: outsider(mailboxOf(prefix, holder), ""), text: shortName + " " + key}
 	s.newCall(o, batch.Ask, func(reply) { done() }).send(0)
 }
 
@@ -49,6 +59,6 @@ func (l mailListener) collect(skip int) {
 
 func (l mailListener) Message(_, payload string) {
 	if owner, key, ok := strings.Cut(payload, " "); ok && owner != "" {
-		l.notify(store.Notice{Kind: store.Poked, Owner: owner, Key: key})
+		l.notify(store.Notice{Kind: store.Alerted, Owner: owner, Key: key})
 	}
 }

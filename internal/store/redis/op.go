@@ -23,11 +23,12 @@ const (
 	verbFence
 	verbInspect
 	verbRevoke
-	verbAwait
 	verbAwaited
 
 	verbPost
 	verbCollect
+	verbPut
+	verbGet
 
 	verbAppend
 	verbRecall
@@ -43,8 +44,8 @@ const (
 var (
 	words = [...]any{
 		verbAcquire: "acquire", verbTouch: "touch", verbResume: "resume", verbRenew: "renew", verbReclaim: "reclaim", verbRelease: "release",
-		verbForce: "force", verbFence: "fence", verbInspect: "inspect", verbRevoke: "revoke", verbAwait: "await", verbAwaited: "awaited",
-		verbPost: "post", verbCollect: "collect", verbAppend: "append", verbRecall: "recall",
+		verbForce: "force", verbFence: "fence", verbInspect: "inspect", verbRevoke: "revoke", verbAwaited: "awaited",
+		verbPost: "post", verbCollect: "collect", verbPut: "put", verbGet: "get", verbAppend: "append", verbRecall: "recall",
 		verbSet: "set", verbDown: "down", verbCount: "count", verbLeave: "leave", verbDelete: "delete",
 	}
 	modeWords = [...]any{"", store.Mutex.String(), store.Read.String(), store.Write.String(), store.Semaphore.String()}
@@ -78,8 +79,9 @@ const (
 	upgrades
 	resizable
 	returnsTokens
+	gated
 
-	flagLetters = "wqlctpksvxbmjurfonezy"
+	flagLetters = "wqlctpksvxbmjurfonezyg"
 )
 
 // when returns f if on is true.
@@ -149,7 +151,7 @@ func (o *op) proof() batch.Proof {
 func (o *op) encode(c *batch.Call, args *[5]any) {
 	key, name := o.owner.Key, o.owner.Name
 	c.Key, c.Proof, c.Asks, c.Origin = key, o.proof(), o.asks(), o.origin
-	if o.verb == verbPost || o.verb == verbCollect {
+	if o.verb >= verbPost && o.verb <= verbGet {
 		c.Script, c.Keys, c.Source = mailScript, []any{key, stem(key)}, true
 		c.Args = append(args[:0], words[o.verb], key, o.text)
 		return
@@ -190,7 +192,7 @@ func (o *op) appendDetail(detail []byte) (store.Mode, []byte) {
 	case mode == store.Write && o.grants() && count == 0: // This restores a downgraded hold.
 		mode, count, extra = store.Read, o.reads, 0
 	}
-	flags := o.flags | upgrades.when(o.owner.Upgrade) | resizable.when(o.owner.Resizable)
+	flags := o.flags | upgrades.when(o.owner.Upgrade) | gated.when(o.owner.Upgradeable) | resizable.when(o.owner.Resizable)
 	for i := range len(flagLetters) {
 		if flags&(1<<i) != 0 {
 			detail = append(detail, flagLetters[i])

@@ -54,6 +54,9 @@ func OwnersOf(uuid string, pid int, host, prefix string, guarded bool) *Owners {
 // Mailbox is the channel of the client whose owners these are.
 func (o *Owners) Mailbox() string { return mailboxOf(o.prefix, o.uuid) }
 
+// ReportKey is where that client says what it holds and awaits.
+func (o *Owners) ReportKey() string { return reportOf(o.prefix, o.uuid) }
+
 // Next returns a new owner.
 func (o *Owners) Next(t store.Traits) string {
 	name := append(append(make([]byte, 0, 128), o.uuid...), ":0"...)

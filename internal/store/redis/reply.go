@@ -94,6 +94,8 @@ func failed(o *op, err error) store.Result {
 	switch {
 	case errors.Is(err, driver.ErrChangesKeys):
 		err = driver.Lasting("%w client: %w", store.ErrInvalid, err)
+	case o.triesFairQueue && driver.Forbidden(err):
+		err = fmt.Errorf("%w (Fair needs the keys redisson_lock_queue:* too)", err)
 	case driver.Full(err):
 		err = fmt.Errorf("the server is full, and grants nothing until it has memory to spare: %w", err)
 	case driver.CrossSlot(err) && !sharesSlot(o.owner.Key):

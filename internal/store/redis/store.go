@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/route"
+	"github.com/redlatch/redlatch/internal/sched"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -28,8 +30,8 @@ type Store struct {
 	bit    uint64
 
 	closed    atomic.Bool
-	unsettled atomic.Int64 // calls under way that take something away, or may leave something
-	pausing   atomic.Int64 // failed releases that are yet to be sent again
+	unsettled sched.Counter // calls under way that take something away, or may leave something
+	pausing   sched.Counter // failed releases that are yet to be sent again
 	// vetted has a bit for each mode whose commands the server has been seen to run.
 	vetted atomic.Uint32
 	// loaded has a bit for each verb whose lone script has run. Until then its text is sent,
@@ -56,12 +58,20 @@ func (s *Store) Warn(message string, cause error) { s.router.Warn(message, cause
 // Close stops the repeating of failed releases. Calls still work.
 func (s *Store) Close() { s.closed.Store(true) }
 
-// Settled reports whether the process could exit without leaving a waiter behind.
-func (s *Store) Settled() bool { return s.unsettled.Load() == 0 }
+// Settled returns a channel that is closed once the process could exit without leaving a waiter behind.
+func (s *Store) Settled() <-chan struct{} { return s.unsettled.Zero() }
 
-// Releasing reports whether a release is under way, or has failed and will be tried again.
-// A release goes from one count to the other and back, hence the second look.
-func (s *Store) Releasing() bool { return s.pausing.Load() > 0 || !s.Settled() || s.pausing.Load() > 0 }
+// Releasing returns nil unless a release is under way, or has failed and will be tried again. Otherwise
+// the channel is closed when it is worth asking again.
+func (s *Store) Releasing() <-chan struct{} {
+	// A release goes from one count to the other and back, hence the second look.
+	for _, count := range []*sched.Counter{&s.pausing, &s.unsettled, &s.pausing} {
+		if count.Len() > 0 {
+			return count.Zero()
+		}
+	}
+	return nil
+}
 
 // Check implements store.Store.
 func (s *Store) Check() { s.router.Check() }
@@ -88,13 +98,13 @@ func (s *Store) askFor(r *store.Acquire) op {
 	o.flags = waits.when(r.Waits) | queues.when(r.Queues) | listens.when(r.Listens) | expectsToWait.when(r.ExpectsToWait) |
 		skipQueue.when(r.SkipQueue) | fenced.when(r.Fenced) | block.when(r.Block) | byMessage.when(r.TokenByMessage) |
 		permanent.when(r.Permanent) | confirms.when(r.Confirms)
-	if r.Over != "" {
-		o.text = r.Over
+	if r.Owner.Upgrade {
+		o.text = strings.TrimSpace(r.Over[0] + " " + r.Over[1])
 	} else if r.Once {
 		o.flags, o.text = o.flags|once, strconv.FormatInt(r.Waited.Milliseconds(), 10)
 		o.recalls = true
 	}
-	if word := s.inside.Load(); word != nil && r.Queues && r.Over == "" {
+	if word := s.inside.Load(); word != nil && r.Queues && !r.Owner.Upgrade {
 		o.text += *word
 	}
 	o.lone = r.ExpectsFree && r.Owner.Mode == store.Mutex && !r.Fair && o.flags&(fenced|confirms|once) == 0
@@ -116,7 +126,7 @@ func (s *Store) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
 // Renew implements store.Store.
 func (s *Store) Renew(r store.Renew, done func(store.RenewResult)) {
 	o := op{verb: verbRenew, origin: r.Origin, owner: r.Owner, lease: r.Lease, count: r.Count, reads: r.Reads, number: r.Age.Milliseconds()}
-	o.flags, o.text = transfers.when(r.Transfer)|renames.when(r.Heir == "" && r.Shown != ""), cmp.Or(r.Heir, r.Shown)
+	o.flags, o.text = transfers.when(r.Transfer)|renames.when(r.Recipient == "" && r.Shown != ""), cmp.Or(r.Recipient, r.Shown)
 	priority := batch.Renewal
 	if r.Reclaim {
 		o.verb, o.flags, o.text = verbReclaim, fenced.when(r.Token > 0)|permanent.when(r.Permanent), strconv.FormatInt(r.Token, 10)
@@ -154,16 +164,16 @@ func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
 	if r.Held {
 		priority = batch.Release
 	}
-	o := op{verb: verbRelease, origin: r.Origin, owner: r.Owner, lease: r.Keep, text: r.Heir}
+	o := op{verb: verbRelease, origin: r.Origin, owner: r.Owner, lease: r.Keep, text: r.Recipient}
 	o.flags = noNotify.when(r.NoNotify) | fenced.when(r.Fenced) | brief.when(r.Brief) | recorded.when(r.Recorded || r.Owner.Upgrade) |
 		fair.when(r.Fair && r.Owner.Mode == store.Mutex)
 	if w := r.Success; w != nil {
-		o.flags, o.text = o.flags|once, fmt.Sprint(millis(w.Keep), " ", w.Until, " ", r.Heir, " ", w.Value)
+		o.flags, o.text = o.flags|once, fmt.Sprint(millis(w.Keep), " ", w.Until, " ", r.Recipient, " ", w.Value)
 	} else if r.Keep > 0 {
 		o.number = r.Age.Milliseconds()
 	} else if !r.Held {
 		s.returnTokens(&o)
 	}
-	o.lone = r.Brief && r.Owner.Mode == store.Mutex && r.Keep == 0 && r.Heir == "" && o.flags&(noNotify|recorded|fair|once|returnsTokens) == 0
+	o.lone = r.Brief && r.Owner.Mode == store.Mutex && r.Keep == 0 && r.Recipient == "" && o.flags&(noNotify|recorded|fair|once|returnsTokens) == 0
 	s.sendRelease(o, priority, r.RetryFor, func(r reply) { done(store.ReleaseResult{Result: r.Result, Heard: r.number == 2}) })
 }

@@ -6,7 +6,11 @@
 // none. Both steps visit each hold and each wait a fixed number of times.
 package deadlock
 
-import "slices"
+import (
+	"slices"
+
+	graph "github.com/redlatch/redlatch/internal/deadlock"
+)
 
 // A Party is somebody who lets go of nothing until all of its waits have been served.
 // The empty one never waits.
@@ -65,7 +69,7 @@ func Find(locks []Lock) [][]Step {
 			holders[l] = append(holders[l], nodeOf[hold.Party])
 		}
 	}
-	groups, groupOf := components(slices.Concat(holders, awaitedBy))
+	groups, groupOf := graph.Components(slices.Concat(holders, awaitedBy))
 
 	onward := make(map[Party]place)
 	for party, node := range nodeOf {

@@ -9,12 +9,12 @@ local function recall(l, c)
   return ends and now() - match(c.text, '^%d+') < tonumber(ends) and {'finished', ends - now(), value}
 end
 
--- finish releases a holder and leaves its result. text is '<keep ms> <good until> <heir> <value>',
+-- finish releases a holder and leaves its result. text is '<keep ms> <good until> <successor> <value>',
 -- with one of the two times zero. The lock is passed to nobody: all are woken, and find the result.
 local function finish(l, c, held, drop)
-  local keep, ends, heir, value = match(c.text, '^(%d+) (%d+) (%S*) (.*)$')
+  local keep, ends, successor, value = match(c.text, '^(%d+) (%d+) (%S*) (.*)$')
   local owner = c.owner
-  c.text = heir
+  c.text = successor
   look(l)
   if held(l, c) ~= 'mutex' then
     -- This may be a second copy, which must write something for WAIT to wait for.

@@ -1,5 +1,5 @@
 -- A lock that is free with nobody waiting, or a mutex that another mutex holds.
-if not find(flags, '[koe]') and (mode ~= 'write' or extra == '0') then
+if not find(flags, '[koeg]') and (mode ~= 'write' or extra == '0') then
   local waiters = stem .. 'waiters'
   local sample = find(flags, 'j', 1, true) and pcall_('hrandfield', key, '2', 'withvalues')
 

@@ -2,7 +2,7 @@
 -- released and announced.
 local left
 local free, channel = true, 'redisson_lock__channel:'
-if ms ~= '0' or find(flags, '[soey]') or fairChannel(key, flags) then
+if ms ~= '0' or find(flags, '[soeyg]') or fairChannel(key, flags) then
   left = false
 elseif mode == 'mutex' then
   left = pcall_('hdel', key, owner) == 1

@@ -10,7 +10,7 @@
 --        r it may have a record           f wake Redisson's fair queue too
 --        o it is for work done once       n a leader's owner is text from now on
 --        e it upgrades the reader in text z its limit may differ from others'
---        y the tokens that it was given are unused
+--        y the tokens that it was given are unused     g it is an upgradeable reader's
 -- On a release, t says only that the token counter is declared.
 local verb = {}
 
@@ -85,7 +85,7 @@ function verb.acquire(l, c)
   end
   look(l)
   local mode = holds(l, c.owner)
-  if flagged(c, 'e') and holds(l, c.text) ~= 'read' or flagged(c, 'k') and not mode then
+  if flagged(c, 'k') and not mode then
     return 0
   elseif mode then
     return granted(l, c, mode, true)
@@ -132,10 +132,10 @@ end
 -- without one is that of a hold of the given age.
 local function swap(l, mode, from, to, ms, age)
   local count = mode == 'semaphore' and call('hget', l.key, from) or '1'
-  local heir = {owner = to, mode = mode, count = count, extra = mode == 'semaphore' and l.limit or 0}
+  local successor = {owner = to, mode = mode, count = count, extra = mode == 'semaphore' and l.limit or 0}
   local since, label, revoked = match(recordOf(l.records, from, age), '^(%S*) (%S*) (.*)$')
   kinds[mode].drop(l, from)
-  kinds[mode].take(l, heir, ms)
+  kinds[mode].take(l, successor, ms)
   pcall_('hdel', l.records, from)
   pcall_('hset', l.records, to, since .. ' ' .. (labelOf(to) or label) .. ' ' .. revoked)
   pcall_('pexpire', l.records, int(l.ttl))
@@ -241,12 +241,18 @@ return function(name, index, key, stem, mode, owner, ms, detail)
   local flags, count, extra, number, text = match(detail, '^(%a*) (%d+) (%d+) (%d+) (.*)$')
   if name == 'inspect' then
     --[[ include inspect.lua ]]
-  elseif name == 'await' or name == 'awaited' then
+  elseif name == 'awaited' then
     --[[ include awaits.lua ]]
   elseif not verb[name] then
     --[[ include holder.lua ]]
   end
-  return verb[name](
+  local serve = verb[name]
+  if name == 'force' or find(flags, name == 'acquire' and '[ge]' or 'g') then
+    serve = (function()
+      --[[ include gate.lua ]]
+    end)()
+  end
+  return serve(
     {
       key = key, stem = stem, flags = flags, sentStem = KEYS[2 * index],
       queue = stem .. 'queue', waiters = stem .. 'waiters', records = stem .. 'records',

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-func TestDamperAllowsTenLooksASecondUntilSomethingChanges(t *testing.T) {
-	var d Damper
+func TestThrottleAllowsTenLooksASecondUntilSomethingChanges(t *testing.T) {
+	var d Throttle
 	start := Instant(time.Second)
 	if d.Unchanged(start); d.Until() > start {
 		t.Fatal("one stray message holds the waiter back")

@@ -1,4 +1,5 @@
-package redlatch
+// Package ticket is the text with which a hold passes to another process.
+package ticket
 
 import (
 	"encoding/base64"
@@ -7,16 +8,18 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strings"
+	"time"
 
+	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/store"
 	redisstore "github.com/redlatch/redlatch/internal/store/redis"
 )
 
-const ticketPrefix = "redlatch1."
+const prefix = "redlatch1."
 
-// A ticket is what Resume needs to take a holder's place. Earlier releases neither
-// write nor read Was, and the fields from Resizable on.
-type ticket struct {
+// A Ticket is what Resume needs to take a holder's place. One of format 1 has neither Was
+// nor the fields from Resizable on.
+type Ticket struct {
 	Key       []byte `json:"key"` // bytes, since a name need not be UTF-8
 	Mode      string `json:"mode"`
 	Permits   int32  `json:"permits,omitempty"`
@@ -34,25 +37,28 @@ type ticket struct {
 	Nodes    int    `json:"nodes,omitempty"`
 	Replicas int    `json:"replicas,omitempty"`
 	Sum      string `json:"sum,omitempty"` // against damage, and not against forgery
+	// Upgradeable is left out of Sum, so that a client of format 2 can resume the ticket as a plain read.
+	Upgradeable bool `json:"upgradeable,omitempty"`
 }
 
-func (tk ticket) checksum() string {
+func (tk Ticket) checksum() string {
 	text := fmt.Appendf(nil, "%x %s %d %d %x %x %d %d", tk.Key, tk.Mode, tk.Permits, tk.Limit, tk.Owner, tk.Was, tk.Token, tk.KeepMS)
 	text = fmt.Appendf(text, " %t %d %d %t %d %d", tk.Resizable, tk.LeaseMS, tk.KeepUntilAgeMS, tk.Recorded, tk.Nodes, tk.Replicas)
 	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(text))
 }
 
-func (tk ticket) String() string {
+func (tk Ticket) String() string {
 	tk.Sum = tk.checksum()
 	text, _ := json.Marshal(tk) // Nothing in a ticket can fail to be encoded.
-	return ticketPrefix + base64.RawURLEncoding.EncodeToString(text)
+	return prefix + base64.RawURLEncoding.EncodeToString(text)
 }
 
-func parseTicket(text string) (ticket, error) {
-	var tk ticket
-	encoded, ok := strings.CutPrefix(strings.TrimSpace(text), ticketPrefix)
+// Parse reads a ticket, which anybody may have written.
+func Parse(text string) (Ticket, error) {
+	var tk Ticket
+	encoded, ok := strings.CutPrefix(strings.TrimSpace(text), prefix)
 	if !ok {
-		return tk, fmt.Errorf("it does not start with %q", ticketPrefix)
+		return tk, fmt.Errorf("it does not start with %q", prefix)
 	}
 	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
 	if err == nil {
@@ -68,4 +74,35 @@ func parseTicket(text string) (ticket, error) {
 		return tk, errors.New("it has been damaged")
 	}
 	return tk, nil
+}
+
+// Of returns the Ticket for a hold that the core has transferred.
+func Of(t *core.Ticket) Ticket {
+	return Ticket{
+		Key: []byte(t.Owner.Key), Mode: t.Owner.Mode.String(), Permits: t.Owner.Permits, Limit: t.Owner.Limit,
+		Resizable: t.Owner.Resizable, Upgradeable: t.Owner.Upgradeable, Owner: []byte(t.Owner.Name), Was: []byte(t.Was),
+		Token: t.Token, KeepMS: t.Keep.Milliseconds(), LeaseMS: t.Lease.Milliseconds(),
+	}
+}
+
+// Holder returns the ticket's owner in Redis.
+func (tk Ticket) Holder() *store.Owner {
+	lock := store.Lock{Key: string(tk.Key), Mode: store.ParseMode(tk.Mode), Permits: tk.Permits, Limit: tk.Limit, Resizable: tk.Resizable}
+	lock.Upgradeable = tk.Upgradeable && lock.Mode == store.Read
+	return &store.Owner{Lock: lock, Name: string(tk.Owner)}
+}
+
+// Lease is what the hold was taken for, or zero if the ticket does not say.
+func (tk Ticket) Lease() time.Duration { return millis(tk.LeaseMS) }
+
+// MinHoldLeft is what is left of the hold's MinHold when its holder has the given age in Redis.
+func (tk Ticket) MinHoldLeft(age time.Duration) time.Duration {
+	if tk.KeepUntilAgeMS == 0 {
+		return millis(tk.KeepMS)
+	}
+	return min(millis(tk.KeepMS), max(millis(tk.KeepUntilAgeMS)-age, 0))
+}
+
+func millis(ms int64) time.Duration {
+	return time.Duration(min(max(ms, 0), core.MaxLease.Milliseconds())) * time.Millisecond
 }

@@ -13,20 +13,20 @@ const (
 	leaseSlack = 2 * time.Millisecond
 )
 
-// A Damper slows a waiter that messages keep waking for nothing. Channels belong
+// A Throttle slows a waiter that messages keep waking for nothing. Channels belong
 // to a server and not to a database, so a busy lock of the same name in another
 // database does that. The zero value holds nothing back.
-type Damper struct {
+type Throttle struct {
 	since, until Instant
 }
 
 // Changed records that a look has found something new.
-func (d *Damper) Changed() { *d = Damper{} }
+func (d *Throttle) Changed() { *d = Throttle{} }
 
 // Unchanged records that a message has led to a look that found nothing new. The
 // next must wait for as long as that has been going on, so one stray message costs
 // nothing.
-func (d *Damper) Unchanged(now Instant) {
+func (d *Throttle) Unchanged(now Instant) {
 	if d.until == 0 {
 		d.since = now
 	}
@@ -34,11 +34,11 @@ func (d *Damper) Unchanged(now Instant) {
 }
 
 // Until is the earliest time at which a message may lead to a look.
-func (d *Damper) Until() Instant { return d.until }
+func (d *Throttle) Until() Instant { return d.until }
 
-// An askDamper tells which of an acquisition's asks a message has caused for nothing.
-type askDamper struct {
-	Damper
+// An askThrottle tells which of an acquisition's asks a message has caused for nothing.
+type askThrottle struct {
+	Throttle
 	pending bool // a message has come since the last refusal
 
 	// The holder, and the span in which its lease ends, when the lock last changed.
@@ -47,13 +47,13 @@ type askDamper struct {
 }
 
 // woken notes a message, and returns the earliest time to ask because of it.
-func (d *askDamper) woken() Instant {
+func (d *askThrottle) woken() Instant {
 	d.pending = true
 	return d.Until()
 }
 
 // refused takes in the refusal of an ask that was sent at sentAt.
-func (d *askDamper) refused(r store.Refusal, sentAt, now Instant) {
+func (d *askThrottle) refused(r store.Refusal, sentAt, now Instant) {
 	earliest, latest := sentAt.Add(r.Left-leaseSlack), now.Add(r.Left+leaseSlack)
 	sameLease := earliest < d.latest && latest > d.earliest
 	// Our owners name one acquisition each. Redisson's name a thread, which may

@@ -2,9 +2,9 @@ package deadlock
 
 import "slices"
 
-// components returns the strongly connected components of a graph, by Tarjan's algorithm, and the
+// Components returns the strongly connected components of a graph, by Tarjan's algorithm, and the
 // index of each node's. The nodes of a component are in the order in which they were reached.
-func components(next [][]int) (groups [][]int, groupOf []int) {
+func Components(next [][]int) (groups [][]int, groupOf []int) {
 	const unvisited, open = -2, -1
 	groupOf = slices.Repeat([]int{unvisited}, len(next))
 	var stack []int

@@ -1,0 +1,114 @@
+package client
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/engine"
+	"github.com/redlatch/redlatch/internal/fault"
+	"github.com/redlatch/redlatch/internal/hold"
+	"github.com/redlatch/redlatch/internal/store"
+)
+
+// A Result is the end of a call for one lock. It has a Hold or an Err.
+type Result struct {
+	Hold *hold.Hold
+	Err  error
+	// Finished is true if the lock is for work that is done once, and that has been. Value is then its result.
+	Finished bool
+	Value    string
+}
+
+// A single is a call for one lock.
+type single struct {
+	call
+	oneAttempt bool
+	limit      core.Instant // it is put off by what each attempt is excused
+}
+
+// Acquire takes one lock.
+func Acquire(ctx context.Context, r *Request, p Patience) Result {
+	return run(ctx, r, p, (*single).acquire)
+}
+
+// run makes a call of the steps that take is made of.
+func run(ctx context.Context, r *Request, p Patience, take func(*single) Result) Result {
+	k := &single{call: newCall(ctx, r), oneAttempt: p.OneAttempt}
+	k.limit = p.limit(k.began)
+	k.beginSpan()
+	result := k.counted(take)
+	k.endSpan(result.Err)
+	k.conclude(result.Hold, result.Err)
+	return result
+}
+
+func (k *single) counted(take func(*single) Result) Result {
+	k.Client.calls.Add(1)
+	defer k.Client.calls.Add(-1)
+	return take(k)
+}
+
+func (k *single) acquire() Result {
+	for {
+		w := k.newWaiter()
+		a, event, err := k.prepare(&w.Waiter)
+		if err != nil {
+			return Result{Err: err}
+		}
+		if k.mayDeadlock(&w.Waiter) {
+			k.watchForDeadlock(&a, w.Abort)
+		}
+		if result, again := k.await(a, w, event); !again {
+			return result
+		}
+	}
+}
+
+func (k *single) newWaiter() *engine.Call {
+	w := k.Client.Engine.NewCall()
+	w.OneAttempt, w.Limit = k.oneAttempt, k.limit
+	if k.Client.Observe != nil {
+		w.OnBlocked = k.reportWait
+	}
+	return w
+}
+
+// await gives the lock the event of an attempt, and returns its hold once that has started. It uses up w.
+func (k *single) await(a attempt, w *engine.Call, event core.Event) (r Result, again bool) {
+	e := k.Client.Engine
+	e.Step(k.Key, event)
+	cancelled := e.Await(k.Key, w, k.ctx.Done(), k.waitDone())
+	again, r.Err = k.finish(a, w.Failure)
+	r.Finished, r.Value = w.Failure.Outcome == store.Finished, w.Value
+	if k.limit != 0 {
+		k.limit = k.limit.Add(w.Excused)
+	}
+	e.Recycle(w) // This is not deferred, since an observer may end the goroutine while it waits.
+
+	if r.Err != nil {
+		if stopped := k.stopped(r.Err); cancelled && stopped != nil {
+			r.Err = stopped
+		}
+		return r, again
+	}
+	a.hold.Start()
+	// A context may have ended before the grant, or the hold been lost before this goroutine got to run. No work must start then.
+	stopped := k.stopped(nil)
+	if stopped == nil && a.hold.Held() {
+		return Result{Hold: a.hold}, false
+	}
+	discard(a.hold)
+	return Result{Err: cmp.Or(stopped, fault.TooLate(k.name))}, !k.oneAttempt || a.parent != nil && !a.parent.Held()
+}
+
+// discard unlocks a hold that its caller never gets.
+func discard(h *hold.Hold) { _ = h.Unlock(core.Unlock{Unused: true}) } // Nobody is left to tell.
+
+// resume puts a new owner in the place of a ticket's, in one attempt.
+func (k *single) resume(t *core.Ticket, leaderValue *string) Result {
+	w := k.newWaiter()
+	a := attempt{hold: k.newHold(&w.Waiter, nil)}
+	result, _ := k.await(a, w, core.Resume{Waiter: &w.Waiter, Ticket: t, LeaderValue: leaderValue})
+	return result
+}
