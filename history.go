@@ -36,7 +36,7 @@ type Record struct {
 // History returns what has been recorded about a lock, or about all if name is empty, oldest
 // first. It has only what Clients with the same prefix have recorded.
 //
-// It is a help to people, and no audit trail. It is bounded in length and age, an entry that
+// It is a help to people, and no audit delivery. It is bounded in length and age, an entry that
 // cannot be stored is dropped, and a holder that dies records no loss.
 func (c *Client) History(ctx context.Context, name string) ([]Record, error) {
 	if _, err := c.key(name); err != nil && name != "" {

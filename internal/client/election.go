@@ -55,13 +55,13 @@ func LeaderIn(s store.Status) (store.Holder, store.Traits) {
 func (c *Client) Follow(ctx context.Context, key string, yield func(store.Status) bool) error {
 	last := store.Traits{Token: -1}
 	var failed error
-	ended := c.watch(ctx, c.Name(key), func() watch.Sighting {
+	ended := c.watch(ctx, c.Name(key), func() watch.Observation {
 		status, err := c.Inspect(ctx, key)
 		if fault.Outage(err) || err != nil && ctx.Err() != nil {
-			return watch.Sighting{Trouble: err}
+			return watch.Observation{Trouble: err}
 		}
 		_, leader := LeaderIn(status)
-		s := watch.Sighting{Topic: store.Topic{Key: key, SeenKey: status.SeenKey, Mode: store.Mutex}}
+		s := watch.Observation{Topic: store.Topic{Key: key, SeenKey: status.SeenKey, Mode: store.Mutex}}
 		s.Changed = leader.Token != last.Token || leader.Value != last.Value
 		last, failed = leader, err
 		s.Done = err != nil || s.Changed && !yield(status)

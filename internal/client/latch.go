@@ -55,23 +55,23 @@ func (l Latch) Wait(ctx context.Context) error {
 	name, node, id, mark := c.Name(l.Key), c.nodes[0], c.owners.Next(store.Traits{}), redisstore.ToMark
 	var last redisstore.LatchResult
 	var failed error
-	ended := c.watch(ctx, name, func() watch.Sighting {
+	ended := c.watch(ctx, name, func() watch.Observation {
 		var r redisstore.LatchResult
 		r, failed = query(ctx, c, name, func(done latchDone) { node.ReadLatch(l.Key, id, mark, done) })
 		if failed != nil {
-			return watch.Sighting{Trouble: failed, Done: !fault.Outage(failed) && ctx.Err() == nil}
+			return watch.Observation{Trouble: failed, Done: !fault.Outage(failed) && ctx.Err() == nil}
 		}
 		if r.Marked {
 			mark = redisstore.Marked
 		}
 		if last.Count > 0 && r.Deletion != "" && r.Deletion != last.Deletion {
 			failed = fault.New(name, fault.ErrLost, "lost: the latch was deleted at a count of %d or less", last.Count)
-			return watch.Sighting{Done: true}
+			return watch.Observation{Done: true}
 		}
 		changed := r.Count != last.Count
 		last = r
 		trouble := fault.New(name, fault.ErrBusy, "the count is %d", r.Count)
-		return watch.Sighting{Done: r.Count == 0, Changed: changed, Topic: store.Topic{Key: l.Key, Channel: r.Channel}, Trouble: trouble}
+		return watch.Observation{Done: r.Count == 0, Changed: changed, Topic: store.Topic{Key: l.Key, Channel: r.Channel}, Trouble: trouble}
 	})
 	if mark == redisstore.Marked || ended != nil || errors.Is(failed, fault.ErrClosed) {
 		node.LeaveLatch(l.Key, id)

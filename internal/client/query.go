@@ -48,7 +48,7 @@ func (c *Client) Inspect(ctx context.Context, key string) (store.Status, error) 
 }
 
 // watch calls look until it is done. Shutdown ends it too, unless Shutdown is waiting for its caller.
-func (c *Client) watch(ctx context.Context, name string, look func() watch.Sighting) error {
+func (c *Client) watch(ctx context.Context, name string, look func() watch.Observation) error {
 	closed := c.waits.Done()
 	if hold.Under(ctx, &c.Env) != nil {
 		closed = c.Life.Done()

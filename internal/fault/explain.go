@@ -71,7 +71,7 @@ func ofAnswer(name string, f core.Failure) error {
 }
 
 func busy(name string, f core.Failure) error {
-	text := "taken by another"
+	text := "held by another owner"
 	if f.Holder != "" {
 		text = "held by " + Labelled(f.Holder)
 	}

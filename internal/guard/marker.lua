@@ -5,7 +5,7 @@
 --   the grace period, the lock-delay and the long grace period, in milliseconds;
 --   the run id of a process that is known to sync each write, or the same after a ! if it is known not to;
 --   'unacknowledged' if the client has found that the server refuses WAIT, or else '';
---   and 'glance' if the client can tell by itself that the process is the same, or else 'examine'.
+--   and 'quick' if the client can tell by itself that the process is the same, or else 'full'.
 -- Replies: {'marker', the marker, the time, the key}, followed by 1 or 0 for whether there is an
 --   append-only file if it has examined the server; {'foreign'} if the key holds something else;
 --   or {'lacks', command, error}.
@@ -46,7 +46,7 @@ end
 local micros = time[1] * 1000000 + time[2]
 local now = math.floor(micros / 1000)
 local evicted = info('stats', 'evicted_keys') or '0'
-if ARGV[7] == 'glance' and stored == ARGV[1] and match(stored, '^%S+ %S+ %S+ (%S+)') == evicted then
+if ARGV[7] == 'quick' and stored == ARGV[1] and match(stored, '^%S+ %S+ %S+ (%S+)') == evicted then
   return {'marker', stored, now, key}
 end
 

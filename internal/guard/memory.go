@@ -101,9 +101,9 @@ func (m *Memory) needsScript() bool {
 func (m *Memory) Args(c *Config, p Probe, elsewhere string) []any {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	depth := "examine"
+	depth := "full"
 	if p == Quick {
-		depth = "glance"
+		depth = "quick"
 	}
 	acknowledgement := ""
 	if m.unacknowledged {

@@ -69,3 +69,13 @@ func (e *Endpoint) doWithoutClientInfo(cause error) {
 	e.update(func(s *state) { s.noClientInfo = true })
 	e.deployment.Warn("the server refuses CLIENT INFO, so a SELECT on the locks' Redis client would go unnoticed", cause)
 }
+
+// failedWith reports whether the whole exchange has ended with err, as it does when the
+// connection cannot be set up, or the server is busy.
+func (x *exchange) failedWith(err error) bool {
+	first := x.probe.marker
+	if len(x.commands) > 0 {
+		first = &x.commands[0].Command
+	}
+	return first != nil && first.Err != nil && first.Err.Error() == err.Error()
+}

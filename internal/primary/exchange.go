@@ -94,13 +94,3 @@ func (d *delivery) send(ctx context.Context, x *exchange) error {
 	}
 	return err
 }
-
-// failedWith reports whether the whole exchange has ended with err, as it does when the
-// connection cannot be set up, or the server is busy.
-func (x *exchange) failedWith(err error) bool {
-	first := x.probe.marker
-	if len(x.commands) > 0 {
-		first = &x.commands[0].Command
-	}
-	return first != nil && first.Err != nil && first.Err.Error() == err.Error()
-}

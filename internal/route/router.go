@@ -95,16 +95,6 @@ func (r *Router) Publisher(ctx context.Context, key string) (primary.Publisher, 
 	return s.endpoint.Publisher(), nil
 }
 
-// Together reports whether two keys are on one primary, or may be. It may block.
-func (r *Router) Together(ctx context.Context, a, b string) bool {
-	x, err := r.Driver.Primary(ctx, a)
-	if err != nil {
-		return true
-	}
-	y, err := r.Driver.Primary(ctx, b)
-	return err != nil || x == y
-}
-
 // Silence is batch.ErrNoAnswer, with the reason if calls are held up in this process.
 // It does not block, so it may be called under a mutex.
 func (r *Router) Silence() error {

@@ -82,24 +82,24 @@ type Success struct {
 type Owner struct {
 	Lock
 	Name string
-	// Trail is for stores alone.
-	Trail Trail
+	// Delivery is for stores alone.
+	Delivery Delivery
 }
 
-// A Trail is where an owner may have left something. The masks have a bit for each
+// A Delivery is where an owner may have left something. The masks have a bit for each
 // node of a quorum.
-type Trail struct {
+type Delivery struct {
 	Left     atomic.Uint64 // an ask has left, or is about to
 	Reached  atomic.Uint64 // an ask may have run
 	Refused  atomic.Uint64 // the last ask was answered, and has changed nothing
 	Released atomic.Bool
 	NoNotify atomic.Bool // it was released without waking anybody
-	// Mishaps is nil unless an ask has gone astray, or has met a server that had lost data.
-	Mishaps atomic.Pointer[Mishaps]
+	// Recovery is nil unless an ask has gone astray, or has met a server that had lost data.
+	Recovery atomic.Pointer[Recovery]
 }
 
-// Mishaps is what few owners need. Its mutex guards the rest.
-type Mishaps struct {
+// Recovery is what few owners need. Its mutex guards the rest.
+type Recovery struct {
 	sync.Mutex
 	Probation guard.Probation
 	// Unused are the tokens that asks have been given during a grace period.

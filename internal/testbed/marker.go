@@ -27,7 +27,7 @@ func (s *Server) Mark(prefix string) {
 func (s *Server) mark(key string) error {
 	const noWait = 0
 	s.admin.Del(context.Background(), key)
-	return s.admin.Eval(context.Background(), guard.Script, []string{key}, "", noWait, noWait, noWait, "", "", "examine").Err()
+	return s.admin.Eval(context.Background(), guard.Script, []string{key}, "", noWait, noWait, noWait, "", "", "full").Err()
 }
 
 // Mark is Server.Mark for each primary.

@@ -13,8 +13,8 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-// A Sighting is what one look has found.
-type Sighting struct {
+// An Observation is what one look has found.
+type Observation struct {
 	Done    bool
 	Topic   store.Topic // where changes are announced; zero if the look failed
 	Changed bool
@@ -33,7 +33,7 @@ type Watch struct {
 }
 
 // Run calls look now, after every message, and about once a second, until it is Done.
-func (w Watch) Run(ctx context.Context, look func() Sighting) error {
+func (w Watch) Run(ctx context.Context, look func() Observation) error {
 	news := sched.NewBell()
 	var listening atomic.Bool
 	notify := func(n store.Notice) {

@@ -26,7 +26,7 @@ func beginLongGrace(t *testing.T, server *testbed.Server, key string) {
 	t.Helper()
 	hour := time.Hour.Milliseconds()
 	must(t, server.Admin().Del(t.Context(), key).Err())
-	must(t, server.Admin().Eval(t.Context(), guard.Script, []string{key}, "", hour, 0, hour, "", "examine").Err())
+	must(t, server.Admin().Eval(t.Context(), guard.Script, []string{key}, "", hour, 0, hour, "", "full").Err())
 }
 
 // takeInEveryWay has one run begin a wait and tell of it. The other ways to take a lock then meet that

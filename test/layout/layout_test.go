@@ -126,7 +126,7 @@ func circle(calls map[string]map[string]string) []string {
 
 func TestStateMachinesArePure(t *testing.T) {
 	ofTheCore := []string{"container/heap", "iter", "math", "slices", "time", module + "internal/alarm", module + "internal/store"}
-	ofTheGuard := []string{"cmp", "embed", "fmt", "strconv", "strings", "time"}
+	ofTheGuard := []string{"cmp", "embed", "fmt", "strconv", "strings", "sync", "time"}
 	ofMulti := []string{"cmp", "slices", "time", module + "internal/core"}
 	durations := []string{"Duration", "Millisecond", "Second", "Minute", "Hour"}
 	for dir, allowed := range map[string][]string{"internal/core": ofTheCore, "internal/alarm": ofTheCore, "internal/guard": ofTheGuard, "internal/multi": ofMulti} {
@@ -170,7 +170,7 @@ func (s *source) impurity(node ast.Node, durations []string) string {
 	case *ast.SelectorExpr:
 		if name, ok := node.X.(*ast.Ident); ok && name.Name == "time" && !slices.Contains(durations, node.Sel.Name) {
 			return "a clock"
-		} else if node.Sel.Name == "Trail" {
+		} else if node.Sel.Name == "Delivery" {
 			return "state that the store shares between goroutines"
 		}
 	}

@@ -196,10 +196,10 @@ func TestDisconnectedWaitersArePassedOverAtOnce(t *testing.T) {
 	})
 	entries := w.Admin().HGetAll(t.Context(), waitersKey).Val()
 	locktest.Must(t, h.Unlock())
-	heir := strings.Join(w.Admin().HKeys(t.Context(), name).Val(), "")
+	successor := strings.Join(w.Admin().HKeys(t.Context(), name).Val(), "")
 	// One that was between subscriptions when it was cut off counts as a poller.
-	if heir != locktest.Granted(t, live).Owner() && strings.Contains(entries[heir], listens) {
-		t.Fatalf("the lock went to %s, which had stopped listening", heir)
+	if successor != locktest.Granted(t, live).Owner() && strings.Contains(entries[successor], listens) {
+		t.Fatalf("the lock went to %s, which had stopped listening", successor)
 	}
 	proxy.Heal()
 }

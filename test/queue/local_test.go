@@ -58,13 +58,13 @@ func TestClientKeepsItsPlaceWhenItsFirstGoroutineLeaves(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	leaver := w.enqueue(ctx, p.Client)
 	locktest.Receive(t, waiting)
-	heir := locktest.Go(t.Context(), p.Mutex(name))
+	successor := locktest.Go(t.Context(), p.Mutex(name))
 	locktest.Receive(t, waiting)
 	other := w.enqueue(t.Context(), w.direct)
 	cancel()
 	locktest.Is(t, locktest.Receive(t, leaver).Err, context.Canceled)
 	locktest.Must(t, h.Unlock())
-	inOrder(t, []<-chan locktest.Attempt{heir, other})
+	inOrder(t, []<-chan locktest.Attempt{successor, other})
 }
 
 // contest has eight goroutines of each client take the lock ten times and run

@@ -35,13 +35,13 @@ func passOn(t *testing.T, l, rival redlatch.Locker, to *redlatch.Client) {
 	locktest.Is(t, h.Unlock(), redlatch.ErrNotHeld)
 	locktest.Busy(t, rival)
 
-	heir := resume(t, to, ticket)
-	equal(t, "token", heir.Token(), h.Token())
+	successor := resume(t, to, ticket)
+	equal(t, "token", successor.Token(), h.Token())
 	_, err := to.Resume(t.Context(), ticket)
 	locktest.Is(t, err, redlatch.ErrNotHeld)
 	locktest.Busy(t, rival)
-	locktest.Must(t, heir.Extend(t.Context(), time.Minute))
-	locktest.Must(t, heir.Unlock())
+	locktest.Must(t, successor.Extend(t.Context(), time.Minute))
+	locktest.Must(t, successor.Unlock())
 	locktest.Must(t, locktest.Lock(t, t.Context(), rival).Unlock())
 }
 

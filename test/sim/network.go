@@ -72,7 +72,6 @@ func (l *link) Primary(context.Context, string) (driver.Node, error) { return l,
 func (l *link) Primaries(context.Context) ([]driver.Node, error)     { return []driver.Node{l}, nil }
 func (l *link) Admit(context.Context, string) error                  { return nil }
 func (l *link) Database(context.Context) (int, error)                { return 0, nil }
-func (l *link) Explain(_ context.Context, err error) error           { return err }
 func (l *link) Congestion() string                                   { return "" }
 func (l *link) ReadTimeout() time.Duration                           { return 0 }
 
@@ -165,7 +164,7 @@ func (x *exchange) write() {
 func (x *exchange) probes() (byScript, known bool) {
 	for _, args := range x.commands {
 		last := args[len(args)-1]
-		byScript, known = byScript || last == "examine" || last == "glance", known || args[0] == "get" || last == "glance"
+		byScript, known = byScript || last == "full" || last == "quick", known || args[0] == "get" || last == "quick"
 	}
 	return byScript, known
 }

@@ -54,14 +54,16 @@ func (s *Store) sendRelease(o op, priority batch.Priority, retryFor time.Duratio
 }
 
 // Withdrawn implements batch.Handler.
-func (c *call) Withdrawn() bool { return c.op.verb != verbRelease && c.op.owner.Trail.Released.Load() }
+func (c *call) Withdrawn() bool {
+	return c.op.verb != verbRelease && c.op.owner.Delivery.Released.Load()
+}
 
 // Leaving implements batch.Handler. An ask sets Left and then reads Released, and a
 // release does it the other way round. So either the ask stays, or the release is sent.
 func (c *call) Leaving() bool {
 	if c.op.grants() && !c.Withdrawn() {
-		c.op.owner.Trail.Refused.And(^c.store.bit)
-		c.op.owner.Trail.Left.Or(c.store.bit)
+		c.op.owner.Delivery.Refused.And(^c.store.bit)
+		c.op.owner.Delivery.Left.Or(c.store.bit)
 	}
 	return !c.Withdrawn()
 }
@@ -74,11 +76,7 @@ func (c *call) Finish(result batch.Result) {
 	r := decode(&c.op, result)
 	c.learn(r)
 	declined := c.op.lone && r.Outcome == store.NotHeld && r.number < 0
-	if c.op.flags&fair != 0 && driver.Forbidden(r.Err) {
-		// The lock must be freed even if the ACL keeps the user from Redisson's fair queue.
-		c.op.flags, declined, result.Copies = c.op.flags&^fair, true, result.Copies+1
-	}
-	c.leaveTrail(result.Copies, declined || r.Outcome == store.Busy && c.op.flags&queues == 0)
+	c.noteDelivery(result.Copies, declined || r.Outcome == store.Busy && c.op.flags&queues == 0)
 	// An ask that has found no result has taken the lock, which counts only once the replicas have it.
 	unacknowledged := c.op.recalls && r.Outcome == store.Done && r.acking
 	if c.op.asks() {
@@ -103,12 +101,12 @@ func (c *call) Finish(result batch.Result) {
 	}
 }
 
-// leaveTrail records what the call may have left. turnedAway is true if its last copy changed nothing.
-func (c *call) leaveTrail(copies int, turnedAway bool) {
+// noteDelivery records what the call may have left. turnedAway is true if its last copy changed nothing.
+func (c *call) noteDelivery(copies int, turnedAway bool) {
 	if copies > 1 || copies == 1 && !turnedAway {
 		c.Late()
 	} else if turnedAway && c.op.grants() && c.op.verb != verbReclaim {
-		c.op.owner.Trail.Refused.Or(c.store.bit)
+		c.op.owner.Delivery.Refused.Or(c.store.bit)
 	}
 }
 
@@ -133,14 +131,14 @@ func (c *call) sendInFull(copies int) {
 // may have run in another database, and a renewal must also find out whether it may reclaim.
 func (c *call) isDoubtful(r reply) bool {
 	aboutHolder := c.op.verb == verbRenew || c.op.verb == verbRelease && c.Priority == batch.Release
-	wasRefusedHere := c.op.owner.Trail.Refused.Load()&c.store.bit != 0 && c.op.verb == verbRelease
+	wasRefusedHere := c.op.owner.Delivery.Refused.Load()&c.store.bit != 0 && c.op.verb == verbRelease
 	return r.Outcome == store.NotHeld && c.Proof == batch.NoProof && aboutHolder && !wasRefusedHere && c.store.router.Guard.On
 }
 
 // sendAgainWithProof repeats a doubtful call. The first answer to a release stands unless the second finds the holder.
 func (c *call) sendAgainWithProof(first reply) {
 	o, done := c.op, c.done
-	o.lone, o.doubts = false, true
+	o.lone, o.verifies = false, true
 	next := c.store.newCall(o, c.Priority, func(second reply) {
 		if o.verb == verbRelease && second.Outcome != store.Done {
 			second = first
@@ -169,13 +167,13 @@ func (c *call) learn(r reply) {
 // Late implements batch.Handler, and follows any ask that may have run. If its owner
 // has been released, the release may have overtaken it, so another one follows it.
 func (c *call) Late() {
-	trail := &c.op.owner.Trail
-	if !c.op.grants() || trail.Left.Load()&c.store.bit == 0 {
+	delivery := &c.op.owner.Delivery
+	if !c.op.grants() || delivery.Left.Load()&c.store.bit == 0 {
 		return
 	}
-	trail.Reached.Or(c.store.bit)
-	if trail.Released.Load() {
-		again := op{verb: verbRelease, owner: c.op.owner, flags: noNotify.when(trail.NoNotify.Load()) | recorded.when(c.op.verb != verbAcquire || c.op.owner.Upgrade)}
+	delivery.Reached.Or(c.store.bit)
+	if delivery.Released.Load() {
+		again := op{verb: verbRelease, owner: c.op.owner, flags: noNotify.when(delivery.NoNotify.Load()) | recorded.when(c.op.verb != verbAcquire || c.op.owner.Upgrade)}
 		c.store.sendRelease(again, batch.Withdrawal, c.op.lease, nil)
 	}
 }
@@ -183,7 +181,7 @@ func (c *call) Late() {
 // retry sends a failed release again, until the lease has done its job.
 func (c *call) retry() {
 	s := c.store
-	if c.op.owner.Trail.Reached.Load()&s.bit == 0 || s.router.Sched.Now()+c.pause > c.retryUntil {
+	if c.op.owner.Delivery.Reached.Load()&s.bit == 0 || s.router.Sched.Now()+c.pause > c.retryUntil {
 		return
 	}
 	s.pausing.Add(1)

@@ -98,7 +98,7 @@ type op struct {
 	lone         bool // it tries the small script for an uncontended mutex first
 	recalls      bool // it may only find a result, and so is sent without WAIT first
 	restores     bool // it puts a hold back on a node of a quorum, and asks for nothing new
-	doubts       bool // it only finds out whether its holder is still there, which needs no acknowledgement
+	verifies     bool // it only finds out whether its holder is still there, which needs no acknowledgement
 	flags        flags
 	origin       store.Origin
 	owner        *store.Owner
@@ -135,7 +135,7 @@ func (o *op) changesLatch() bool {
 // A release that goes astray, and leaves no result, only keeps the lock for longer.
 func (o *op) proof() batch.Proof {
 	switch {
-	case o.recalls, o.doubts, o.verb == verbForce, o.verb == verbRevoke:
+	case o.recalls, o.verifies, o.verb == verbForce, o.verb == verbRevoke:
 		return batch.OnPrimary
 	case o.grants(), o.verb == verbTouch, o.verb == verbFence, o.verb == verbRenew && (o.lease > 0 || o.flags&renames != 0):
 		return batch.Acknowledged

@@ -132,7 +132,7 @@ func (s *Store) Renew(r store.Renew, done func(store.RenewResult)) {
 		o.verb, o.flags, o.text = verbReclaim, fenced.when(r.Token > 0)|permanent.when(r.Permanent), strconv.FormatInt(r.Token, 10)
 	} else if r.Verifies {
 		// It promises no more than replicas have acknowledged before, so it need not wait for them.
-		priority, o.doubts = batch.Release, true
+		priority, o.verifies = batch.Release, true
 	}
 	s.newCall(o, priority, func(r reply) { done(r.renewed()) }).send(0)
 }
@@ -151,12 +151,12 @@ func (s *Store) Fence(r store.Acquire, token int64, done func(store.Result)) {
 
 // Release implements store.Store.
 func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
-	trail := &r.Owner.Trail
-	trail.NoNotify.Store(r.NoNotify)
-	trail.Released.Store(true)
+	delivery := &r.Owner.Delivery
+	delivery.NoNotify.Store(r.NoNotify)
+	delivery.Released.Store(true)
 	// Most votes on a quorum are lost, and then only the nodes that agreed have anything to give back.
-	refused := r.NoNotify && !r.Held && trail.Refused.Load()&^trail.Reached.Load()&s.bit != 0
-	if !r.Foreign && (refused || trail.Left.Load()&s.bit == 0) {
+	refused := r.NoNotify && !r.Held && delivery.Refused.Load()&^delivery.Reached.Load()&s.bit != 0
+	if !r.Foreign && (refused || delivery.Left.Load()&s.bit == 0) {
 		s.router.Sched.Go(func() { done(store.ReleaseResult{Result: store.Result{Outcome: store.NotHeld}}) })
 		return
 	}

@@ -11,10 +11,10 @@ import (
 
 // This file says what becomes of an ask on a server that has lost data.
 
-// mishapsOf returns owner's, locked.
-func mishapsOf(owner *store.Owner) *store.Mishaps {
-	owner.Trail.Mishaps.CompareAndSwap(nil, new(store.Mishaps))
-	m := owner.Trail.Mishaps.Load()
+// recoveryOf returns owner's, locked.
+func recoveryOf(owner *store.Owner) *store.Recovery {
+	owner.Delivery.Recovery.CompareAndSwap(nil, new(store.Recovery))
+	m := owner.Delivery.Recovery.Load()
 	m.Lock()
 	return m
 }
@@ -22,7 +22,7 @@ func mishapsOf(owner *store.Owner) *store.Mishaps {
 // keepToWaits returns the result of an ask, as far as the grace period and the lock-delay let r count.
 func (c *call) keepToWaits(r reply, result *batch.Result) store.Result {
 	if result.Strayed && c.op.verb == verbAcquire && c.op.flags&confirms == 0 {
-		m := mishapsOf(c.op.owner)
+		m := recoveryOf(c.op.owner)
 		m.Probation.Spoil(c.store.bit)
 		m.Unlock()
 	}
@@ -43,7 +43,7 @@ func (c *call) keepToWaits(r reply, result *batch.Result) store.Result {
 }
 
 func (c *call) judgeProbation(r store.Result, standing guard.Standing) store.Result {
-	m := mishapsOf(c.op.owner)
+	m := recoveryOf(c.op.owner)
 	defer m.Unlock()
 	left, possible := m.Probation.Judge(c.store.bit, c.op.flags&confirms != 0, c.store.router.Sched.Now(), standing.Delay)
 	switch {
@@ -60,7 +60,7 @@ func (c *call) judgeProbation(r store.Result, standing guard.Standing) store.Res
 
 func (c *call) noteUnusedTokens(r reply) {
 	if word := r.words.text(0); (word == "token" || word == "again") && r.words.number(2) > 0 {
-		m := mishapsOf(c.op.owner)
+		m := recoveryOf(c.op.owner)
 		defer m.Unlock()
 		m.Unused = append(m.Unused, store.UnusedTokens{Node: c.store.bit, Last: r.words.number(2), Was: r.words.number(3)})
 	}
@@ -68,7 +68,7 @@ func (c *call) noteUnusedTokens(r reply) {
 
 // returnTokens adds that to the release of an owner that has not been granted the lock.
 func (s *Store) returnTokens(release *op) {
-	m := release.owner.Trail.Mishaps.Load()
+	m := release.owner.Delivery.Recovery.Load()
 	if m == nil {
 		return
 	}
