@@ -65,8 +65,8 @@ var mutants = []struct {
 	{"a waiter that leaves is not withdrawn", core + "queueing.go", "\treturn s.releaseOwner(&q.acquisition, false)\n", "\treturn nil\n"},
 
 	{"busy: a refusal from before a call counts for it", core + "limit.go", " && a.lastAt < w.arrived && s.grants.empty()", " && false"},
-	{"busy: Any takes a survey's silence for a refusal", client + "commands.go", "err != nil || m.fits(r.Status)", "err != nil"},
-	{"busy: a reader waits at its own gate", lua + "gate.lua", " or gate.holder == c.owner\n    or", "\n    or"},
+	{"busy: Any takes a free member for busy", client + "commands.go", "err != nil || m.fits(r.Status)", "err != nil"},
+	{"upgrade: a reader waits at its own gate", lua + "gate.lua", " or gate.holder == c.owner\n    or", "\n    or"},
 	{"Wait: each step of a call has a Grace of its own", core + "waiter.go", "case w.arrived >= w.limit():", "case false:"},
 	{"Wait: the clean-up has a Grace of its own", multi + "steps.go", "min(m.now.Add(core.Grace), m.graceEnd())", "m.now.Add(core.Grace)"},
 	{"Wait: a turn is waited for without limit", core + "turns.go", "\ts.arrive(w)\n", ""},

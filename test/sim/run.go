@@ -257,6 +257,11 @@ func (r *run) context(c *client) *call {
 
 func (r *run) limited(k *call) *call {
 	k.patience = library.Patience{Wait: r.while()}
+	if r.faultEvery > 0 && r.callsLeft > r.calmCalls && len(k.wants) > 1 && r.IntN(4) == 0 {
+		// The servers fall silent between two steps of the call, at about its limit.
+		k.patience.Wait = 1 + r.upTo(2*r.latency)
+		r.after(r.upTo(4*r.latency), func() { r.partition(k.client, 3*lateBy) })
+	}
 	return k
 }
 

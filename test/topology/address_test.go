@@ -210,8 +210,8 @@ func TestSubscriptionFollowsAnAddressThatOnlyReadsHaveFollowed(t *testing.T) {
 	address := r.Primary.Relay()
 	c := locktest.New(t, address.Client(), redlatch.WithRestartGuard(0))
 	go func() {
-		for _, err := range c.Election("{x}").Follow(t.Context()) {
-			_ = err // The failover may cause some, and only the subscription matters.
+		for range c.Election("{x}").Follow(t.Context()) { //nolint:errcheck // The failover may cause errors, and only the subscription matters.
+			continue
 		}
 	}()
 	awaitSubscribers(t, r.Primary, mutexChannel("{x}"), 1)
