@@ -27,17 +27,12 @@ func TokenOf(ctx context.Context, l Locker) (int64, bool) {
 	if isNil(l) {
 		return 0, false
 	}
-	locks, _ := l.parts() // A Locker that is not valid has no hold.
-	if choice, ok := l.(*anyOf); ok {
-		locks = choice.locks
-	} else if len(locks) > 1 {
+	parts := l.parts()
+	if parts.err != nil || !parts.takesAny && len(parts.locks) > 1 {
 		return 0, false
 	}
 	for outer := hold.From(ctx); outer != nil; outer = outer.Outer() {
-		for _, l := range locks {
-			if l.client == nil {
-				continue // It stands for a nil lock.
-			}
+		for _, l := range parts.locks {
 			if h := outer.On(l.id()); h != nil && h.Core().Mode() == l.target.Mode {
 				return h.Core().Token(), h.Core().Token() != 0
 			}

@@ -126,10 +126,11 @@ func withLoss(err, unlocked error) error {
 
 // withRevocation adds why ctx has ended to the error of work that says only that it has.
 func withRevocation(ctx context.Context, err error) error {
-	if errors.Is(err, context.Canceled) && !errors.Is(err, ErrRevoked) && fault.Is(context.Cause(ctx), ErrRevoked) {
-		if _, ours := errs.As[*Error](context.Cause(ctx)); ours {
-			return join(err, context.Cause(ctx))
-		}
+	if !errors.Is(err, context.Canceled) || errors.Is(err, ErrRevoked) {
+		return err
+	}
+	if cause, ours := errs.As[*Error](context.Cause(ctx)); ours && fault.Is(cause, ErrRevoked) {
+		return join(err, cause)
 	}
 	return err
 }

@@ -42,7 +42,7 @@ func (l *lock) Do(ctx context.Context, fn func(context.Context) error, opts ...O
 	return do(ctx, l, fn, opts)
 }
 
-func (l *lock) parts() ([]*lock, error) { return []*lock{l}, nil }
+func (l *lock) parts() several { return several{locks: []*lock{l}, err: l.err} }
 
 func (l *lock) id() hold.ID { return hold.ID{Env: &l.client.client.Env, Key: l.target.Key} }
 
@@ -80,20 +80,6 @@ func (l *lock) request(try bool, opts []Option) (r client.Request, p client.Pati
 	r = client.Request{Client: l.client.client, Want: core.Want{Lock: l.target, Terms: o.terms}, NoReentry: o.noReentry, WaitCtx: o.waitCtx}
 	r.Resizable = o.resizable
 	return r, o.patience(try), nil
-}
-
-// requestsOf is request for the members of All or Any. Only the call's own Wait counts.
-func requestsOf(locks []*lock, try bool, opts []Option) ([]*client.Request, client.Patience, error) {
-	call := applied(opts)
-	requests := make([]*client.Request, len(locks))
-	for i, l := range locks {
-		r, _, err := l.request(try, opts)
-		if err != nil {
-			return nil, client.Patience{}, err
-		}
-		requests[i] = &r
-	}
-	return requests, call.patience(try), nil
 }
 
 // invalidLock is a Locker whose every call fails.

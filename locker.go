@@ -23,7 +23,7 @@ type Locker interface {
 	// is joined with [ErrRevoked] and the reason.
 	Do(ctx context.Context, fn func(context.Context) error, opts ...Option) error
 
-	parts() ([]*lock, error)
+	parts() several
 }
 
 func isNil(l Locker) bool {

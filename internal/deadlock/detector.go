@@ -196,6 +196,8 @@ func (d *Detector) put(text string) {
 	if r.Outcome == store.Done {
 		d.round++
 		d.offset = r.ServerTime - d.env.Sched.Now().Milliseconds()
+	} else if r.Outcome == store.Refused {
+		d.node.Warn("no deadlock can be found, since the client cannot store its report", fmt.Errorf("%.100q: %w", d.key, r.Err))
 	}
 }
 
