@@ -56,10 +56,8 @@ func (k *single) acquire() Result {
 		if err != nil {
 			return Result{Err: err}
 		}
-		if k.mayDeadlock(&w.Waiter) {
-			k.watchForDeadlock(&a, w.Abort)
-		}
-		if result, again := k.await(a, w, event); !again {
+		result, again := k.await(a, w, event)
+		if !again {
 			return result
 		}
 	}

@@ -41,11 +41,12 @@ func (p Patience) limit(began core.Instant) core.Instant {
 // A call is a Request that is under way.
 type call struct {
 	Request
-	ctx    context.Context
-	name   string
-	began  core.Instant
-	waited bool       // the observer has been told that it waits
-	span   *hold.Span // its latest, if there is a Tracer
+	ctx         context.Context
+	name        string
+	began       core.Instant
+	alternative bool       // another lock would do as well, so its wait is no part of a deadlock
+	waited      bool       // the observer has been told that it waits
+	span        *hold.Span // its latest, if there is a Tracer
 }
 
 func newCall(ctx context.Context, r *Request) call {
@@ -85,6 +86,10 @@ func (k *call) prepare(w *core.Waiter) (attempt, core.Event, error) {
 		return attempt{}, nil, err
 	}
 	a := attempt{hold: k.newHold(w, parent), parent: parent}
+	if d := k.Client.detector; d != nil && w.UnderHold && !w.OneAttempt && !k.alternative {
+		a.watched = &deadlock.Waiter{Hold: a.hold, Lock: k.Lock, Call: w}
+		d.Add(a.watched)
+	}
 	if parent != nil {
 		return a, core.Nest{Waiter: w, Parent: parent.Core()}, nil
 	}
@@ -96,16 +101,6 @@ func (k *call) newHold(w *core.Waiter, parent *hold.Hold) *hold.Hold {
 	w.Want, w.Hold, w.Origin = k.Want, h.Core(), h.State()
 	w.UnderHold = h.Outer() != nil && hold.Under(k.ctx, &k.Client.Env) != nil
 	return h
-}
-
-// mayDeadlock reports whether w's wait is one for the detector.
-func (k *call) mayDeadlock(w *core.Waiter) bool {
-	return k.Client.detector != nil && w.UnderHold && !w.OneAttempt
-}
-
-func (k *call) watchForDeadlock(a *attempt, abort func()) {
-	a.watched = &deadlock.Waiter{Hold: a.hold, Lock: k.Lock, Abort: abort}
-	k.Client.detector.Add(a.watched)
 }
 
 // finish returns the error of an attempt whose waiter has been woken with f. again is true if that says

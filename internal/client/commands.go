@@ -1,6 +1,8 @@
 package client
 
 import (
+	"cmp"
+
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/engine"
 	"github.com/redlatch/redlatch/internal/fault"
@@ -73,16 +75,15 @@ func (s *several) ask(m *member, command multi.Command) {
 		s.inbox.Post(func() { answer(err) })
 		return
 	}
-	if m.mayDeadlock(&r.Waiter) && !m.alternative {
-		m.watchForDeadlock(&m.attempt, func() {
-			s.inbox.Post(func() { m.Client.Engine.Step(m.Key, core.Cancel{Waiter: &r.Waiter}) })
-		})
-	}
 	r.onWake = func() {
-		if again, err := m.finish(m.attempt, r.Failure); again && s.machine.Taking() {
+		again, err := m.finish(m.attempt, r.Failure)
+		switch {
+		case again && s.machine.Taking():
 			s.ask(m, command)
-		} else {
-			answer(err)
+		case err != nil:
+			answer(cmp.Or(m.stopped(err), err))
+		default:
+			answer(nil)
 		}
 	}
 	m.Client.Engine.Step(m.Key, event)

@@ -57,9 +57,8 @@ func AcquireAny(ctx context.Context, requests []*Request, p Patience) (*hold.Hol
 // A member is one lock of a call to All or Any.
 type member struct {
 	call
-	alternative bool // another lock would do as well, so its wait is no part of a deadlock
-	attempt     attempt
-	waiter      *core.Waiter // that of its latest attempt
+	attempt attempt
+	waiter  *core.Waiter // that of its latest attempt
 }
 
 func membersOf(ctx context.Context, requests []*Request) []*member {
@@ -79,11 +78,12 @@ func (m *member) start() *hold.Hold {
 // several is a call that a multi.Machine decides. All of it runs on the caller's goroutine,
 // to which the inbox brings what happens elsewhere.
 type several struct {
-	members []*member
-	first   *Client // the Machine has this one's clock
-	machine *multi.Machine
-	inbox   *sched.Inbox[func()]
-	now     core.Instant
+	members   []*member
+	first     *Client // the Machine has this one's clock
+	machine   *multi.Machine
+	inbox     *sched.Inbox[func()]
+	now       core.Instant
+	stoppedBy *member // the one whose context or client has ended the call, if one has
 }
 
 // takeSeveral returns the member that the Machine names, once it has been granted.
@@ -91,81 +91,106 @@ func takeSeveral(ctx context.Context, members []*member, p Patience, newMachine 
 	c := members[0].Client
 	c.calls.Add(1)
 	defer c.calls.Add(-1)
-	s := &several{members: members, first: c, inbox: sched.NewInbox[func()]()}
+	s := &several{members: members, first: c, now: c.Engine.Now(), inbox: sched.NewInbox[func()]()}
 	config := multi.Config{OneAttempt: p.OneAttempt, Limit: p.limit(members[0].began), Lapsed: s.lapsed, Jitter: c.Engine.Config().Jitter}
 	for _, m := range members {
 		config.Members = append(config.Members, multi.Member{Exclusive: m.Mode.Exclusive(), Terms: m.Terms})
 	}
 	s.machine = newMachine(config)
 
-	result, stoppedBy := s.run(ctx)
+	result := s.run(ctx)
 	m, err := members[result.Member], result.Err
-	if result.Granted {
+	switch {
+	case result.Granted:
 		return m, nil
-	}
-	if err == nil {
+	case err != nil && !fault.Is(err, fault.ErrBusy) && !fault.Outage(err):
+	case s.stoppedBy != nil:
+		err = cmp.Or(m.stopped(err), s.stoppedBy.stopped(nil))
+	case err == nil:
 		err = fault.Unavailable(m.name, m.Client.store.Silence(nil))
-	}
-	if stoppedBy != nil {
-		err = cmp.Or(m.stopped(err), stoppedBy.stopped(err))
 	}
 	m.conclude(nil, err)
 	return nil, err
 }
 
-// run returns the Machine's result, and the member whose context or client has ended the call, if one has.
-func (s *several) run(ctx context.Context) (result multi.Result, stoppedBy *member) {
+func (s *several) run(ctx context.Context) multi.Result {
 	over := make(chan struct{})
 	defer close(over)
-	stoppable := s.stoppable(over)
-	var timer sched.Timer
+	s.watchMembers(over)
 	for ended := ctx.Done(); ; {
-		s.now = s.first.Engine.Now()
-		for _, happened := range s.inbox.Take() {
-			happened()
-		}
-		if i := slices.IndexFunc(stoppable, func(m *member) bool { return m.stopped(nil) != nil }); i >= 0 && stoppedBy == nil {
-			stoppedBy, ended = stoppable[i], nil
-			s.machine.Cancel(s.now)
-		}
 		s.machine.Tick(s.now)
 		for _, command := range s.machine.Commands() {
 			s.carryOut(command)
 		}
-		if timer != nil {
-			timer.Stop()
-		}
 		if result, done := s.machine.Result(); done {
-			return result, stoppedBy
+			return result
 		}
-		if at := s.machine.NextWake(); at != core.Never {
-			timer = s.first.Sched.After(at.Sub(s.first.Engine.Now()), s.inbox.Bell.Ring)
+		s.await(ended)
+		for _, happened := range s.inbox.Take() {
+			happened()
 		}
-		s.first.Sched.Wait(s.inbox.Bell, ended, nil)
+		if ctx.Err() != nil {
+			ended = nil
+			s.stop(s.members[0])
+		}
 	}
 }
 
-// stoppable returns one member for each client and WaitContext, and has the end of that context ring the bell.
-func (s *several) stoppable(over <-chan struct{}) (members []*member) {
-	type reason struct {
-		client *Client
-		done   <-chan struct{}
+// await returns when the inbox has news, ended is closed, or the Machine needs a Tick.
+func (s *several) await(ended <-chan struct{}) {
+	c := s.first
+	if at := s.machine.NextWake(); at != core.Never {
+		defer c.Sched.After(at.Sub(c.Engine.Now()), s.inbox.Bell.Ring).Stop()
 	}
-	seen := make(map[reason]bool)
+	c.Sched.Wait(s.inbox.Bell, ended, nil)
+	s.now = c.Engine.Now()
+}
+
+func (s *several) stop(by *member) {
+	if s.stoppedBy == nil {
+		s.stoppedBy = by
+		s.machine.Cancel(s.now)
+	}
+}
+
+// watchMembers follows their WaitContexts, and their clients if one of those can be closed while the call waits on another.
+func (s *several) watchMembers(over <-chan struct{}) {
+	var ends []<-chan struct{}
+	bound := make(map[<-chan struct{}][]*member)
+	bind := func(end <-chan struct{}, m *member) {
+		if bound[end] == nil {
+			ends = append(ends, end)
+		}
+		bound[end] = append(bound[end], m)
+	}
+	spread := slices.ContainsFunc(s.members, func(m *member) bool { return m.Client != s.first })
 	for _, m := range s.members {
-		r := reason{m.Client, m.waitDone()}
-		if seen[r] {
-			continue
+		if m.waitDone() != nil {
+			bind(m.waitDone(), m)
 		}
-		seen[r], members = true, append(members, m)
-		if r.done != nil {
-			s.first.Sched.Go(func() {
-				s.first.Sched.Wait(over, r.done, nil)
-				s.inbox.Bell.Ring()
-			})
+		if spread && !m.alternative {
+			bind(m.Client.Life.Done(), m)
 		}
 	}
-	return members
+	for _, end := range ends {
+		s.first.Sched.Go(func() {
+			s.first.Sched.Wait(over, end, nil)
+			s.inbox.Post(func() { s.onEnd(bound[end]) }) // Nobody looks once the call is over.
+		})
+	}
+}
+
+// onEnd follows the end of what some members share. A WaitContext that is not everybody's ends only their own waits.
+func (s *several) onEnd(members []*member) {
+	if m := members[0]; len(members) == len(s.members) || m.Client.Life.Err() != nil && !m.alternative {
+		s.stop(m)
+		return
+	}
+	for _, m := range members {
+		if m.waiter != nil {
+			m.Client.Engine.Step(m.Key, core.Cancel{Waiter: m.waiter})
+		}
+	}
 }
 
 func (s *several) lapsed(i int) error {

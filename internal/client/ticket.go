@@ -127,7 +127,14 @@ func (c *Client) ReleaseTicket(ctx context.Context, tk ticket.Ticket) (err error
 	}
 	age, sent := max(holder.Age, 0), c.Sched.Time(c.Sched.Now())
 	release := store.Release{Owner: tk.Holder(), Age: age, Keep: tk.MinHoldLeft(age), Held: true, Foreign: true, Recorded: true, Patience: time.Second}
-	r, err := query(ctx, c, name, func(done func(store.ReleaseResult)) { c.store.Release(release, done) })
+	r, err := query(ctx, c, name, func(done func(store.ReleaseResult)) {
+		if c.config.Quorum && tk.Was != nil {
+			// A node that missed the transfer still has the owner from before it.
+			earlier := store.Release{Owner: &store.Owner{Lock: release.Owner.Lock, Name: string(tk.Was)}, Foreign: true, Recorded: true, NoNotify: true}
+			c.store.Release(earlier, func(store.ReleaseResult) {})
+		}
+		c.store.Release(release, done)
+	})
 	if !r.MayHaveApplied() {
 		return err
 	}

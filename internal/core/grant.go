@@ -116,9 +116,8 @@ func (s step) lose(g *grant, loss *Loss) {
 		s.endHold(h, holdLost, loss)
 	}
 	s.endGrant(g, lost, Failure{Reason: WasLost, Loss: loss})
-	// An upgrade ends with its read, as a nested hold would. No grant can have come after it.
-	if last := s.grants.last(); last != nil && last.peek().turn != nil && last.rare.turn.grant == g {
-		s.lose(last, loss)
+	if upgrade := g.rare.upgrade; upgrade != nil {
+		s.lose(upgrade, loss) // It ends with its read, as a nested hold would.
 	}
 }
 

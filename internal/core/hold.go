@@ -24,7 +24,12 @@ func (h *Hold) Depth() int { return int(h.depth) }
 func (h *Hold) Began() Instant { return h.began }
 
 // Deadline is when the hold will be lost unless it is renewed first.
-func (h *Hold) Deadline() Instant { return h.grant.deadline }
+func (h *Hold) Deadline() Instant {
+	if turn := h.grant.peek().turn; turn != nil {
+		return min(h.grant.deadline, turn.grant.deadline) // An upgrade is lost with its read.
+	}
+	return h.grant.deadline
+}
 
 // SharesGrant reports whether two holds are of one grant.
 func (h *Hold) SharesGrant(other *Hold) bool { return h.grant == other.grant }
@@ -39,7 +44,7 @@ func (h *Hold) Admits(want Want) Reason {
 		return WriteInsideRead
 	case want.Upgradeable && h.mode == store.Read && !h.upgradeable:
 		return UpgradeableInsideRead
-	case h.grant.upgradedBy(want) && want.MinHold > 0:
+	case want.MinHold > 0 && (h.grant.upgradedBy(want) || h.grant.owner.Upgrade):
 		return MinHoldInUpgrade
 	case !h.grant.upgradedBy(want) && want.Fenced && !h.fenced:
 		return NotFenced

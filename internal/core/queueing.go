@@ -37,8 +37,9 @@ func (q *queuer) sendAsk(s step) {
 	}
 	ask := s.newAsk(a)
 	r := &ask.Request
-	// A Fair waiter keeps its place even when its subscription is down.
-	r.Queues, r.Listens = a.waits(), a.listening() && !a.want.Fair && !q.passedOver
+	// A Fair waiter keeps its place even when its subscription is down. So does an upgradeable read, which
+	// cannot know whether it will wait at the gate or at the lock.
+	r.Queues, r.Listens = a.waits(), a.listening() && !a.want.Fair && !a.want.Upgradeable && !q.passedOver
 	r.ExpectsToWait = isNew && r.Listens && a.want.Mode == store.Mutex
 	// One with a Limit needs its first answer soon, and a Fair one its place.
 	r.ExpectsFree = a.seq == 1 && a.style == sharedWait && a.waiters.first().Limit == 0 && s.grants.empty() && s.uncontended()
@@ -55,7 +56,7 @@ func (q *queuer) onRefusal(s step, r store.Refusal) {
 	q.passedOver = q.passedOver || r.Joined && a.refused()
 	q.needsConfirm = r.NeedsConfirm || a.want.needsConfirm()
 	if a.waits() {
-		s.listenAfterRefusal(a, r.SeenKey, a.owner.Name)
+		s.listenAfterRefusal(a, r, a.owner.Name)
 	}
 	if r.Holder != q.ahead {
 		q.ahead, a.misses = r.Holder, 0 // The queue moves, so a poller's turn may be near.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/store"
@@ -15,6 +16,9 @@ func (s step) onExtend(w *Waiter, h *Hold, lease time.Duration) {
 		s.wake(w, Failure{Reason: HoldEnded})
 		return
 	}
+	if turn := h.grant.peek().turn; turn != nil {
+		s.renew(turn.grant, forUnlock, nil, lease, 0) // An upgrade lasts only as long as its read.
+	}
 	s.renewFor(w, h.grant, forExtend, lease)
 }
 
@@ -24,7 +28,9 @@ func (s step) onRefresh(w *Waiter, h *Hold) {
 		s.wake(w, Failure{Reason: HoldEnded})
 		return
 	}
-	w.grant = h.grant
+	if turn := h.grant.peek().turn; turn != nil && h.parent() == nil {
+		s.refreshTurn(turn, w.Terms)
+	}
 	s.startTimes(h, w.Terms)
 	if h.parent() == nil {
 		h.grant.rarely().refreshedAt = s.now
@@ -32,7 +38,7 @@ func (s step) onRefresh(w *Waiter, h *Hold) {
 	if w.Lease == 0 {
 		s.resumeWatchdog(h.grant)
 	}
-	s.renewFor(w, h.grant, forExtend, s.nestedSpan(w))
+	s.renewFor(w, h.grant, forExtend, s.nestedSpan(h.grant, w.Terms))
 }
 
 // onShow gives a leader a new name. Redis knows a term by its token, so every earlier name
@@ -157,8 +163,9 @@ func (s step) confirm(g *grant, r *Renewal) {
 	deadline := s.deadlineOf(r.sentAt, r.lease, g.renewUntil())
 	if r.lease > 0 && deadline > g.deadline {
 		g.deadline = deadline
-		for h := range g.holds.all() {
-			s.out.Extended = append(s.out.Extended, h)
+		s.out.Extended = slices.AppendSeq(s.out.Extended, g.holds.all())
+		if upgrade := g.peek().upgrade; upgrade != nil && upgrade.live() {
+			s.out.Extended = slices.AppendSeq(s.out.Extended, upgrade.holds.all())
 		}
 		if r.suspicions != g.suspicions {
 			s.verify(g) // It may have run before a loss, and what followed that did not know of this deadline.

@@ -213,7 +213,8 @@ type rare struct {
 	reclaim  *reclaim // the one under way, if any
 	reclaims int      // how many have succeeded
 
-	turn       *Hold // as in acquisition; it ends when the write and all inside that are unlocked
+	turn       *Hold  // as in acquisition; it ends when the write and all inside that are unlocked
+	upgrade    *grant // the latest write beside this read
 	label      string
 	shown      string // a leader's latest name, if it has changed its value
 	revocation store.Revocation

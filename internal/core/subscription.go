@@ -24,14 +24,14 @@ func (s step) findSubscription(mode store.Mode, seenKey string) *Subscription {
 }
 
 // listen makes a a member of the subscription to the channels of seenKey, which is the
-// lock's key unless a hook has changed it. grantsFor is the owner whose grant messages a
+// lock's key or its gate's, unless a hook has changed it. grantsFor is the owner whose grant messages a
 // wants, or empty.
-func (s step) listen(a *acquisition, seenKey, grantsFor string) {
+func (s step) listen(a *acquisition, mode store.Mode, seenKey, grantsFor string) {
 	s.stopListening(a)
-	sub := s.findSubscription(a.want.Mode, seenKey)
+	sub := s.findSubscription(mode, seenKey)
 	if sub == nil {
 		sub = &Subscription{
-			Topic:   store.Topic{Key: a.want.Key, SeenKey: seenKey, Mode: a.want.Mode, Owner: grantsFor},
+			Topic:   store.Topic{Key: a.want.Key, SeenKey: seenKey, Mode: mode, Owner: grantsFor},
 			byOwner: make(map[string]*acquisition),
 		}
 		s.subscriptions.push(&sub.link, sub)
@@ -48,14 +48,19 @@ func (s step) listen(a *acquisition, seenKey, grantsFor string) {
 // listenIfFree joins a subscription that is there already, so that the first ask can say so.
 func (s step) listenIfFree(a *acquisition, grantsFor string) {
 	if sub := s.findSubscription(a.want.Mode, ""); sub != nil && a.subscription == nil {
-		s.listen(a, sub.Topic.SeenKey, grantsFor)
+		s.listen(a, a.want.Mode, sub.Topic.SeenKey, grantsFor)
 	}
 }
 
 // listenAfterRefusal makes sure that a listens where a refusal says.
-func (s step) listenAfterRefusal(a *acquisition, seenKey, grantsFor string) {
-	if a.subscription == nil || a.subscription.Topic.SeenKey != seenKey && grantsFor != "" {
-		s.listen(a, seenKey, grantsFor)
+func (s step) listenAfterRefusal(a *acquisition, r store.Refusal, grantsFor string) {
+	mode := a.want.Mode
+	if r.AtGate {
+		mode = store.Mutex
+	}
+	if a.subscription == nil || a.subscription.Topic.SeenKey != r.SeenKey && grantsFor != "" {
+		s.keepListening(a)
+		s.listen(a, mode, r.SeenKey, grantsFor)
 		a.notices.freed = a.notices.freed || a.listening() // A message may have passed just before.
 	}
 }

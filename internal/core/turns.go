@@ -81,8 +81,19 @@ func (s step) startInside(h *Hold, want Want, parent *Hold, state holdState) {
 func (s step) startTurn(w *Waiter, read *Hold) {
 	w.state, w.parent, w.grant = upgrading, &Hold{}, read.grant
 	s.startInside(w.parent, Want{w.grant.owner.Lock, w.Terms}, read, live)
-	s.renew(w.grant, forUnlock, nil, s.nestedSpan(w), 0)
+	s.refreshTurn(w.parent, w.Terms)
 	s.alarms.Set(&w.alarm, w, int64(s.now))
+}
+
+// refreshTurn has an upgrade's read kept for a write on the given terms that begins now.
+func (s step) refreshTurn(turn *Hold, t Terms) {
+	s.startTimes(turn, t)
+	if t.Lease == 0 {
+		s.resumeWatchdog(turn.grant)
+	}
+	if turn.grant.lease > 0 {
+		s.renew(turn.grant, forUnlock, nil, s.nestedSpan(turn.grant, t), 0)
+	}
 }
 
 // endTurn lets other holds inside an upgradeable read go on.
@@ -98,18 +109,18 @@ func (s step) endTurn(turn *Hold) {
 
 // record tells Redis of a nested hold, which also proves that the lock is still there.
 func (s step) record(w *Waiter) {
-	s.renew(w.grant, forNest, w, s.nestedSpan(w), w.MinHold)
+	s.renew(w.grant, forNest, w, s.nestedSpan(w.grant, w.Terms), w.MinHold)
 }
 
-// nestedSpan is the lease that w asks for on a grant that is there already.
-func (s step) nestedSpan(w *Waiter) time.Duration {
-	switch g := w.grant; {
-	case w.Lease == 0:
+// nestedSpan is the lease that a hold on the given terms asks for, on a grant that is there already.
+func (s step) nestedSpan(g *grant, t Terms) time.Duration {
+	switch {
+	case t.Lease == 0:
 		return s.watchdogSpan(g)
 	case g.maxHold > 0:
-		return min(w.Lease, covering(max(g.maxHoldEnd().Sub(s.now), 0)))
+		return min(t.Lease, covering(max(g.maxHoldEnd().Sub(s.now), 0)))
 	}
-	return w.Lease
+	return t.Lease
 }
 
 // removeHold ends h and takes it out of its grant. A hold gives up its turn, or an outermost one

@@ -62,7 +62,7 @@ func (v *voter) onRefusal(s step, r store.Refusal) {
 	v.roundTrip = s.now.Sub(a.ask.sentAt)
 	v.giveBackMinority(s)
 	if a.waits() {
-		s.listenAfterRefusal(a, r.SeenKey, "")
+		s.listenAfterRefusal(a, r, "")
 	}
 	pause := s.noteRefusal(a, r)
 	if r.Split {

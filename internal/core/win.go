@@ -17,7 +17,8 @@ func (s step) win(a *acquisition, lease time.Duration, r store.AcquireResult) {
 		s.revoke(g, r.Revocation)
 	}
 	if a.turn != nil {
-		g.rarely().turn, a.turn = a.turn, nil
+		g.rarely().turn, a.turn.grant.rarely().upgrade, a.turn = a.turn, g, nil
+		s.refreshTurn(g.rare.turn, a.want.Terms)
 	}
 	if a.want.doneOnce() {
 		// Where the period is in doubt, the work may run twice in one but is never left out of the next.

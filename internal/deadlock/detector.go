@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/fault"
 	"github.com/redlatch/redlatch/internal/hold"
 	"github.com/redlatch/redlatch/internal/sched"
@@ -31,8 +32,8 @@ type Waiter struct {
 	// Hold is the one that it asks for.
 	Hold *hold.Hold
 	Lock store.Lock
-	// Abort ends the wait. It must not block, and is not called after Remove.
-	Abort func()
+	// Call is cancelled if it is the youngest of a cycle, though not after Remove.
+	Call *core.Waiter
 
 	serial int64
 	since  time.Duration
@@ -185,7 +186,7 @@ func (d *Detector) abort(w *Waiter, cycle []Step) {
 	defer d.mu.Unlock()
 	if _, waiting := d.waiters[w]; waiting {
 		w.err = err
-		w.Abort()
+		d.env.Engine.Step(w.Lock.Key, core.Cancel{Waiter: w.Call})
 	}
 }
 

@@ -14,11 +14,11 @@ type Call struct {
 	OnBlocked func(holder string, pause error)
 
 	// bell may ring for nothing, also after Recycle. The flags say what has happened.
-	bell                    sched.Bell
-	blocked, aborted, woken atomic.Bool
-	holder                  string
-	pause                   error
-	next                    sched.Bell // that of the call that this one precedes, or nil
+	bell           sched.Bell
+	blocked, woken atomic.Bool
+	holder         string
+	pause          error
+	next           sched.Bell // that of the call that this one precedes, or nil
 }
 
 // NewCall returns a Call for one event.
@@ -58,9 +58,6 @@ func (c *Call) Precedes(next Caller) {
 // Wake implements Caller.
 func (c *Call) Wake() { c.raise(&c.woken) }
 
-// Abort ends the wait as its context would. It must not be called after Recycle.
-func (c *Call) Abort() { c.raise(&c.aborted) }
-
 func (c *Call) raise(flag *atomic.Bool) {
 	bell := c.bell // Once the flag is set, the Call may be recycled.
 	flag.Store(true)
@@ -68,7 +65,7 @@ func (c *Call) raise(flag *atomic.Bool) {
 }
 
 // Await blocks until c, which has been given to the lock on key, has its result. It cancels c if
-// either channel is closed first, or if c is aborted, and reports whether it has.
+// either channel is closed first, and reports whether it has.
 func (e *Engine) Await(key string, c *Call, ended, alsoEnded <-chan struct{}) (cancelled bool) {
 	for {
 		woken := c.woken.Load() // This is read first, so that no Blocked before it is missed.
@@ -83,7 +80,7 @@ func (e *Engine) Await(key string, c *Call, ended, alsoEnded <-chan struct{}) (c
 			return cancelled
 		}
 		rung := e.sched.Wait(c.bell, ended, alsoEnded) == 0
-		if !cancelled && (!rung || c.aborted.Load()) {
+		if !rung {
 			cancelled, ended, alsoEnded = true, nil, nil
 			e.Step(key, core.Cancel{Waiter: &c.Waiter})
 		}

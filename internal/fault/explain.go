@@ -36,7 +36,7 @@ func Of(name string, f core.Failure) error {
 	case core.UpgradeableInsideRead:
 		return New(name, ErrDeadlock, "cannot be upgradeable inside a plain read: unlock the read first")
 	case core.MinHoldInUpgrade:
-		return New(name, ErrInvalid, "an upgrade cannot have a MinHold, since it goes back to its read")
+		return New(name, ErrInvalid, "an upgrade, or a hold inside one, cannot have a MinHold, since it goes back to its read")
 	case core.OtherKind:
 		return New(name, ErrDeadlock, "the caller holds it as another kind of lock")
 	case core.NotFenced:

@@ -83,12 +83,17 @@ type released struct{ state *State }
 func (r released) Unwrap() error { return r.state.env.Export(explained(r)) }
 func (r released) Error() string { return r.Unwrap().Error() }
 
-// groupReleased is the error of a group that is unlocked, which is about no one lock.
-type groupReleased int32
+// alreadyUnlocked is released in words.
+type alreadyUnlocked released
 
-func (groupReleased) Unwrap() error { return fault.ErrNotHeld }
-func (n groupReleased) Error() string {
-	return fmt.Sprintf("redlatch: %d locks: already unlocked", int32(n))
+func (alreadyUnlocked) Unwrap() error          { return fault.ErrNotHeld }
+func (u alreadyUnlocked) Is(target error) bool { return target == released(u) }
+
+func (u alreadyUnlocked) Error() string {
+	if n := u.state.members; n > 0 {
+		return fmt.Sprintf("redlatch: %d locks: already unlocked", n)
+	}
+	return "already unlocked"
 }
 
 // explained returns the end of a hold as an error that can be exported.
@@ -97,9 +102,9 @@ func explained(end error) error {
 	case !ok:
 		return end
 	case r.state.members > 0:
-		return groupReleased(r.state.members)
+		return alreadyUnlocked(r) // A group has no name.
 	default:
-		return fault.Of(r.state.name(), core.Failure{Reason: core.HoldEnded})
+		return fault.New(r.state.name(), fault.ErrNotHeld, "%w", alreadyUnlocked(r))
 	}
 }
 

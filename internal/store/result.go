@@ -126,6 +126,7 @@ type Refusal struct {
 	// Behind names the holder for a Heartbeat. It is empty unless that is exclusive.
 	Behind string
 
+	AtGate       bool // it waits at the gate of a read-write lock, which is a mutex, and SeenKey is the gate's
 	Own          bool // the holder is of the same client
 	External     bool // the holder is another library's, whose owners are used again
 	Joined       bool // the owner had no place in the queue, and now has

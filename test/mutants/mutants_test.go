@@ -79,7 +79,7 @@ var mutants = []struct {
 	{"cycle: the holds further out are not followed", deadlock + "search.go", "scope.Outer >= 0 && scope.Outer < i", "false"},
 	{"cycle: it is found late", deadlock + "detector.go", "suspectAfter = time.Second", "suspectAfter = 3 * time.Second"},
 	{"cycle: every wait of it fails", deadlock + "search.go", "w.older(&youngest.Step)", "!w.same(&youngest.Step)"},
-	{"cycle: a wait that has ended counts", deadlock + "detector.go", "\tdelete(d.waiters, w)\n", "w.Abort = func() {}\nd.env.Sched.After(5*time.Second, func() { delete(d.waiters, w) })\n"},
+	{"cycle: a wait that has ended counts", deadlock + "detector.go", "\tdelete(d.waiters, w)\n", "w.Call = &core.Waiter{}\nd.env.Sched.After(5*time.Second, func() { delete(d.waiters, w) })\n"},
 	{"All: an early member is not refreshed", multi + "steps.go", "(mb.lasts() > 0 || mb.MinHold > 0) &&", "false &&"},
 	{"All: a member that has lapsed is kept", multi + "steps.go", "err := m.config.Lapsed(i); err != nil", "err := m.config.Lapsed(i); false"},
 	{"All: it waits for ever while it holds others", multi + "all.go", "a.timeout+m.config.Jitter(a.timeout/2)", "0"},

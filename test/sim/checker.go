@@ -190,7 +190,9 @@ func (c *checker) ended(h *hold, loss *core.Loss) {
 		c.owner(h.owner()).lost = true
 	}
 	c.holds = slices.DeleteFunc(c.holds, func(other *hold) bool { return other == h })
-	if loss != nil && c.Faults == 0 && loss.Cause != core.LeaseOver && loss.Cause != core.MaxHoldOver {
+	// A nested hold can begin too close to the end of a fixed lease for its renewal to be answered.
+	tooLate := loss != nil && loss.Cause == core.Unconfirmed && h.outermost().want.Lease > 0
+	if loss != nil && c.Faults == 0 && loss.Cause != core.LeaseOver && loss.Cause != core.MaxHoldOver && !tooLate {
 		c.fail(progress, "%v was lost with no fault: %v", h, loss)
 	}
 	if loss != nil && loss.Cause == core.Closed && !h.client.closed {
@@ -209,6 +211,13 @@ func (c *checker) served(by *client, began time.Duration) {
 
 // end is the hold's deadline in true time.
 func (h *hold) end() time.Duration { return h.client.when(time.Duration(h.deadline)) }
+
+func (h *hold) outermost() *hold {
+	if h.parent == nil {
+		return h
+	}
+	return h.parent.outermost()
+}
 
 func (h *hold) descendsFrom(ancestor *hold) bool {
 	return h.parent != nil && (h.parent == ancestor || h.parent.descendsFrom(ancestor))

@@ -271,7 +271,9 @@ func (r *run) while() time.Duration {
 }
 
 func (r *run) extend(h *hold, lease time.Duration) {
-	_ = h.scope.Extend(r.context(h.client), lease) // The checker sees what comes of it.
+	ctx := h.client.newCall(nil)
+	ctx.preempt = func() time.Duration { return r.upTo(200 * time.Microsecond) } // That is long enough for an Unlock and a hand-over.
+	_ = h.scope.Extend(ctx, lease)                                               // The checker sees what comes of it.
 }
 
 // work lets time pass under a hold: mostly a little, and now and then more than a lease.
@@ -339,10 +341,6 @@ func (r *run) use(h *hold) {
 func (r *run) nest(parent *hold) {
 	want := core.Want{Lock: parent.want.Lock}
 	if want.Mode == store.Semaphore || parent.scope.depth() > 3 {
-		return
-	}
-	// So close to the end of a fixed lease, no renewal can be answered in time. Before any fault, that loss would count as a violation.
-	if r.Faults == 0 && parent.want.Lease > 0 && parent.end() < r.now+4*r.latency {
 		return
 	}
 	if want.Mode == store.Write {

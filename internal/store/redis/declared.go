@@ -57,7 +57,7 @@ func withRarerKeys(keys []any, o *op) []any {
 			add(side + "records")
 		}
 	}
-	if o.owner.Upgradeable || o.owner.Upgrade || o.verb == verbForce {
+	if o.owner.Upgradeable || o.owner.Upgrade {
 		gate := GateOf(o.owner.Key)
 		keys = append(slices.Clip(keys), gate, stem(gate)+"queue", stem(gate)+"waiters")
 	}

@@ -132,6 +132,7 @@ func (r reply) acquired(asker *store.Owner) store.AcquireResult {
 			Left: a.duration(1), Holder: holder, External: !isOurs(holder), Own: strings.HasPrefix(holder, asker.Name[:uuidLen]),
 			Joined: a.number(3) == 1, SeenKey: a.text(4), Unfinished: a.number(5) == 1, NeedsConfirm: r.needsConfirm(),
 		}
+		result.AtGate = a.text(6) == "gate"
 		switch store.ParseMode(a.text(6)) {
 		case store.Mutex:
 			result.Behind = holder

@@ -247,7 +247,7 @@ return function(name, index, key, stem, mode, owner, ms, detail)
     --[[ include holder.lua ]]
   end
   local serve = verb[name]
-  if name == 'force' or find(flags, name == 'acquire' and '[ge]' or 'g') then
+  if find(flags, name == 'acquire' and '[ge]' or 'g') then
     serve = (function()
       --[[ include gate.lua ]]
     end)()
