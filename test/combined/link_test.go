@@ -1,0 +1,73 @@
+package combined
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/seam"
+	"github.com/redlatch/redlatch/redlatchtest"
+)
+
+// A link is the network between one client and an embedded server. It does in a bubble what a
+// testbed.Proxy does for a real server, but leaves published messages alone.
+type link struct {
+	driver.Driver
+	driver.Node
+
+	mu        sync.Mutex
+	roundTrip time.Duration
+	stallEnd  time.Time
+}
+
+// links has the link of each client of an embedded server.
+var links sync.Map
+
+// interposeLinks gives a link to each client that redlatchtest makes from now on.
+func interposeLinks() {
+	newClient := seam.NewClient
+	seam.NewClient = func(drivers []driver.Driver, quorum bool, opts any) (any, error) {
+		l := &link{Driver: drivers[0], Node: drivers[0].(driver.Node)}
+		client, err := newClient([]driver.Driver{l}, quorum, opts)
+		links.Store(client, l)
+		return client, err
+	}
+}
+
+// linked returns a new client and its link. The client has met the server, and the server has its scripts.
+func linked(t *testing.T, server *redlatchtest.Embedded) (*redlatch.Client, *link) {
+	c := server.Client()
+	free(t, c.Mutex("warm"))
+	free(t, c.RWMutex("warm").Upgradeable())
+	t.Cleanup(func() { time.Sleep(5 * time.Second) }) // A bubble must not end while an exchange sleeps.
+	l, _ := links.LoadAndDelete(c)
+	return c, l.(*link)
+}
+
+func (l *link) setRoundTrip(d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.roundTrip = d
+}
+
+// stall keeps requests from the server until d from now.
+func (l *link) stall(d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stallEnd = time.Now().Add(d)
+}
+
+func (l *link) Primary(context.Context, string) (driver.Node, error) { return l, nil }
+func (l *link) Primaries(context.Context) ([]driver.Node, error)     { return []driver.Node{l}, nil }
+
+func (l *link) Exchange(ctx context.Context, commands ...*driver.Command) {
+	l.mu.Lock()
+	stalled, roundTrip := time.Until(l.stallEnd), l.roundTrip
+	l.mu.Unlock()
+	time.Sleep(max(stalled, 0) + roundTrip/2)
+	l.Node.Exchange(ctx, commands...)
+	time.Sleep(roundTrip / 2)
+}
