@@ -96,12 +96,18 @@ func (k *single) await(a attempt, w *engine.Call, event core.Event) (r Result, a
 	if stopped == nil && a.hold.Held() {
 		return Result{Hold: a.hold}, false
 	}
-	discard(a.hold)
+	k.discard(a.hold)
 	return Result{Err: cmp.Or(stopped, fault.TooLate(k.name))}, !k.oneAttempt || a.parent != nil && !a.parent.Held()
 }
 
 // discard unlocks a hold that its caller never gets.
-func discard(h *hold.Hold) { _ = h.Unlock(core.Unlock{Unused: true}) } // Nobody is left to tell.
+func (k *single) discard(h *hold.Hold) {
+	how := core.Unlock{Unused: true}
+	if k.limit != 0 {
+		how.By = k.limit.Add(core.Grace)
+	}
+	_ = h.Unlock(how) // Nobody is left to tell.
+}
 
 // resume puts a new owner in the place of a ticket's, in one attempt.
 func (k *single) resume(t *core.Ticket, leaderValue *string) Result {

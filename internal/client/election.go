@@ -30,7 +30,7 @@ func (k *single) campaign(value string) Result {
 	}
 	ticket, err := result.Hold.Transfer(context.Background(), true)
 	if err != nil {
-		discard(result.Hold)
+		k.discard(result.Hold)
 		result = Result{Err: err}
 	} else {
 		result = k.resume(ticket, &value)

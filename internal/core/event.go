@@ -52,6 +52,8 @@ type (
 		Waiter *Waiter
 		Hold   *Hold
 		Unused bool
+		// By, if set, is when the Grace of the call that an unused hold was for is over.
+		By Instant
 		// Result, if set, says that the hold's work, which is done once, has succeeded.
 		Result *string
 	}

@@ -35,6 +35,7 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 	case Refresh:
 		s.onRefresh(e.Waiter, e.Hold)
 	case Unlock:
+		e.Waiter.graceEnd = e.By
 		s.onUnlock(e.Waiter, e.Hold, e.Unused, e.Result)
 	case Extend:
 		s.onExtend(e.Waiter, e.Hold, e.Lease)

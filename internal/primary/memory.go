@@ -42,7 +42,7 @@ type Facts struct {
 	// Online is the number of replicas that are connected and have the data, and Current that
 	// of those which are keeping up, and so could be promoted.
 	Online, Current int64
-	// Expected is how many were keeping up before one left, if that was a moment ago.
+	// Expected is how many were online before one left, if that was a moment ago.
 	Expected int64
 	// Replicated is true if the server has had a replica since it became a
 	// primary. It may then have been replaced by that replica, even if it lists
@@ -73,8 +73,8 @@ type record struct {
 	// counted is the latest count of those replicas that was read under this id.
 	counted syncCount
 	// The replicas as they were last seen, and how many to expect until when, after one has left.
-	online, current, expected int64
-	expectedUntil             time.Duration
+	online, expected int64
+	expectedUntil    time.Duration
 }
 
 // A syncCount is how often a replica had attached to a process at some moment.
@@ -143,15 +143,15 @@ func (m *Memory) Learn(info Info, asked Sections, now time.Duration) (f Facts, e
 
 // expect returns Expected. A replica leaves its primary's list when it is promoted, and the others go on
 // acknowledging that primary's writes until they are told. So one that has left is waited for as long as
-// one that has fallen silent.
+// one that has fallen silent. That goes even for one that was last seen lagging, since it may have caught up unseen.
 func (r *record) expect(f Facts, now time.Duration) int64 {
 	if now >= r.expectedUntil {
 		r.expected = 0
 	}
-	if f.Online < r.online && f.Current < r.current {
-		r.expected, r.expectedUntil = max(r.expected, r.current), now+staleLag*time.Second
+	if f.Online < r.online {
+		r.expected, r.expectedUntil = max(r.expected, r.online), now+staleLag*time.Second
 	}
-	r.online, r.current = f.Online, f.Current
+	r.online = f.Online
 	return r.expected
 }
 

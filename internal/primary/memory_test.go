@@ -3,6 +3,7 @@ package primary
 import (
 	"strings"
 	"testing"
+	"time"
 )
 
 const (
@@ -96,6 +97,17 @@ func TestReplicasAreCountedAgainWhenOneAttaches(t *testing.T) {
 	}
 	if facts, _ := m.Learn(answer("p", "2", alone, promoted, oneSync, late), AllSections, 0); facts.Replicated {
 		t.Fatalf("the next promotion gave %+v", facts)
+	}
+}
+
+func TestReplicaThatHasLeftIsWaitedForThoughItWasLastSeenLagging(t *testing.T) {
+	var m Memory
+	const current, lagging = "slave0:state=online,lag=0", "slave1:state=online,lag=6"
+	if facts, _ := m.Learn(answer("p", "1", "connected_slaves:2", current, lagging), AllSections, 0); facts.Current != 1 {
+		t.Fatalf("one replica of two that lags gave %+v", facts)
+	}
+	if facts, _ := m.Learn(answer("p", "1", "connected_slaves:1", current), AllSections, time.Minute); facts.Expected != 2 {
+		t.Fatalf("its leaving gave %+v", facts)
 	}
 }
 

@@ -57,8 +57,8 @@ type routing struct {
 	direct  bool   // that server has passed
 	never   bool   // calls are not merged here, whatever the server
 
-	checking bool
-	began    time.Duration // when the check under way began
+	// awaited is nil unless a check is under way. It is closed when batches are no longer to wait for that.
+	awaited <-chan struct{}
 }
 
 // ran notes that a script has run on key.
@@ -80,32 +80,31 @@ func (e *Endpoint) mayMerge(ctx context.Context, facts Facts) bool {
 	}
 	clock := e.deployment.Sched
 	e.update(func(s *state) {
-		if r := &s.routing; r.checked != facts.ReplicationID && !r.never && !r.checking && r.allowed != "" {
-			r.checking, r.began = true, clock.Now()
-			clock.Go(e.checkRouting)
+		if r := &s.routing; r.checked != facts.ReplicationID && !r.never && r.awaited == nil && r.allowed != "" {
+			patience, stopWaiting := context.WithCancel(context.Background())
+			r.awaited = patience.Done()
+			clock.Go(func() { e.checkRouting(stopWaiting) })
 		}
 	})
-	for {
-		r := e.snapshot().routing
-		decided := r.checked == facts.ReplicationID
-		if decided || !r.checking || clock.Now()-r.began >= routingPatience || ctx.Err() != nil {
-			return decided && r.direct && !r.never
-		}
-		// A Scheduler has no event to wait for. This happens once for each server, so polling costs little.
-		clock.Sleep(time.Millisecond)
+	if r := e.snapshot().routing; r.checked != facts.ReplicationID && r.awaited != nil {
+		clock.Wait(r.awaited, ctx.Done(), nil)
 	}
+	r := e.snapshot().routing
+	return r.checked == facts.ReplicationID && r.direct && !r.never
 }
 
-func (e *Endpoint) checkRouting() {
+func (e *Endpoint) checkRouting(stopWaiting func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	defer stopWaiting()
+	defer e.deployment.Sched.After(routingPatience, stopWaiting).Stop()
 	defer e.deployment.Sched.After(routingTimeout, cancel).Stop()
 	id, err := CheckRouting(ctx, e.node, e.snapshot().routing.allowed)
 	if errors.Is(err, ErrSpread) {
 		e.stopMerging("INFO and WAIT do not reach the server that keeps each lock", err)
 	}
 	e.update(func(s *state) {
-		s.routing.checking = false
+		s.routing.awaited = nil
 		if err == nil || rejected(err) {
 			s.routing.checked, s.routing.direct = id, err == nil
 		}

@@ -17,8 +17,6 @@ type Scheduler interface {
 	After(d time.Duration, f func()) Timer
 	// Go calls f on another goroutine. f may block.
 	Go(f func())
-	// Sleep blocks a function that Go has started.
-	Sleep(d time.Duration)
 	// Wait blocks until it has received from one of the channels, any of which may be nil, and returns its index.
 	Wait(a, b, c <-chan struct{}) int
 	// NewPool returns an empty Pool.
@@ -80,9 +78,6 @@ func (r *Real) Time(reading time.Duration) time.Time {
 
 // After implements Scheduler.
 func (r *Real) After(d time.Duration, f func()) Timer { return time.AfterFunc(d, f) }
-
-// Sleep implements Scheduler.
-func (r *Real) Sleep(d time.Duration) { time.Sleep(d) }
 
 // NewPool implements Scheduler.
 func (r *Real) NewPool() Pool { return &sync.Pool{} }

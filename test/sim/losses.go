@@ -75,10 +75,27 @@ func (r *run) newcomer(want core.Want) {
 	}
 	r.spawn(c, func() {
 		if h := c.newCall(nil, want).take(); h != nil {
-			if !leavesAToken {
+			if !guarded && !leavesAToken && r.IntN(2) == 0 {
+				r.loseUnnoticed(h)
+			} else if !leavesAToken {
 				c.Sleep(r.upTo(oneOf(r, r.latency, watchdogLease)))
 			}
 			h.unlock()
 		}
 	})
+}
+
+// loseUnnoticed has data lost under a client that makes no checks, and another of its callers ask for the same lock.
+func (r *run) loseUnnoticed(h *hold) {
+	c := h.client
+	c.Sleep(r.upTo(lockDelay))
+	if r.now >= r.steadyAt {
+		r.loseData(r.someAddress(), 0)
+	}
+	r.spawn(c, func() {
+		if second := c.newCall(nil, h.want).take(); second != nil {
+			second.unlock()
+		}
+	})
+	c.Sleep(r.upTo(watchdogLease))
 }

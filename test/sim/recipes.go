@@ -30,6 +30,11 @@ func (r *run) once(c *client, want core.Want) {
 		}
 		return
 	}
+	if r.IntN(2) == 0 { // Another caller comes, and has the time to join the queue.
+		rival := r.someClient()
+		r.spawn(rival, func() { r.once(rival, want) })
+		c.Sleep(r.upTo(20 * r.latency))
+	}
 	if r.work(c); r.IntN(3) == 0 {
 		h.unlock()
 		return
