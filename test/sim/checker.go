@@ -166,6 +166,9 @@ func (c *checker) started(h *hold, k *call) {
 	c.checkLease(h, k)
 	c.checkUpgradeable(h)
 	c.noteCycles()
+	if h.want.Memory.Keep > 0 && len(c.owner(h.owner()).confirmedBy) == 0 {
+		c.fail(doneOnce, "%v has started on a message, and has not looked for a result", h)
+	}
 	for _, r := range c.results[h.want.Key] {
 		if keep := h.want.Memory.Keep; r.stored && r.losses == len(c.losses) && c.loop.now < r.at+keep-keep/50 {
 			c.fail(doneOnce, "%v has started after the %s", h, r.value)

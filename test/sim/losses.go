@@ -94,6 +94,7 @@ func (r *run) loseUnnoticed(h *hold) {
 	}
 	r.spawn(c, func() {
 		if second := c.newCall(nil, h.want).take(); second != nil {
+			r.work(c)
 			second.unlock()
 		}
 	})
