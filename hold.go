@@ -113,10 +113,11 @@ func (h *Hold) Owner() string {
 
 // Members returns the holds that make up one from [All], in the order given. A lock
 // that was given twice appears once, so the indexes may not match: see [Hold.Name] and [TokenOf].
-func (h *Hold) Members() (members []*Hold) {
+func (h *Hold) Members() []*Hold {
 	if h == nil {
 		return nil
 	}
+	var members []*Hold
 	for _, member := range h.hold.Members() {
 		members = append(members, member.Handle.(*Hold))
 	}

@@ -38,7 +38,7 @@ func (h *Hold) SharesGrant(other *Hold) bool { return h.grant == other.grant }
 func (h *Hold) Admits(want Want) Reason {
 	writeInRead := want.Mode == store.Write && h.mode == store.Read
 	switch {
-	case want.Mode != h.mode && !(want.Mode.ReadWrite() && h.mode.ReadWrite()):
+	case want.Mode != h.mode && (!want.Mode.ReadWrite() || !h.mode.ReadWrite()):
 		return OtherKind
 	case writeInRead && !h.upgradeable:
 		return WriteInsideRead

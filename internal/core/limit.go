@@ -44,8 +44,9 @@ func (s step) giveUp(w *Waiter) { s.leave(w, s.obstacle(w.acquisition), s.answer
 // later, and at the end of its Grace.
 func (s step) onOverdue(w *Waiter) {
 	a := w.acquisition
+	afterPause := a.state == asking && a.justExcused()
 	switch {
-	case !s.lacksAnswer(w) && !(a.state == asking && a.justExcused()):
+	case !s.lacksAnswer(w) && !afterPause:
 		s.giveUp(w)
 	case s.now < w.graceEnd && s.answering(a):
 		// To withdraw the ask would take longer than to hear its answer. Under overload

@@ -194,10 +194,11 @@ func (d *Detector) abort(w *Waiter, cycle []Step) {
 func (d *Detector) put(text string) {
 	r := sched.Gather(d.env.Sched, 1, func(_ int, done func(redisstore.ReportResult)) { d.node.PutReport(d.key, text, done) }, nil, nil)[0]
 	d.stored = text != ""
-	if r.Outcome == store.Done {
+	switch r.Outcome {
+	case store.Done:
 		d.round++
 		d.offset = r.ServerTime - d.env.Sched.Now().Milliseconds()
-	} else if r.Outcome == store.Refused {
+	case store.Refused:
 		d.node.Warn("no deadlock can be found, since the client cannot store its report", fmt.Errorf("%.100q: %w", d.key, r.Err))
 	}
 }
