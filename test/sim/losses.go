@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"maps"
+
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/store"
 )
@@ -32,6 +34,10 @@ func (r *run) loseUnder(h *hold) {
 		return
 	}
 	a, cutOff := r.someAddress(), oneOf(r, r.pause, r.partition)
+	if len(r.addresses) == 1 && a.primary.lag == nil && !a.primary.durable && r.IntN(4) == 0 {
+		r.undoExtend(h, a)
+		return
+	}
 	switch r.IntN(4) {
 	case 0:
 		cutOff(h.client, r.upTo(watchdogLease))
@@ -40,7 +46,13 @@ func (r *run) loseUnder(h *hold) {
 			r.pause(c, gracePeriod+r.upTo(gracePeriod))
 		}
 	}
-	r.loseData(a, r.upTo(20*r.latency))
+	if len(r.addresses) > 1 && r.IntN(3) == 0 {
+		for _, node := range r.addresses { // A minority's loss lets no rival in.
+			r.flush(node)
+		}
+	} else {
+		r.loseData(a, r.upTo(20*r.latency))
+	}
 	if r.IntN(2) == 0 && len(r.clients) < mostClients {
 		r.after(r.upTo(40*r.latency), func() { r.newcomer(h.want) })
 	}
@@ -59,6 +71,16 @@ func (r *run) loseUnder(h *hold) {
 	case 3:
 		r.abortTransfer(h)
 	}
+	h.client.Sleep(r.upTo(longestLease))
+}
+
+// undoExtend has the only server go back to a snapshot from before h's lease was made longer.
+func (r *run) undoExtend(h *hold, a *address) {
+	snapshot := maps.Clone(a.primary.data)
+	r.strike("snapshot", serviceTime/4)
+	r.steadyAt = r.now + serviceTime // No other fault may strike the server before the restart.
+	r.extend(h, longestLease)
+	r.restart(a, r.upTo(20*r.latency), snapshot)
 	h.client.Sleep(r.upTo(longestLease))
 }
 

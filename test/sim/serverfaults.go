@@ -52,10 +52,7 @@ func (w *weather) loseData(a *address, d time.Duration) {
 	case s.evicts && w.IntN(2) == 0:
 		w.evict(a, w.IntN(4)*w.IntN(4))
 	case len(s.feeds) > 0 || w.IntN(4) == 0:
-		w.strike("flush", w.longestWait())
-		s.flushes++
-		w.delete(s, s.data.Keys(s.ms())...)
-		w.lostData(a, deletion, w.now)
+		w.flush(a)
 	case s.durable && w.IntN(2) == 0:
 		w.see("restart that loses nothing", 1)
 		w.restart(a, d, s.data)
@@ -67,6 +64,13 @@ func (w *weather) loseData(a *address, d time.Duration) {
 	default:
 		w.restart(a, d, nil)
 	}
+}
+
+func (w *weather) flush(a *address) {
+	w.strike("flush", w.longestWait())
+	a.primary.flushes++
+	w.delete(a.primary, a.primary.data.Keys(a.primary.ms())...)
+	w.lostData(a, deletion, w.now)
 }
 
 func (w *weather) delete(s *server, keys ...string) {
