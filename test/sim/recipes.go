@@ -198,8 +198,8 @@ func (r *run) takeAnother(h *hold) {
 }
 
 // tangle takes exclusive locks one inside another in any order, and counts on deadlock detection.
-func (r *run) tangle(c *client, outer *scope, depth int) {
-	want := core.Want{Lock: oneOf(r, r.locks...)}
+func (r *run) tangle(c *client, outer *scope, locks ...store.Lock) {
+	want := core.Want{Lock: locks[0]}
 	if want.Upgradeable && outer != nil && outer.holds[0].want.Key == want.Key && r.IntN(2) == 0 {
 		want.Lock = store.Lock{Key: want.Key, Mode: store.Write}
 	}
@@ -217,15 +217,16 @@ func (r *run) tangle(c *client, outer *scope, depth int) {
 		return
 	}
 	c.Sleep(r.upTo(oneOf(r, 20*r.latency, 20*r.latency, 2*time.Second)))
-	if depth < 2 {
+	switch other := oneOf(r, r.locks...); {
+	case len(locks) == 1:
+	case outer == nil && r.IntN(3) == 0:
+		// Two goroutines each re-enter the lock and take another, in opposite orders.
 		finished := make(chan struct{})
-		if r.IntN(3) == 0 {
-			r.spawn(c, func() { r.tangle(c, h.scope, depth+1); close(finished) })
-		} else {
-			close(finished)
-		}
-		r.tangle(c, h.scope, depth+1)
+		r.spawn(c, func() { r.tangle(c, h.scope, locks[0], other); close(finished) })
+		r.tangle(c, h.scope, other, locks[0])
 		c.Wait(finished, nil, nil)
+	default:
+		r.tangle(c, h.scope, locks[1:]...)
 	}
 	h.unlock()
 }

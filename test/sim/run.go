@@ -152,7 +152,7 @@ func (r *run) call(c *client) {
 			r.after(r.upTo(4*r.latency), func() { r.closeClient(c) })
 		}
 		if r.tangled {
-			r.tangle(c, nil, 0)
+			r.tangle(c, nil, oneOf(r, r.locks...), oneOf(r, r.locks...), oneOf(r, r.locks...))
 			continue
 		}
 		want := r.someWant()
