@@ -49,7 +49,7 @@ func TestEveryCommandWorksOnEveryTopology(t *testing.T) {
 			return newUser(t, "rediss://"+s.Addr).with("REDLATCH_TLS_CA="+s.CAFile, "REDLATCH_TLS_CERT="+s.CertFile, "REDLATCH_TLS_KEY="+s.KeyFile)
 		},
 		"acl": func(t *testing.T) *user {
-			s := testbed.StartACL(t, "app", "hunter2", "~app:*", "~{app:*", "~redisson_lock_token:{app:*", "&*", "+@all", "-@admin")
+			s := testbed.StartACL(t, "app", "hunter2", "~app:*", "~{app:*", "~redisson_lock_token:{app:*", "~redisson_lock_queue:{app:*", "&*", "+@all", "-@admin")
 			return newUser(t, "redis://"+s.Addr).with("REDLATCH_USER=app", "REDLATCH_PASSWORD=hunter2", "REDLATCH_PREFIX=app:")
 		},
 	} {

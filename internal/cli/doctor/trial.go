@@ -43,7 +43,7 @@ var trials = []trial{
 	{what: "a semaphore", notOnQuorum: true, run: func(t *trialRun) error { return t.cycle(t.locks.Semaphore(t.name, 2)) }},
 	{what: "a fencing token", keys: tokenKeys, run: func(t *trialRun) error { return t.cycle(t.locks.Mutex(t.name), redlatch.Fenced()) }},
 	{what: "an election", keys: tokenKeys, run: (*trialRun).elect},
-	{what: "a fair lock", notOnQuorum: true, run: func(t *trialRun) error { return t.cycle(t.locks.Mutex(t.name), redlatch.Fair()) }},
+	{what: "a fair lock", keys: "~redisson_lock_queue:{P*", notOnQuorum: true, run: func(t *trialRun) error { return t.cycle(t.locks.Mutex(t.name), redlatch.Fair()) }},
 	{what: "a minimum hold", run: func(t *trialRun) error { return t.cycle(t.locks.Mutex(t.name), redlatch.MinHold(time.Second)) }},
 	{what: "a wait", run: (*trialRun).wait},
 	{what: "a ticket", run: (*trialRun).ticket},
