@@ -14,8 +14,8 @@ import (
 type ClientOption func(*config)
 
 type config struct {
-	client.Config
-	observers []Observer
+	*client.Config
+	observers *observers
 	err       error
 }
 
@@ -102,13 +102,13 @@ func WithLogger(l *slog.Logger) ClientOption {
 func WithObserver(o Observer) ClientOption {
 	return func(c *config) {
 		if o != nil {
-			c.observers = append(c.observers, o)
+			c.observers.all = append(c.observers.all, o)
 		}
 	}
 }
 
 func newConfig(opts []ClientOption, quorum bool) (client.Config, error) {
-	c := config{Config: client.Config{
+	c := config{observers: &observers{}, Config: &client.Config{
 		WatchdogLease: 30 * time.Second,
 		Quorum:        quorum,
 		Export:        export,
@@ -118,7 +118,7 @@ func newConfig(opts []ClientOption, quorum bool) (client.Config, error) {
 	c.PID = os.Getpid()
 	for _, opt := range opts {
 		if opt == nil {
-			return c.Config, invalid("a ClientOption is nil")
+			return *c.Config, invalid("a ClientOption is nil")
 		}
 		opt(&c)
 	}
@@ -126,19 +126,20 @@ func newConfig(opts []ClientOption, quorum bool) (client.Config, error) {
 	if c.Servers.Logger == nil {
 		c.Servers.Logger = slog.New(slog.DiscardHandler)
 	}
-	c.Observer = observers{c.observers, c.Servers.Logger}.asOne()
+	c.observers.log = c.Servers.Logger
+	c.Observer = c.observers.asOne()
 	if err := checkLease("WithWatchdogLease", c.WatchdogLease); err != nil {
-		return c.Config, invalid("%v", err)
+		return *c.Config, invalid("%v", err)
 	}
 	switch {
 	case len(c.Prefix) > client.MaxName:
-		return c.Config, invalid("WithPrefix takes at most %d bytes, not %d", client.MaxName, len(c.Prefix))
+		return *c.Config, invalid("WithPrefix takes at most %d bytes, not %d", client.MaxName, len(c.Prefix))
 	case len(c.Operator) > maxLabel:
-		return c.Config, invalid("WithOperator takes at most %d bytes, not %d", maxLabel, len(c.Operator))
+		return *c.Config, invalid("WithOperator takes at most %d bytes, not %d", maxLabel, len(c.Operator))
 	case c.Servers.Guard.Wait != 0 && checkLease("", c.Servers.Guard.Wait) != nil:
-		return c.Config, invalid("WithRestartGuard(%v) must be 0, or between 10ms and 30 days", c.Servers.Guard.Wait)
+		return *c.Config, invalid("WithRestartGuard(%v) must be 0, or between 10ms and 30 days", c.Servers.Guard.Wait)
 	case c.DetectDeadlocks && quorum:
-		return c.Config, invalid("a quorum cannot detect deadlocks, since its nodes would disagree on who holds and who waits")
+		return *c.Config, invalid("a quorum cannot detect deadlocks, since its nodes would disagree on who holds and who waits")
 	}
-	return c.Config, c.err
+	return *c.Config, c.err
 }
