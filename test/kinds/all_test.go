@@ -179,6 +179,7 @@ func TestAllRetakesAMemberThatIsLostWhileItWaits(t *testing.T) {
 	_, err := other.ForceUnlock(t.Context(), "a")
 	locktest.Must(t, err)
 	thief := locktest.Granted(t, stolen)
+	waitsFor(t, both, lease/5) // A member that has been held for a hundredth of its lease is refreshed, which finds the loss.
 	gate.Release()
 	waitsFor(t, both, 300*time.Millisecond)
 	unlock(t, thief)

@@ -83,6 +83,9 @@ func (c *checker) callEnds(k *call) {
 	case !errors.As(k.result.Err, &f) || k.result.Finished:
 	case fault.Is(f, fault.ErrBusy):
 		c.see("busy", 1)
+		if len(c.losses) > 0 && strings.HasPrefix(f.Holder, k.client.uuid) {
+			return // Its own client has a grant that Redis may have lost, and that noteHolders cannot see.
+		}
 		for _, want := range k.wants {
 			if !k.held[want.Key] && (want.Key == f.Name || k.verb == anyOne && k.outer == nil) {
 				c.fail(busyIsTrue, "%s has been told that %s is %v", k.client.name, want.Key, f)

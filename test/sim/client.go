@@ -13,6 +13,7 @@ import (
 type client struct {
 	*process
 	name    string
+	uuid    string
 	library *library.Client
 	store   store.Store
 	owners  *redis.Owners

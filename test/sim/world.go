@@ -89,7 +89,8 @@ func (w *world) addClient(c clock, pollOnly, guarded bool, jitter func(time.Dura
 		l := &link{client: cl, medium: w.medium, address: a}
 		cl.links, drivers = append(cl.links, l), append(drivers, l)
 	}
-	cl.owners = redis.OwnersOf(fmt.Sprintf("%08d-0000-4000-8000-000000000000", n), n, "sim", "", guarded)
+	cl.uuid = fmt.Sprintf("%08d-0000-4000-8000-000000000000", n)
+	cl.owners = redis.OwnersOf(cl.uuid, n, "sim", "", guarded)
 	cl.library = library.New(drivers, library.Config{
 		WatchdogLease: watchdogLease, Quorum: len(drivers) > 1, PollOnly: pollOnly, DetectDeadlocks: w.detects, Servers: settings,
 		Observer: shipped.Observer{Observe: noteWait}, Export: func(err error) error { return err },
