@@ -38,7 +38,14 @@ func (s step) obstacle(a *acquisition) Failure {
 }
 
 // giveUp ends the wait of w, which is in an acquisition.
-func (s step) giveUp(w *Waiter) { s.leave(w, s.obstacle(w.acquisition), s.answering(w.acquisition)) }
+func (s step) giveUp(w *Waiter) {
+	a := w.acquisition
+	f := s.obstacle(a)
+	if f.Outcome == store.Busy && a.lastAt < w.arrived && !s.grants.empty() {
+		f = s.grants.last().inTheWay() // The holder that an earlier refusal named may have gone.
+	}
+	s.leave(w, f, s.answering(a))
+}
 
 // onOverdue is for a waiter in an acquisition: at its limit, after each answer that comes
 // later, and at the end of its Grace.
