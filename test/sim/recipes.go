@@ -213,6 +213,9 @@ func (r *run) tangle(c *client, outer *scope, locks ...store.Lock) {
 		}
 	}
 	h := k.take()
+	if h == nil && outer != nil && k.patience.Wait > 0 {
+		c.Sleep(foundWithin) // The holds around it go on, for long enough to be taken for a part of a cycle.
+	}
 	if h == nil {
 		return
 	}
