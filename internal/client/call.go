@@ -70,8 +70,6 @@ func (k *call) stopped(last error) error {
 	return err
 }
 
-func (k *call) parent() (*hold.Hold, error) { return hold.Parent(k.ctx, k.ID(), k.Want, k.NoReentry) }
-
 // An attempt is one waiter's asking for one hold.
 type attempt struct {
 	hold, parent *hold.Hold
@@ -80,7 +78,7 @@ type attempt struct {
 
 // prepare has w, whose OneAttempt and Limit are set, ask for a new hold. It decides whether that is a re-entry.
 func (k *call) prepare(w *core.Waiter) (attempt, core.Event, error) {
-	parent, err := k.parent()
+	parent, err := hold.Parent(k.ctx, k.ID(), k.Want, k.NoReentry)
 	err = cmp.Or(err, k.stopped(nil))
 	if err != nil {
 		return attempt{}, nil, err

@@ -8,12 +8,12 @@ import (
 
 // This file has how a wait ends before a grant: at its limit, or when it is cancelled.
 
-// silence is how long an ask may go unanswered before an earlier refusal no
+// Silence is how long an ask may go unanswered before an earlier refusal no
 // longer counts as the reason for a failed wait.
-const silence = 500 * time.Millisecond
+const Silence = 500 * time.Millisecond
 
 func (s step) silent(a *acquisition) bool {
-	return a.state == asking && s.now.Sub(a.ask.sentAt) > silence
+	return a.state == asking && s.now.Sub(a.ask.sentAt) > Silence
 }
 
 // answering reports whether an answer from Redis is worth waiting for.
@@ -21,11 +21,15 @@ func (s step) answering(a *acquisition) bool {
 	return (!a.last.outage() || a.last.paused()) && !s.silent(a)
 }
 
-// lacksAnswer reports whether nothing is known of the lock since w came. A refusal from
-// before that is no reason to call the lock busy, since its holder may have gone meanwhile.
+// refusedBefore reports whether the latest word on the lock is a refusal from before w came. Its holder may have gone meanwhile.
+func (a *acquisition) refusedBefore(w *Waiter) bool {
+	return a.last.Outcome == store.Busy && a.lastAt < w.arrived
+}
+
+// lacksAnswer reports whether nothing is known of the lock since w came.
 func (s step) lacksAnswer(w *Waiter) bool {
 	a := w.acquisition
-	return a.last.Reason == None || a.last.Outcome == store.Busy && a.lastAt < w.arrived && s.grants.empty()
+	return a.last.Reason == None || a.refusedBefore(w) && s.grants.empty()
 }
 
 // obstacle is the reason to give for a wait that ends now.
@@ -41,8 +45,8 @@ func (s step) obstacle(a *acquisition) Failure {
 func (s step) giveUp(w *Waiter) {
 	a := w.acquisition
 	f := s.obstacle(a)
-	if f.Outcome == store.Busy && a.lastAt < w.arrived && !s.grants.empty() {
-		f = s.grants.last().inTheWay() // The holder that an earlier refusal named may have gone.
+	if f.Reason == Answered && a.refusedBefore(w) && !s.grants.empty() {
+		f = s.grants.last().inTheWay()
 	}
 	s.leave(w, f, s.answering(a))
 }

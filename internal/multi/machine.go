@@ -17,9 +17,6 @@ import (
 	"github.com/redlatch/redlatch/internal/core"
 )
 
-// silence is how long an attempt may go unanswered before an earlier refusal no longer counts as its answer.
-const silence = 500 * time.Millisecond
-
 // Config describes a call.
 type Config struct {
 	Members    []Member
@@ -221,7 +218,7 @@ func (m *Machine) onAttempt(a Answer) {
 	}
 	mb.status = idle
 	// A wait that ends just after it has asked again is no outage.
-	if a.Outcome != Silent || mb.last.Outcome != Busy || m.now.Sub(a.at) > silence {
+	if a.Outcome != Silent || mb.last.Outcome != Busy || m.now.Sub(a.at) > core.Silence {
 		mb.last = a
 	}
 	switch {

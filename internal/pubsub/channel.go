@@ -81,10 +81,3 @@ func (h *Hub) dispatch() {
 		}
 	}
 }
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/driver"
 	"github.com/redlatch/redlatch/internal/primary"
+	"github.com/redlatch/redlatch/internal/sched"
 )
 
 const (
@@ -27,7 +28,7 @@ type subscriberConn struct {
 	sharded bool
 	ctx     context.Context
 	stop    context.CancelFunc
-	wake    chan struct{}
+	wake    sched.Bell
 	silent  atomic.Int32 // pings since anything was received
 
 	// Guarded by hub.mu.
@@ -37,7 +38,7 @@ type subscriberConn struct {
 }
 
 func (h *Hub) dial(server primary.Publisher) *subscriberConn {
-	c := &subscriberConn{hub: h, sharded: server.Sharded, wake: make(chan struct{}, 1), channels: make(map[string]*channel)}
+	c := &subscriberConn{hub: h, sharded: server.Sharded, wake: sched.NewBell(), channels: make(map[string]*channel)}
 	c.ctx, c.stop = context.WithCancel(h.life)
 	go func() { h.broken(c, c.run(server.Node)) }()
 	return c

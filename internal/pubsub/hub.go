@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/route"
+	"github.com/redlatch/redlatch/internal/sched"
 )
 
 // A Hub is the subscriptions of one client on one Redis deployment.
 type Hub struct {
 	life   context.Context
 	router *route.Router
-	wake   chan struct{}
+	wake   sched.Bell
 
 	// dispatching is held while listeners are called, so that they hear in order. It is
 	// taken before mu, which is never held during such a call.
@@ -34,7 +35,7 @@ type Hub struct {
 // NewHub returns a Hub that has no connection until somebody listens, and none
 // after life ends.
 func NewHub(life context.Context, router *route.Router) *Hub {
-	return &Hub{life: life, router: router, wake: make(chan struct{}, 1), channels: make(map[string]*channel)}
+	return &Hub{life: life, router: router, wake: sched.NewBell(), channels: make(map[string]*channel)}
 }
 
 // Listen subscribes l to channels in the hash slot of key, until stop is called.
@@ -73,5 +74,5 @@ func (h *Hub) wakeManager() {
 		h.managed = true
 		go h.manage()
 	}
-	signal(h.wake)
+	h.wake.Ring()
 }

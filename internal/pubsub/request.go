@@ -69,7 +69,7 @@ func (ch *channel) drop() {
 
 // request adds ch to the last request if it can, and otherwise starts one.
 func (c *subscriberConn) request(verb command, ch *channel) *request {
-	defer signal(c.wake)
+	defer c.wake.Ring()
 	oneKey := c.sharded || ch.suspect
 	if n := len(c.requests); n > 0 {
 		last := c.requests[n-1]

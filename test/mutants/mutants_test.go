@@ -64,7 +64,7 @@ var mutants = []struct {
 	{"a grant message is trusted for work that is done once", core + "terms.go", "w.Upgrade || w.doneOnce()", "w.Upgrade"},
 	{"a waiter that leaves is not withdrawn", core + "queueing.go", "\treturn s.releaseOwner(&q.acquisition, false)\n", "\treturn nil\n"},
 
-	{"busy: a refusal from before a call counts for it", core + "limit.go", " && a.lastAt < w.arrived && s.grants.empty()", " && false"},
+	{"busy: a refusal from before a call counts for it", core + "limit.go", " && s.grants.empty()", " && false"},
 	{"busy: Any takes a free member for busy", client + "commands.go", "err != nil || m.fits(r.Status)", "err != nil"},
 	{"upgrade: a reader waits at its own gate", lua + "gate.lua", " or gate.holder == c.owner\n    or", "\n    or"},
 	{"Wait: each step of a call has a Grace of its own", core + "waiter.go", "case w.arrived >= w.limit():", "case false:"},
