@@ -19,7 +19,7 @@ type config struct {
 	err       error
 }
 
-// WithWatchdogLease sets the lease of locks taken without [Lease]. It is renewed
+// WithWatchdogLease sets the lease of locks taken without [Lease] or [Watchdog]. It is renewed
 // every third, and is how long a crashed holder blocks others. The default is 30 s.
 func WithWatchdogLease(d time.Duration) ClientOption {
 	return func(c *config) { c.WatchdogLease = d }

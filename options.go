@@ -75,9 +75,22 @@ func Resizable() Option {
 }
 
 // Lease takes the lock for d, and has no watchdog renew it. The hold is lost a
-// little before d has passed, unless [Hold.Extend] is called.
+// little before d has passed, unless [Hold.Extend] is called. It replaces an earlier [Watchdog].
 func Lease(d time.Duration) Option {
-	return func(o *options) { o.terms.Lease, o.err = d, cmp.Or(o.err, checkLease("Lease", d)) }
+	return func(o *options) {
+		o.terms.Lease, o.terms.Watchdog, o.err = d, 0, cmp.Or(o.err, checkLease("Lease", d))
+	}
+}
+
+// Watchdog sets this lock's renewed lease, in place of the client's ([WithWatchdogLease]). It is renewed
+// every third, and is how long a crashed holder blocks others. It replaces an earlier [Lease].
+//
+// A hold that is nested in a renewed one has that one's lease, whatever its own Watchdog. The waits of the
+// restart guard go by the client's lease, so for a longer d see [WithRestartGuard].
+func Watchdog(d time.Duration) Option {
+	return func(o *options) {
+		o.terms.Lease, o.terms.Watchdog, o.err = 0, d, cmp.Or(o.err, checkLease("Watchdog", d))
+	}
 }
 
 // Fenced gives the hold a token that is higher than that of every earlier hold

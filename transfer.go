@@ -1,6 +1,7 @@
 package redlatch
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/redlatch/redlatch/internal/client"
@@ -28,6 +29,8 @@ func (h *Hold) Transfer(ctx context.Context) (string, error) {
 // its fencing token and any right to upgrade. It makes one attempt. A ticket works once: after that, or
 // after its lease, it is [ErrNotHeld]. A damaged one is [ErrInvalid]. If Redis's
 // answer is lost, the ticket either still works or the lock is freed.
+//
+// The new hold's [Lease] or [Watchdog] comes from opts, and not from the ticket.
 func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Hold, error) {
 	tk, err := c.client.ReadTicket(ticket)
 	if err != nil {
@@ -46,8 +49,8 @@ func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Ho
 	return newHold(result.Hold, result.Err)
 }
 
-// RenewTicket makes the lease of a ticket's lock at least what [Lease] gives, or else what
-// the hold had, from now. The ticket stays good. Other options are ignored.
+// RenewTicket makes the lease of a ticket's lock at least what [Lease] or [Watchdog] gives, or else
+// what the hold had, from now. The ticket stays good. Other options are ignored.
 //
 // It is [ErrNotHeld] once the lease has run out or the ticket is spent. If the holder has been
 // asked to stop, it renews the lock all the same, and returns [ErrRevoked] with the reason.
@@ -60,7 +63,7 @@ func (c *Client) RenewTicket(ctx context.Context, ticket string, opts ...Option)
 	if o.err != nil {
 		return invalidFor(c.client.Name(string(tk.Key)), "%w", o.err)
 	}
-	return export(c.client.RenewTicket(ctx, tk, o.terms.Lease))
+	return export(c.client.RenewTicket(ctx, tk, cmp.Or(o.terms.Lease, o.terms.Watchdog)))
 }
 
 // ReleaseTicket frees a ticket's lock, or leaves it to what is left of its [MinHold]. It is

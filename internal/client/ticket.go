@@ -72,7 +72,7 @@ func Resume(ctx context.Context, r *Request, p Patience, tk ticket.Ticket) Resul
 		if err := k.stopped(nil); err != nil {
 			return Result{Err: err}
 		}
-		return k.resume(&core.Ticket{Owner: tk.Holder(), Was: string(tk.Was), Token: tk.Token}, nil)
+		return k.resume(&core.Ticket{Owner: tk.Holder(), Was: string(tk.Was), Token: tk.Token, Lease: tk.Lease()}, nil)
 	})
 }
 

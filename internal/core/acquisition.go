@@ -103,7 +103,8 @@ func (s step) spend(t *Ticket, resumed bool) {
 		return // The ticket may still be good.
 	}
 	// After a success this is for a late ask, or a node that missed the swap.
-	request := store.Release{Owner: t.Owner, Foreign: true, Recorded: true, NoNotify: resumed && s.config.Quorum, RetryFor: s.config.WatchdogLease}
+	request := store.Release{Owner: t.Owner, Foreign: true, Recorded: true, NoNotify: resumed && s.config.Quorum}
+	request.RetryFor = max(t.Lease, s.config.WatchdogLease)
 	s.send(request)
 	if s.config.Quorum && t.Was != "" {
 		// A node that missed the transfer still has the owner from before it.

@@ -11,7 +11,7 @@ import (
 
 // deadlineFor is when the holds must end if a's last ask has got the given lease.
 func (s step) deadlineFor(a *acquisition, lease time.Duration) Instant {
-	return s.deadlineOf(a.ask.sentAt, lease, a.want.renewUntil(a.ask.sentAt))
+	return s.deadlineOf(a.ask.sentAt, lease, a.want.Watchdog, a.want.renewUntil(a.ask.sentAt))
 }
 
 // ticket returns the one that a resumes, if any.

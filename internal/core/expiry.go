@@ -31,7 +31,7 @@ func (s step) onGrantAlarm(g *grant) {
 		g.renewAt = Never
 		if g.deadline < g.renewUntil() {
 			// The next attempt does not wait for this one, which may hang.
-			g.renewAt = s.now.Add(min(s.period()/4, max(g.deadline.Sub(s.now)/4, time.Millisecond)))
+			g.renewAt = s.now.Add(min(s.period(g)/4, max(g.deadline.Sub(s.now)/4, time.Millisecond)))
 			s.renew(g, forWatchdog, nil, s.watchdogSpan(g), 0)
 		}
 	}

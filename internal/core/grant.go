@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/store"
@@ -42,7 +43,7 @@ func (s step) startGrant(a *acquisition, tokens store.Tokens, deadline Instant) 
 		s.lose(old, &Loss{Cause: Gone})
 	}
 	g := &grant{
-		state: open, owner: owner, Tokens: tokens, lease: want.Lease, maxHold: want.MaxHold,
+		state: open, owner: owner, Tokens: tokens, lease: want.Lease, maxHold: want.MaxHold, watchdog: want.Watchdog,
 		grantedAt: s.now, deadline: deadline, renewAt: Never, fair: want.Fair, recorded: want.Upgrade,
 		unopposed: !a.refused(), process: a.process,
 	}
@@ -141,7 +142,7 @@ func (s step) release(g *grant, origin store.Origin) *Release {
 		Fenced: g.Token != 0, Brief: s.brief(g), Recorded: g.recorded, Fair: g.fair, Age: s.now.Sub(g.grantedAt),
 		Keep: max(g.peek().keepUntil.Sub(s.now), 0),
 		// A renewal may have got through without its answer.
-		RetryFor: max(g.deadline.Sub(s.now), s.config.WatchdogLease),
+		RetryFor: max(g.deadline.Sub(s.now), s.watchdogLease(g)),
 	})
 	if g.peek().succeeded {
 		r.Request.Success = g.rare.success
@@ -186,7 +187,12 @@ func (g *grant) renewUntil() Instant {
 	return min(until, g.maxHoldEnd())
 }
 
+// watchdogLease is the lease that g is renewed for.
+func (s step) watchdogLease(g *grant) time.Duration {
+	return cmp.Or(g.watchdog, s.config.WatchdogLease)
+}
+
 // watchdogSpan is the lease that the watchdog would ask for now.
 func (s step) watchdogSpan(g *grant) time.Duration {
-	return min(s.config.WatchdogLease, covering(min(max(g.renewUntil().Sub(s.now), 0), MaxLease)))
+	return min(s.watchdogLease(g), covering(min(max(g.renewUntil().Sub(s.now), 0), MaxLease)))
 }

@@ -23,12 +23,12 @@ func (g *grant) openUntil() Instant {
 
 // want is what g was asked for.
 func (g *grant) want() Want {
-	return Want{g.owner.Lock, Terms{Lease: g.lease, MaxHold: g.maxHold, Fenced: g.Token != 0, Label: g.label()}}
+	return Want{g.owner.Lock, Terms{Lease: g.lease, MaxHold: g.maxHold, Watchdog: g.watchdog, Fenced: g.Token != 0, Label: g.label()}}
 }
 
 // cohortOf is the want of the readers that can share a grant on g's key.
 func cohortOf(g *grant) Want {
-	return Want{store.Lock{Key: g.owner.Key, Mode: store.Read}, Terms{Label: g.label()}}
+	return Want{store.Lock{Key: g.owner.Key, Mode: store.Read}, Terms{Label: g.label(), Watchdog: g.watchdog}}
 }
 
 // serves reports whether g, which may be nil, could give a hold for want once there is room.
@@ -37,7 +37,7 @@ func (s step) serves(g *grant, want Want) bool {
 	case g == nil || g.state != open || s.now >= g.openUntil():
 		return false
 	case want.inCohort():
-		return g.owner.Mode.ReadWrite() && g.lease == 0 && g.maxHold == 0 && want.Label == g.label()
+		return g.owner.Mode.ReadWrite() && g.lease == 0 && g.maxHold == 0 && want.Terms == cohortOf(g).Terms
 	}
 	return want == g.want() && (!want.Fenced || g.Token < g.LastToken)
 }

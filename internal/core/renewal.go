@@ -160,7 +160,7 @@ func (s step) onRecorded(w *Waiter, f Failure) {
 
 // confirm records that Redis has made the lease at least r.lease. A deadline never moves back.
 func (s step) confirm(g *grant, r *Renewal) {
-	deadline := s.deadlineOf(r.sentAt, r.lease, g.renewUntil())
+	deadline := s.deadlineOf(r.sentAt, r.lease, g.watchdog, g.renewUntil())
 	if r.lease > 0 && deadline > g.deadline {
 		g.deadline = deadline
 		s.out.Extended = slices.AppendSeq(s.out.Extended, g.holds.all())
@@ -171,8 +171,8 @@ func (s step) confirm(g *grant, r *Renewal) {
 			s.verify(g) // It may have run before a loss, and what followed that did not know of this deadline.
 		}
 	}
-	if g.renewAt != Never && r.lease >= 3*s.period() {
-		g.renewAt = max(g.renewAt, s.nextRenewal(r.sentAt))
+	if g.renewAt != Never && r.lease >= 3*s.period(g) {
+		g.renewAt = max(g.renewAt, s.nextRenewal(g, r.sentAt))
 	}
 	s.schedule(g)
 }

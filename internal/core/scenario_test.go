@@ -108,6 +108,7 @@ func (p *player) request(name, mode string, options []string) *Waiter {
 		w.Permits, w.Lock.Limit = int32(max(number(option(options, "permits")), 1)), 3
 	}
 	w.Lease, w.MaxHold, w.MinHold = duration(option(options, "lease")), duration(option(options, "max")), duration(option(options, "min"))
+	w.Watchdog = duration(option(options, "watchdog"))
 	w.Memory.Keep = duration(option(options, "keep"))
 	if limit := duration(option(options, "limit")); limit > 0 {
 		w.Limit = p.now.Add(limit)

@@ -13,7 +13,7 @@ func (s step) startSplit(w *Waiter, f Failure) {
 		return
 	}
 	w.OneAttempt, w.UnderHold, w.Want = true, true, cohortOf(w.grant)
-	w.Lease = min(max(covering(w.grant.deadline.Sub(s.now)), s.config.WatchdogLease), MaxLease)
+	w.Lease = min(max(covering(w.grant.deadline.Sub(s.now)), s.watchdogLease(w.grant)), MaxLease)
 	a := s.newAcquisition(w, singleAttempt)
 	a.swap = &swap{split: true}
 	s.advance(a)
@@ -23,7 +23,7 @@ func (s step) startSplit(w *Waiter, f Failure) {
 func (s step) continueSplit(a *acquisition) {
 	w, owner := a.waiters.first(), a.owner
 	if a.swap.ticket == nil {
-		a.swap.ticket = &Ticket{Owner: owner, local: true}
+		a.swap.ticket = &Ticket{Owner: owner, Lease: a.want.Lease, local: true}
 		s.becomeIdle(a)
 		s.advance(a)
 		return
@@ -35,7 +35,7 @@ func (s step) continueSplit(a *acquisition) {
 		// An acquisition that finishes releases its owner, so this one must forget it.
 		s.becomeIdle(a)
 		a.swap.done = true
-		w.Ticket = &Ticket{Owner: &store.Owner{Lock: owner.Lock, Name: owner.Name}, Was: a.swap.ticket.Owner.Name}
+		w.Ticket = &Ticket{Owner: &store.Owner{Lock: owner.Lock, Name: owner.Name}, Was: a.swap.ticket.Owner.Name, Lease: s.watchdogLease(g)}
 		s.endHold(h, holdTransferred, nil)
 		s.removeHold(h)
 		if g.holds.empty() {

@@ -183,6 +183,8 @@ type grant struct {
 
 	// These are the outermost holds' terms.
 	lease, maxHold time.Duration
+	// watchdog is their Watchdog too. Under a fixed lease it is that of the nested hold that last began the renewing.
+	watchdog time.Duration
 
 	owner *store.Owner
 	// Token is the latest hold's. Those after it, up to LastToken, are for its successors.

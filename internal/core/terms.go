@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/store"
@@ -24,6 +25,8 @@ type Terms struct {
 	Lease, MaxHold, MinHold time.Duration
 	Fenced, Fair            bool
 	Label                   string
+	// Watchdog is the renewed lease, in place of the client's. It means nothing beside a Lease.
+	Watchdog time.Duration
 	// Memory is set for work that is done once.
 	Memory store.Memory
 }
@@ -38,7 +41,7 @@ type Want struct {
 // inCohort reports whether the holds of waiters with this want can share a grant at one time.
 // A Lease or a MaxHold rules that out, since each hold's time must count from its own start.
 func (w Want) inCohort() bool {
-	return w.Mode == store.Read && !w.Upgradeable && w.Terms == Terms{Label: w.Label}
+	return w.Mode == store.Read && !w.Upgradeable && w.Terms == Terms{Label: w.Label, Watchdog: w.Watchdog}
 }
 
 // successOf says for how long the success of a call counts. calledAt is a server's time in
@@ -51,8 +54,9 @@ func successOf(m store.Memory, calledAt int64) *store.Success {
 	return &store.Success{Until: ((calledAt+early)/period+1)*period - early}
 }
 
-// span is the lease that a hold on these terms starts with.
-func (t Terms) span(watchdogLease time.Duration) time.Duration {
+// span is the lease that a hold on these terms starts with, on a client whose own is clientLease.
+func (t Terms) span(clientLease time.Duration) time.Duration {
+	watchdogLease := cmp.Or(t.Watchdog, clientLease)
 	switch {
 	case t.Lease > 0:
 		return t.Lease
@@ -63,13 +67,14 @@ func (t Terms) span(watchdogLease time.Duration) time.Duration {
 }
 
 // asked is the lease that Redis is asked for.
-func (t Terms) asked(watchdogLease time.Duration) time.Duration {
-	return max(t.span(watchdogLease), t.MinHold)
+func (t Terms) asked(clientLease time.Duration) time.Duration {
+	return max(t.span(clientLease), t.MinHold)
 }
 
 // traits are what the name of an owner on these terms tells.
-func (t Terms) traits(watchdogLease time.Duration) store.Traits {
-	traits := store.Traits{Lease: t.asked(watchdogLease), Label: t.Label}
+func (t Terms) traits(clientLease time.Duration) store.Traits {
+	watchdogLease := cmp.Or(t.Watchdog, clientLease)
+	traits := store.Traits{Lease: t.asked(clientLease), Label: t.Label}
 	if t.Lease == 0 && (t.MaxHold == 0 || t.MaxHold > watchdogLease) {
 		traits.Renewal = watchdogLease
 	}

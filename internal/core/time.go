@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/alarm"
@@ -66,16 +67,16 @@ func covering(d time.Duration) time.Duration {
 //
 // Work that expects its lease to be renewed has not planned for the end of it. So its holds
 // end a tenth of the lease early, and the work has that long to stop before a successor starts.
-func (s step) deadlineOf(sentAt Instant, lease time.Duration, renewUntil Instant) Instant {
+func (s step) deadlineOf(sentAt Instant, lease, watchdog time.Duration, renewUntil Instant) Instant {
 	deadline := sentAt.Add(validFor(lease))
 	if deadline < renewUntil {
-		return deadline.Add(-s.timeToStop(lease))
+		return deadline.Add(-s.timeToStop(lease, watchdog))
 	}
 	return deadline
 }
 
-func (s step) timeToStop(lease time.Duration) time.Duration {
-	return min(lease, s.config.WatchdogLease) / 10
+func (s step) timeToStop(lease, watchdog time.Duration) time.Duration {
+	return min(lease, cmp.Or(watchdog, s.config.WatchdogLease)) / 10
 }
 
 // PollPause is how long a waiter sleeps when nothing wakes it. With a live

@@ -1,6 +1,10 @@
 package core
 
-import "github.com/redlatch/redlatch/internal/store"
+import (
+	"cmp"
+
+	"github.com/redlatch/redlatch/internal/store"
+)
 
 // transferable says why h cannot be transferred, or returns None.
 func (h *Hold) transferable() Reason {
@@ -57,7 +61,7 @@ func (s step) detach(w *Waiter, t *Ticket) {
 		return
 	}
 	t.Token, t.Keep = h.token, max(max(h.keepUntil, g.peek().keepUntil).Sub(s.now), 0)
-	t.Lease = Terms{Lease: g.lease}.span(s.config.WatchdogLease)
+	t.Lease = cmp.Or(g.lease, s.watchdogLease(g))
 	s.endHold(h, holdTransferred, nil)
 	g.holds.remove(&h.link)
 	s.endGrant(g, transferred, Failure{Reason: HoldEnded})

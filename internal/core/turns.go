@@ -68,6 +68,9 @@ func (s step) admit(parent *Hold) {
 // startInside puts h, which has its turn, into parent's grant.
 func (s step) startInside(h *Hold, want Want, parent *Hold, state holdState) {
 	g := parent.grant
+	if want.Lease == 0 {
+		g.watchdog = s.watchdogInside(g, want.Terms) // This comes first, since h itself will have g renewed.
+	}
 	s.startHold(h, want, g, state)
 	h.depth, h.nesting = parent.depth+1, &nesting{parent: parent}
 	g.close()

@@ -17,6 +17,7 @@ func (s step) askToUpgrade(w *Waiter) {
 		style = singleAttempt
 	}
 	w.Upgrade, w.UnderHold = true, true
+	w.Watchdog = turn.grant.watchdog // To its caller the write is a nested hold, and it keeps the same key alive.
 	s.scheduleWaiter(w)
 	a := s.newAcquisition(w, style)
 	a.turn = turn

@@ -26,7 +26,7 @@ func (s step) verify(g *grant) { s.renewAsItStands(g, forVerify).Request.Verifie
 func (s step) renewAsItStands(g *grant, why purpose) *Renewal {
 	life := covering(g.deadline.Sub(s.now))
 	if g.deadline < g.renewUntil() {
-		life += s.timeToStop(life)
+		life += s.timeToStop(life, g.watchdog)
 	}
 	life = max(life, g.peek().keepUntil.Sub(s.now))
 	for h := range g.holds.all() {

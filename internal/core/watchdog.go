@@ -9,23 +9,36 @@ import (
 // shortGrantRenewal is how soon a short grant is made whole, once the hold looks like lasting.
 const shortGrantRenewal = 50 * time.Millisecond
 
-func (s step) period() time.Duration { return s.config.WatchdogLease / 3 }
+func (s step) period(g *grant) time.Duration { return s.watchdogLease(g) / 3 }
+
+// watchdogInside returns the Watchdog that a new hold on the given terms has inside g. Its own counts only if
+// nothing renews the lock yet. Otherwise code that merely re-enters would change how soon the lock fails
+// over, and the owner's name would no longer tell when a renewal is overdue.
+func (s step) watchdogInside(g *grant, t Terms) time.Duration {
+	if g.lease == 0 || s.now < g.renewUntil() {
+		return g.watchdog
+	}
+	if turn := g.peek().turn; turn != nil {
+		return s.watchdogInside(turn.grant, t) // The read around an upgrade may be renewed.
+	}
+	return t.Watchdog
+}
 
 // nextRenewal is a period after sentAt. It is rounded down a little, so that renewals
 // which are nearly due together share a batch.
-func (s step) nextRenewal(sentAt Instant) Instant {
-	at := sentAt.Add(s.period())
-	return at - at%Instant(s.period()/64)
+func (s step) nextRenewal(g *grant, sentAt Instant) Instant {
+	at := sentAt.Add(s.period(g))
+	return at - at%Instant(s.period(g)/64)
 }
 
 // startWatchdog plans the first renewal of a grant of the given lease.
 func (s step) startWatchdog(g *grant, sentAt Instant, lease time.Duration) {
 	switch {
 	case g.lease > 0:
-	case lease < 3*s.period():
+	case lease < 3*s.period(g):
 		g.renewAt = s.now.Add(min(g.deadline.Sub(s.now)/3, shortGrantRenewal))
 	default:
-		g.renewAt = max(s.nextRenewal(sentAt), s.now+1)
+		g.renewAt = max(s.nextRenewal(g, sentAt), s.now+1)
 	}
 	s.schedule(g)
 }
@@ -33,7 +46,7 @@ func (s step) startWatchdog(g *grant, sentAt Instant, lease time.Duration) {
 // resumeWatchdog has g renewed, if it is not already.
 func (s step) resumeWatchdog(g *grant) {
 	if g.renewAt == Never {
-		g.renewAt = s.now.Add(min(s.period(), g.deadline.Sub(s.now)/3))
+		g.renewAt = s.now.Add(min(s.period(g), g.deadline.Sub(s.now)/3))
 		s.schedule(g)
 	}
 }

@@ -125,7 +125,7 @@ func circle(calls map[string]map[string]string) []string {
 }
 
 func TestStateMachinesArePure(t *testing.T) {
-	ofTheCore := []string{"container/heap", "iter", "math", "slices", "time", module + "internal/alarm", module + "internal/store"}
+	ofTheCore := []string{"cmp", "container/heap", "iter", "math", "slices", "time", module + "internal/alarm", module + "internal/store"}
 	ofTheGuard := []string{"cmp", "embed", "fmt", "strconv", "strings", "sync", "time"}
 	ofMulti := []string{"cmp", "slices", "time", module + "internal/core"}
 	durations := []string{"Duration", "Millisecond", "Second", "Minute", "Hour"}

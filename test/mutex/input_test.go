@@ -88,6 +88,9 @@ func TestBadOptionsAreRefusedUpFront(t *testing.T) {
 		"Lease(720h0m1s)":     {redlatch.Lease(month + time.Second)},
 		"MaxHold(-1s)":        {redlatch.MaxHold(-time.Second)},
 		"MinHold(721h0m0s)":   {redlatch.MinHold(month + time.Hour)},
+		"Watchdog(0s)":        {redlatch.Watchdog(0)},
+		"Watchdog(9ms)":       {redlatch.Watchdog(9 * time.Millisecond), redlatch.Lease(time.Second)},
+		"Watchdog(720h0m1s)":  {redlatch.Watchdog(month + time.Second)},
 		"longer than MaxHold": {redlatch.Lease(time.Hour), redlatch.MaxHold(time.Minute)},
 		"nil":                 {nil},
 	} {
