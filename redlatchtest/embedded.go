@@ -2,6 +2,7 @@ package redlatchtest
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -13,18 +14,18 @@ import (
 
 // An Embedded is a server of one test's own, which only its Clients can reach.
 type Embedded struct {
-	t    TB
-	opts []redlatch.ClientOption
-	node *pipeNode
+	t      TB
+	opts   []redlatch.ClientOption
+	server *pipeServer
 
 	mu      sync.Mutex
-	clients []*redlatch.Client
+	clients map[*redlatch.Client]*pipeNode
 }
 
 // Embed starts a server, whose Clients all have the options. It and they are closed when the test ends.
 func Embed(t TB, opts ...redlatch.ClientOption) *Embedded {
-	e := &Embedded{t: t, opts: opts, node: newPipeNode()}
-	t.Cleanup(e.node.close)
+	e := &Embedded{t: t, opts: opts, server: newPipeServer(), clients: make(map[*redlatch.Client]*pipeNode)}
+	t.Cleanup(e.server.close)
 	return e
 }
 
@@ -34,13 +35,14 @@ func (e *Embedded) Client(opts ...redlatch.ClientOption) *redlatch.Client {
 	e.t.Helper()
 	// This server never loses data. Without the guard no lock waits for it, and a long sleep under a hold stays cheap.
 	opts = append(slices.Concat(e.opts, opts), redlatch.WithRestartGuard(0))
-	client, err := seam.NewClient([]driver.Driver{e.node}, false, opts)
+	node := &pipeNode{server: e.server}
+	client, err := seam.NewClient([]driver.Driver{node}, false, opts)
 	e.must(err)
 	locks := client.(*redlatch.Client)
 	e.t.Cleanup(func() { _ = locks.Close() })
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.clients = append(e.clients, locks)
+	e.clients[locks] = node
 	return locks
 }
 
@@ -66,9 +68,9 @@ func (e *Embedded) Lose(name string) {
 		e.t.Fatalf("redlatchtest: nobody holds %q", name)
 	}
 	e.mu.Lock()
-	clients := slices.Clone(e.clients)
+	clients := maps.Clone(e.clients)
 	e.mu.Unlock()
-	for _, locks := range clients {
+	for locks := range clients {
 		seam.Forfeit(locks, name)
 	}
 	_, err = operator.Break(context.Background(), status)
@@ -76,10 +78,26 @@ func (e *Embedded) Lose(name string) {
 }
 
 // Down starts an outage, in which every call is refused and leases go on running out.
-func (e *Embedded) Down() { e.node.setDown(true) }
+func (e *Embedded) Down() { e.server.setDown(true) }
 
-// Up ends an outage. The server has kept its data.
-func (e *Embedded) Up() { e.node.setDown(false) }
+// Up ends an outage. The server has kept its data. A Client that is cut off stays so.
+func (e *Embedded) Up() { e.server.setDown(false) }
+
+// CutOff is an outage for c alone, until heal is called: its connections and subscriptions are closed,
+// and its calls are refused. Its holds last until their deadlines, and others get its locks once their
+// leases have run out. If c is cut off several times, each cut must be healed; a second call of one
+// heal does nothing. The test fails unless c is from this server's [Embedded.Client].
+func (e *Embedded) CutOff(c *redlatch.Client) (heal func()) {
+	e.t.Helper()
+	e.mu.Lock()
+	node := e.clients[c]
+	e.mu.Unlock()
+	if node == nil {
+		e.t.Fatalf("redlatchtest: CutOff needs a client from this server's Client method")
+	}
+	e.server.cut(node)
+	return sync.OnceFunc(func() { e.server.heal(node) })
+}
 
 // unobservedClient returns a client whose doings the test's observer and logger do not hear of.
 func (e *Embedded) unobservedClient() *redlatch.Client {

@@ -16,16 +16,25 @@ import (
 	"github.com/redlatch/redlatch/internal/driver"
 )
 
-var errDown = errors.New("the embedded server is down")
+var (
+	errDown   = errors.New("the embedded server is down")
+	errCutOff = errors.New("this client is cut off from the embedded server")
+)
 
-// A pipeNode is the driver on an embedded server, and its only node. It does without go-redis,
-// whose timers are shared by all tests and so cannot be used inside a synctest bubble.
-type pipeNode struct {
-	server *miniredis.Miniredis
+// A pipeServer is an embedded server, and the connections to it.
+type pipeServer struct {
+	mini *miniredis.Miniredis
 
 	mu   sync.Mutex
 	down bool
-	open map[*pipe]bool
+	open map[*pipe]*pipeNode
+}
+
+// A pipeNode is one client's driver on an embedded server, and its only node. It does without go-redis,
+// whose timers are shared by all tests and so cannot be used inside a synctest bubble.
+type pipeNode struct {
+	server *pipeServer
+	cuts   int // how many have not been healed; the server's mutex guards it
 }
 
 // A pipe is one connection.
@@ -34,48 +43,69 @@ type pipe struct {
 	replies *bufio.Reader
 }
 
-func newPipeNode() *pipeNode {
-	n := &pipeNode{server: miniredis.NewMiniRedis(), open: make(map[*pipe]bool)}
-	n.server.ClockTTL(true)
-	return n
+func newPipeServer() *pipeServer {
+	s := &pipeServer{mini: miniredis.NewMiniRedis(), open: make(map[*pipe]*pipeNode)}
+	s.mini.ClockTTL(true)
+	return s
 }
 
-func (n *pipeNode) dial() (*pipe, error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.down {
+func (s *pipeServer) dial(from *pipeNode) (*pipe, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.down:
 		return nil, errDown
+	case from.cuts > 0:
+		return nil, errCutOff
 	}
-	conn, err := n.server.Dial()
+	conn, err := s.mini.Dial()
 	if err != nil {
 		return nil, err
 	}
 	p := &pipe{conn, bufio.NewReader(conn)}
-	n.open[p] = true
+	s.open[p] = from
 	return p, nil
 }
 
-func (n *pipeNode) hangUp(p *pipe) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	delete(n.open, p)
+func (s *pipeServer) hangUp(p *pipe) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.open, p)
 	p.Close()
 }
 
-func (n *pipeNode) setDown(down bool) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.down = down
+func (s *pipeServer) setDown(down bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.down = down
 	if down {
-		for p := range n.open {
+		for p := range s.open {
 			p.Close()
 		}
 	}
 }
 
-func (n *pipeNode) close() {
-	n.setDown(true)
-	n.server.Close()
+// cut closes n's connections, and refuses it new ones until heal has been called as often as cut.
+func (s *pipeServer) cut(n *pipeNode) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n.cuts++
+	for p, from := range s.open {
+		if from == n {
+			p.Close()
+		}
+	}
+}
+
+func (s *pipeServer) heal(n *pipeNode) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n.cuts--
+}
+
+func (s *pipeServer) close() {
+	s.setDown(true)
+	s.mini.Close()
 }
 
 func (*pipeNode) Name() string                                           { return "the embedded server" }
@@ -91,9 +121,9 @@ func (n *pipeNode) Primaries(context.Context) ([]driver.Node, error)     { retur
 
 // Exchange sends one command at a time, since a pipe has no buffer.
 func (n *pipeNode) Exchange(_ context.Context, commands ...*driver.Command) {
-	p, err := n.dial()
+	p, err := n.server.dial(n)
 	if err == nil {
-		defer n.hangUp(p)
+		defer n.server.hangUp(p)
 	}
 	for _, c := range commands {
 		if err != nil {
@@ -113,11 +143,11 @@ func (n *pipeNode) Scan(ctx context.Context, cursor uint64, pattern string, coun
 }
 
 func (n *pipeNode) Subscribe(ctx context.Context, _ bool) (driver.Subscriber, error) {
-	p, err := n.dial()
+	p, err := n.server.dial(n)
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, func() { n.hangUp(p) })
+	context.AfterFunc(ctx, func() { n.server.hangUp(p) })
 	return p, nil
 }
 
