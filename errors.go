@@ -32,6 +32,9 @@ var (
 	// ErrWrongKind means that the key is not a lock, or is a semaphore with
 	// another limit.
 	ErrWrongKind = fault.ErrWrongKind
+	// ErrFailed means that the work of a [Once] has failed for another caller, who has [KeepFailure].
+	// The error has that failure's text.
+	ErrFailed = fault.ErrFailed
 	// ErrInvalid means that an argument or an option is refused.
 	ErrInvalid = fault.ErrInvalid
 	// ErrClosed means that the Client has been closed, or is shutting down.

@@ -8,7 +8,7 @@ import (
 // A RecordType says what a [Record] is about.
 type RecordType string
 
-// Breaks and revocations are always recorded, and the rest by a Client that has [WithHistory].
+// Breaks, revocations and the command's forget are always recorded, and the rest by a Client that has [WithHistory].
 const (
 	RecordBreak    RecordType = "break"
 	RecordRevoke   RecordType = "revoke"
@@ -16,6 +16,7 @@ const (
 	RecordRelease  RecordType = "release"
 	RecordLoss     RecordType = "loss"
 	RecordTransfer RecordType = "transfer" // the holder has passed the lock to a ticket
+	RecordForget   RecordType = "forget"   // a [Once] has forgotten the holder's run
 )
 
 // A Record is one thing that has happened to a lock.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/once"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -39,6 +40,9 @@ type Status struct {
 	// Grace is for how much longer the lock's server grants nothing, because it has restarted or is new.
 	// A lock that is not Locked meanwhile may have a holder who is yet to reclaim it.
 	Grace time.Duration
+	// Once has the success or the kept failure of a [Once] with this name, for as long as that counts for the
+	// caller who ran it. It has no Value, and is never Running.
+	Once OnceStatus
 }
 
 // Inspect reads the state of a lock of any kind, Redisson's too. It changes nothing.
@@ -60,7 +64,7 @@ func (c *Client) inspect(ctx context.Context, name string) (store.Status, error)
 }
 
 func newStatus(name string, s store.Status) Status {
-	status := Status{Name: name, Waiters: s.Waiters, Truncated: len(s.Queue) < s.Waiters, Grace: s.Grace}
+	status := Status{Name: name, Waiters: s.Waiters, Truncated: len(s.Queue) < s.Waiters, Grace: s.Grace, Once: judged(s, once.Policy{})}
 	now := time.Now().Round(0)
 	for _, w := range s.Queue {
 		who := newHolder(w.Owner)

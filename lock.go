@@ -72,6 +72,8 @@ func (l *lock) request(try bool, opts []Option) (r client.Request, p client.Pati
 		return r, p, invalidFor(l.name, "Fenced needs a mutex or a writer, since shared holds have no order")
 	case o.resizable && l.target.Mode != store.Semaphore:
 		return r, p, invalidFor(l.name, "Resizable needs a semaphore")
+	case o.keepFailure != 0:
+		return r, p, invalidFor(l.name, "KeepFailure needs a Once")
 	case t.Fair && l.client.client.Quorum():
 		return r, p, invalidFor(l.name, "a quorum cannot be Fair, since its nodes would disagree on the order")
 	case t.MaxHold > 0 && t.Lease > t.MaxHold:

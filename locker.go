@@ -26,9 +26,9 @@ type Locker interface {
 	parts() several
 }
 
-func isNil(l Locker) bool {
-	v := reflect.ValueOf(l)
-	return l == nil || v.Kind() == reflect.Pointer && v.IsNil()
+func isNil(x any) bool {
+	v := reflect.ValueOf(x)
+	return x == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
 }
 
 // TryDo is Do with one attempt, unless [Wait] is given. If l is busy it returns false and

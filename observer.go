@@ -41,12 +41,13 @@ func (f ObserverFunc) Observe(ctx context.Context, e Event) { f(ctx, e) }
 // An EventType says what an [Event] is about.
 type EventType string
 
-// Each valid call to lock ends in EventGrant or EventFail, and each grant in
+// Each valid call to lock ends in EventGrant, EventFail or EventFound, and each grant in
 // EventRelease or EventLoss. [All] reports its members.
 const (
 	EventWait    EventType = "wait"    // a call has to wait; Err says why, if it is for a server that has lost data
 	EventGrant   EventType = "grant"   // Duration is how long it took
 	EventFail    EventType = "fail"    // Duration is how long it tried
+	EventFound   EventType = "found"   // a [Once] has found a result, or a kept failure, which Err then matches as [ErrFailed]
 	EventRenew   EventType = "renew"   // Duration is the round trip; Err is set if it failed
 	EventReclaim EventType = "reclaim" // Redis has restarted without the hold, which has been put back
 	EventLoss    EventType = "loss"    // Duration is how long it was held

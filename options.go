@@ -9,6 +9,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/client"
 	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/once"
 )
 
 const (
@@ -22,13 +23,14 @@ const (
 type Option func(*options)
 
 type options struct {
-	terms     core.Terms
-	wait      time.Duration
-	waitSet   bool
-	waitCtx   context.Context
-	noReentry bool
-	resizable bool
-	err       error
+	terms       core.Terms
+	wait        time.Duration
+	keepFailure time.Duration
+	waitSet     bool
+	waitCtx     context.Context
+	noReentry   bool
+	resizable   bool
+	err         error
 }
 
 // Wait gives up with [ErrBusy] after d, or with [ErrUnavailable] if Redis is not
@@ -118,9 +120,21 @@ func MaxHold(d time.Duration) Option {
 }
 
 // MinHold keeps the lock taken for d from its grant, even after Unlock or a
-// crash, and whether or not the work succeeded. To run a job once, see [Client.OncePer].
+// crash, and whether or not the work succeeded. To run a job once, see [Client.OnceEach].
 func MinHold(d time.Duration) Option {
 	return func(o *options) { o.terms.MinHold, o.err = d, cmp.Or(o.err, checkLease("MinHold", d)) }
+}
+
+// KeepFailure has a [Once] store the text of its work's error for d, cut to 4 KiB. Those who wait, and all who
+// call meanwhile, get that text in an error that matches [ErrFailed], and do not run the work. Nothing is kept of a
+// run that was cancelled, lost or revoked. With a schedule or a period, a failure never counts for a later tick.
+func KeepFailure(d time.Duration) Option {
+	return func(o *options) {
+		o.keepFailure = d
+		if d < core.MinLease || d > once.LongestMemory {
+			o.err = fmt.Errorf("KeepFailure(%v) must be between 10ms and 10 years", d)
+		}
+	}
 }
 
 func checkLease(what string, d time.Duration) error {

@@ -1,8 +1,12 @@
 package redlatch
 
 import (
+	"context"
+
+	"github.com/redlatch/redlatch/internal/client"
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/once"
 	"github.com/redlatch/redlatch/internal/seam"
 )
 
@@ -27,6 +31,10 @@ func init() {
 	}
 	seam.ListQueues = func(f func(name string, queue any)) any {
 		return ListOption(func(l *listing) { l.onQueue = f })
+	}
+	seam.Forget = func(ctx context.Context, locks any, name, reason string) (bool, error) {
+		o := locks.(*Client).newOnce(name, once.Policy{}, checkReason(name, reason), nil)
+		return o.forget(ctx, client.Forgetting{AsRemedy: true, Reason: reason})
 	}
 	seam.Expel = func(hold any) bool { return hold.(*Hold).hold.Expel() }
 }

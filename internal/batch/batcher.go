@@ -22,7 +22,7 @@ const (
 // room is how many batches may be under way, stalled ones included, when calls of a
 // priority leave. So calls that hang cannot hold up those of a higher priority. The
 // total leaves the application most of its pool.
-var room = [priorities]int{Renewal: maxActive + 3, Release: maxActive + 2, Withdrawal: maxActive + 1, Ask: maxActive}
+var room = [priorities]int{Renewal: maxActive + 3, Release: maxActive + 2, Withdrawal: maxActive + 1, Ask: maxActive, Bulk: maxActive}
 
 // A Batcher gathers calls into batches. A lone call leaves at once, and calls that
 // arrive while others are under way leave together. An idle Batcher has no
@@ -151,6 +151,9 @@ func (b *Batcher) next(w *worker) []*Call {
 func (b *Batcher) take(batch []*Call, priority Priority) []*Call {
 	queue := b.queues[priority]
 	n := min(len(queue), maxCalls-len(batch))
+	if priority == Bulk {
+		n = min(n, 1)
+	}
 	batch = append(batch, queue[:n]...)
 	clear(queue[:n])
 	switch {

@@ -67,6 +67,7 @@ const (
 	Release                    // others wait for it
 	Withdrawal                 // others may be waiting for it
 	Ask                        // and whatever else a caller can wait for
+	Bulk                       // its reply may be a mebibyte long, so a batch has only one such call
 	priorities
 )
 

@@ -11,13 +11,13 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-// A Result is the end of a call for one lock. It has a Hold or an Err.
+// A Result is the end of a call for one lock. It has a Hold or an Err, unless it is Found.
 type Result struct {
 	Hold *hold.Hold
 	Err  error
-	// Finished is true if the lock is for work that is done once, and that has been. Value is then its result.
-	Finished bool
-	Value    string
+	// Found is true if the lock is for work that is done once, and was not taken because of an earlier run.
+	Found  bool
+	recall *core.Recall
 }
 
 // A single is a call for one lock.
@@ -39,7 +39,11 @@ func run(ctx context.Context, r *Request, p Patience, take func(*single) Result)
 	k.beginSpan()
 	result := k.counted(take)
 	k.endSpan(result.Err)
-	k.conclude(result.Hold, result.Err)
+	if result.Found {
+		k.report("found", "", result.Err)
+	} else {
+		k.conclude(result.Hold, result.Err)
+	}
 	return result
 }
 
@@ -78,12 +82,15 @@ func (k *single) await(a attempt, w *engine.Call, event core.Event) (r Result, a
 	e.Step(k.Key, event)
 	cancelled := e.Await(k.Key, w, k.ctx.Done(), k.waitDone())
 	again, r.Err = k.finish(a, w.Failure)
-	r.Finished, r.Value = w.Failure.Outcome == store.Finished, w.Value
+	r.Found, r.recall = w.Failure.Outcome == store.Finished, w.Recall
 	if k.limit != 0 {
 		k.limit = k.limit.Add(w.Excused)
 	}
 	e.Recycle(w) // This is not deferred, since an observer may end the goroutine while it waits.
 
+	if r.Found {
+		return r, false
+	}
 	if r.Err != nil {
 		if stopped := k.stopped(r.Err); cancelled && stopped != nil {
 			r.Err = stopped
@@ -94,7 +101,7 @@ func (k *single) await(a attempt, w *engine.Call, event core.Event) (r Result, a
 	// A context may have ended before the grant, or the hold been lost before this goroutine got to run. No work must start then.
 	stopped := k.stopped(nil)
 	if stopped == nil && a.hold.Held() {
-		return Result{Hold: a.hold}, false
+		return Result{Hold: a.hold, recall: r.recall}, false
 	}
 	k.discard(a.hold)
 	return Result{Err: cmp.Or(stopped, fault.TooLate(k.name))}, !k.oneAttempt || a.parent != nil && !a.parent.Held()

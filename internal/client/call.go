@@ -9,6 +9,7 @@ import (
 	"github.com/redlatch/redlatch/internal/deadlock"
 	"github.com/redlatch/redlatch/internal/fault"
 	"github.com/redlatch/redlatch/internal/hold"
+	"github.com/redlatch/redlatch/internal/store"
 )
 
 // This file has what every call for a hold does with each lock, alone or as a member of All or Any.
@@ -108,7 +109,7 @@ func (k *call) finish(a attempt, f core.Failure) (again bool, err error) {
 	if a.watched != nil {
 		cycle = k.Client.detector.Remove(a.watched)
 	}
-	if f.Reason == core.None {
+	if f.Reason == core.None || f.Outcome == store.Finished {
 		return false, nil
 	}
 	// The loss of a parent ends the call's context too, and is the better reason. The next attempt finds it.

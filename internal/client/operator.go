@@ -53,12 +53,17 @@ func (c *Client) Apply(ctx context.Context, r Remedy) (found []int, err error) {
 			err = errorOf(name, result)
 		}
 	}
-	if len(found) > 0 { // The caller may look at the history, or exit, next.
-		patience, stop := c.timeout(recordPatience)
-		defer stop()
-		c.awaitHistory(patience, ctx.Done())
+	if len(found) > 0 {
+		c.awaitRemedies(ctx)
 	}
 	return found, err
+}
+
+// awaitRemedies gives the history a moment to be written, since the caller may look at it, or exit, next.
+func (c *Client) awaitRemedies(ctx context.Context) {
+	patience, stop := c.timeout(recordPatience)
+	defer stop()
+	c.awaitHistory(patience, ctx.Done())
 }
 
 // History returns what has been recorded about a lock, or about all if name is empty.

@@ -20,16 +20,13 @@ func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
 	case a.turn != nil && r.Outcome == store.NotHeld:
 		s.failFirst(a, Failure{Reason: CannotUpgrade})
 	case r.Outcome == store.Finished:
-		s.shareResult(a, r)
+		s.shareRuns(a, r)
 	case r.Outcome != store.Done:
 		f := FailureOf(r.Result)
 		f.Holder, f.Left = r.Holder, r.Left
 		s.onNotGranted(a, f, r)
 	case a.swap != nil && a.swap.split:
 		s.continueSplit(a)
-	case !a.retimed && s.periodInDoubt(a, r):
-		a.retimed = true
-		a.machine.sendAsk(s)
 	case s.now < s.deadlineFor(a, lease):
 		s.win(a, lease, r)
 	default:
@@ -114,9 +111,10 @@ func (s step) failFirst(a *acquisition, f Failure) {
 	}
 }
 
-// shareResult gives the result of work that is done once to the waiters for whom it counts. The others ask afresh.
-func (s step) shareResult(a *acquisition, r store.AcquireResult) {
-	sentAt := a.ask.sentAt
+// shareRuns gives what earlier runs of work that is done once have left to a's waiters. Those who came
+// after the ask was sent ask afresh, since a run may have been forgotten before they came.
+func (s step) shareRuns(a *acquisition, r store.AcquireResult) {
+	recall := s.recallOf(a, r)
 	if a.seq == 1 && !r.Repeated {
 		s.stopListening(a)
 		a.owner = nil // It has left nothing to withdraw.
@@ -124,9 +122,9 @@ func (s step) shareResult(a *acquisition, r store.AcquireResult) {
 	a.machine.withdraw(s, true)
 	s.becomeIdle(a)
 	for w := range a.waiters.all() {
-		if w.arrived <= sentAt && w.arrived < sentAt.Add(r.Left) {
+		if w.arrived <= recall.SentAt {
 			a.dequeue(w)
-			w.Value = r.Value
+			w.Recall = recall
 			s.wake(w, FailureOf(r.Result))
 		}
 	}

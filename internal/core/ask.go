@@ -44,9 +44,7 @@ func (s step) newAsk(a *acquisition) *Ask {
 	if a.turn != nil {
 		r.Over = [...]string{a.turn.grant.owner.Name, a.turn.grant.peek().recipient}
 	}
-	if a.want.doneOnce() {
-		r.Once, r.Waited = true, s.now.Sub(first.arrived)
-	}
+	r.Once, r.Passed = a.want.Once, a.want.Passed
 	if t := a.ticket(); t != nil {
 		r.From = t.Owner.Name
 	} else if a.want.Fenced {

@@ -54,8 +54,8 @@ type (
 		Unused bool
 		// By, if set, is when the Grace of the call that an unused hold was for is over.
 		By Instant
-		// Result, if set, says that the hold's work, which is done once, has succeeded.
-		Result *string
+		// Finish, if set, is what the hold's work, which is done once, is to leave.
+		Finish *store.Finish
 	}
 	// Extend makes a hold's lease at least Lease from now.
 	Extend struct {

@@ -144,9 +144,7 @@ func (s step) release(g *grant, origin store.Origin) *Release {
 		// A renewal may have got through without its answer.
 		RetryFor: max(g.deadline.Sub(s.now), s.watchdogLease(g)),
 	})
-	if g.peek().succeeded {
-		r.Request.Success = g.rare.success
-	}
+	r.Request.Finish = g.peek().finish
 	r.grant = g
 	if s.config.Quorum {
 		// An ask that left with the release would always win. The answer says whether others wait.

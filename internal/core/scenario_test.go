@@ -109,7 +109,6 @@ func (p *player) request(name, mode string, options []string) *Waiter {
 	}
 	w.Lease, w.MaxHold, w.MinHold = duration(option(options, "lease")), duration(option(options, "max")), duration(option(options, "min"))
 	w.Watchdog = duration(option(options, "watchdog"))
-	w.Memory.Keep = duration(option(options, "keep"))
 	if limit := duration(option(options, "limit")); limit > 0 {
 		w.Limit = p.now.Add(limit)
 	}

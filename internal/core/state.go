@@ -63,8 +63,8 @@ type Waiter struct {
 	Failure Failure
 	// Ticket is the result of a Transfer.
 	Ticket *Ticket
-	// Value is the result of work that is done once, with the outcome Finished.
-	Value string
+	// Recall is set for work that is done once, after a success and with the outcome Finished.
+	Recall *Recall
 	// Excused is how long it has waited for a server that had lost data. That does not count against its Limit.
 	Excused time.Duration
 
@@ -96,6 +96,14 @@ type Request struct {
 	// Hold is the new Hold that a success starts. It may be lost by the time the caller
 	// runs, and must be unlocked all the same.
 	Hold *Hold
+}
+
+// A Recall is what Redis has told of work that is done once. Several waiters may share one.
+type Recall struct {
+	store.Runs
+	// ServerTime is what the server's clock has shown, in milliseconds, at some time from SentAt to AnsweredAt.
+	ServerTime         int64
+	SentAt, AnsweredAt Instant
 }
 
 // A Ticket lets another owner take a transferred grant's place.
@@ -220,9 +228,7 @@ type rare struct {
 	label      string
 	shown      string // a leader's latest name, if it has changed its value
 	revocation store.Revocation
-	// success is what the release of work that is done once will leave, if it has succeeded.
-	success   *store.Success
-	succeeded bool
+	finish     *store.Finish // what the release of work that is done once is to leave
 }
 
 func (g *grant) live() bool { return g.state < lost }

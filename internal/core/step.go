@@ -36,7 +36,7 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 		s.onRefresh(e.Waiter, e.Hold)
 	case Unlock:
 		e.Waiter.graceEnd = e.By
-		s.onUnlock(e.Waiter, e.Hold, e.Unused, e.Result)
+		s.onUnlock(e.Waiter, e.Hold, e.Unused, e.Finish)
 	case Extend:
 		s.onExtend(e.Waiter, e.Hold, e.Lease)
 	case Transfer:

@@ -27,8 +27,9 @@ type Terms struct {
 	Label                   string
 	// Watchdog is the renewed lease, in place of the client's. It means nothing beside a Lease.
 	Watchdog time.Duration
-	// Memory is set for work that is done once.
-	Memory store.Memory
+	// Once is true for work that is done once. Passed has the IDs of the runs that do not count for its caller.
+	Once   bool
+	Passed string
 }
 
 // A Want is a lock and the terms on which it is wanted. Waiters with equal wants can
@@ -42,16 +43,6 @@ type Want struct {
 // A Lease or a MaxHold rules that out, since each hold's time must count from its own start.
 func (w Want) inCohort() bool {
 	return w.Mode == store.Read && !w.Upgradeable && w.Terms == Terms{Label: w.Label, Watchdog: w.Watchdog}
-}
-
-// successOf says for how long the success of a call counts. calledAt is a server's time in
-// milliseconds. A period begins a little early, so that a tick from a fast clock counts for its own.
-func successOf(m store.Memory, calledAt int64) *store.Success {
-	if m.Period == 0 {
-		return &store.Success{Keep: m.Keep}
-	}
-	period, early := m.Period.Milliseconds(), min(m.Period/4, 30*time.Second).Milliseconds()
-	return &store.Success{Until: ((calledAt+early)/period+1)*period - early}
 }
 
 // span is the lease that a hold on these terms starts with, on a client whose own is clientLease.
@@ -96,12 +87,10 @@ func (t Terms) renewUntil(began Instant) Instant {
 // needsConfirm reports whether a grant from the queue lacks something that only
 // another ask can give.
 func (w Want) needsConfirm() bool {
-	return w.Lease > 0 || w.MinHold > 0 || w.Upgradeable || w.Upgrade || w.doneOnce()
+	return w.Lease > 0 || w.MinHold > 0 || w.Upgradeable || w.Upgrade || w.Once
 }
-
-func (t Terms) doneOnce() bool { return t.Memory != store.Memory{} }
 
 // passesOn reports whether a grant on these terms may serve other waiters in memory.
 func (w Want) passesOn() bool {
-	return !w.Fair && w.MinHold == 0 && !w.Upgradeable && !w.Upgrade && !w.doneOnce()
+	return !w.Fair && w.MinHold == 0 && !w.Upgradeable && !w.Upgrade && !w.Once
 }

@@ -67,7 +67,6 @@ type attempt struct {
 	probationEnd Instant
 	process      uint32 // the server process that gave the last answer
 	refusedBy    rival
-	retimed      bool // it has asked a second time, to learn in which period it was called
 	mustVerify   bool // its grant, if it gets one, may have been revoked or lost already
 	notices      notices
 	throttle     askThrottle

@@ -6,7 +6,7 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-func (s step) onUnlock(w *Waiter, h *Hold, unused bool, result *string) {
+func (s step) onUnlock(w *Waiter, h *Hold, unused bool, finish *store.Finish) {
 	if h.link.item == nil {
 		s.wake(w, Failure{Reason: HoldEnded})
 		return
@@ -15,8 +15,8 @@ func (s step) onUnlock(w *Waiter, h *Hold, unused bool, result *string) {
 	if !unused && h.keepUntil > g.peek().keepUntil {
 		g.rarely().keepUntil = h.keepUntil
 	}
-	if result != nil {
-		g.rare.success.Value, g.rare.succeeded = *result, true
+	if finish != nil {
+		g.rarely().finish = finish
 	}
 	trees := g.trees
 	s.removeHold(h)
@@ -79,7 +79,7 @@ func (s step) onReleaseAnswered(release *Release, r store.ReleaseResult) {
 		s.wake(w, w.Failure)
 	case r.Outcome != store.NotHeld:
 		s.wake(w, FailureOf(r.Result))
-	case release.Request.Success == nil && (r.Repeated || s.now >= release.grant.deadline):
+	case release.Request.Finish == nil && (r.Repeated || s.now >= release.grant.deadline):
 		// Its own first copy has freed it, or it ran out while the release was on its way.
 		s.wake(w, Failure{})
 	default:

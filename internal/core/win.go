@@ -20,10 +20,8 @@ func (s step) win(a *acquisition, lease time.Duration, r store.AcquireResult) {
 		g.rarely().turn, a.turn.grant.rarely().upgrade, a.turn = a.turn, g, nil
 		s.refreshTurn(g.rare.turn, a.want.Terms)
 	}
-	if a.want.doneOnce() {
-		// Where the period is in doubt, the work may run twice in one but is never left out of the next.
-		earliest, _ := s.calledAt(a, r)
-		g.rarely().success = successOf(a.want.Memory, earliest)
+	if a.want.Once {
+		a.waiters.first().Recall = s.recallOf(a, r)
 	}
 	s.startWatchdog(g, a.ask.sentAt, lease)
 	s.keepListening(a)
@@ -47,17 +45,9 @@ func (s step) win(a *acquisition, lease time.Duration, r store.AcquireResult) {
 	}
 }
 
-// calledAt returns the server's times between which a's first waiter came, by the answer r.
-func (s step) calledAt(a *acquisition, r store.AcquireResult) (earliest, latest int64) {
-	arrived := a.waiters.first().arrived
-	return r.ServerTime - s.now.Sub(arrived).Milliseconds(), r.ServerTime - a.ask.sentAt.Sub(arrived).Milliseconds()
-}
-
-// periodInDoubt reports whether a period began during the round trip that r ends. Redis
-// has then looked for the later one's success, which may be the wrong one.
-func (s step) periodInDoubt(a *acquisition, r store.AcquireResult) bool {
-	earliest, latest := s.calledAt(a, r)
-	return a.want.Memory.Period > 0 && *successOf(a.want.Memory, earliest) != *successOf(a.want.Memory, latest)
+// recallOf returns what the answer r tells those who wait for work that is done once.
+func (s step) recallOf(a *acquisition, r store.AcquireResult) *Recall {
+	return &Recall{Runs: r.Runs, ServerTime: r.ServerTime, SentAt: a.ask.sentAt, AnsweredAt: s.now}
 }
 
 // serve starts holds on g for a's first waiter, or for all if they make a cohort.

@@ -58,8 +58,6 @@ func ofAnswer(name string, f core.Failure) error {
 	switch f.Outcome {
 	case store.Busy:
 		return busy(name, f)
-	case store.Finished:
-		return New(name, ErrBusy, "it has been done already")
 	case store.NotHeld:
 		return New(name, ErrNotHeld, "not held: it has expired, been released or been resumed already")
 	case store.WrongKind:
@@ -87,6 +85,11 @@ func busy(name string, f core.Failure) error {
 	refusal := New(name, ErrBusy, "%s", text)
 	refusal.Holder, refusal.LeaseLeft = f.Holder, f.Left
 	return refusal
+}
+
+// Failed is for a caller that finds the kept failure of an owner's run.
+func Failed(name, owner, text string) error {
+	return New(name, ErrFailed, "its work has failed on %s: %s", Labelled(owner), text)
 }
 
 // Lost gives a loss's own error only as text, since the loss alone is to match.

@@ -23,6 +23,7 @@ var (
 	ErrDeadlock      = errors.New("redlatch: lock would wait for itself")
 	ErrNotReplicated = errors.New("redlatch: lock was not replicated")
 	ErrWrongKind     = errors.New("redlatch: key is something else")
+	ErrFailed        = errors.New("redlatch: work has failed")
 	ErrInvalid       = errors.New("redlatch: invalid argument")
 	ErrClosed        = errors.New("redlatch: client is closed")
 )

@@ -2,7 +2,11 @@
 // root package sets each function. A client is a *redlatch.Client, and a hold a *redlatch.Hold.
 package seam
 
-import "github.com/redlatch/redlatch/internal/driver"
+import (
+	"context"
+
+	"github.com/redlatch/redlatch/internal/driver"
+)
 
 var (
 	// NewClient returns a client on drivers. opts is a []redlatch.ClientOption.
@@ -20,6 +24,9 @@ var (
 	// ListQueues returns a redlatch.ListOption with which List calls f before it yields a lock.
 	// queue is a []store.Waiter, in the order of the lock's Status.Queue.
 	ListQueues func(f func(name string, queue any)) any
+
+	// Forget is redlatch.Once.Forget for somebody who does not know the work's period. It is recorded as a break is.
+	Forget func(ctx context.Context, client any, name, reason string) (forgotten bool, err error)
 
 	// Expel makes a hold get lost if it is a reader that shares its owner with others, and
 	// reports whether it has. If not, nobody will come to share it.

@@ -65,18 +65,6 @@ func (t Traits) OfLeader(token int64, value string) Traits {
 	return Traits{Renewal: t.Renewal, Token: token, Value: value}
 }
 
-// A Memory says for how long the success of work that is done once counts: for Keep, or
-// until the end of the Period in which it was called. The zero value is for other work.
-type Memory struct{ Keep, Period time.Duration }
-
-// A Success is the result of work that is done once. It counts for Keep, or for those who call
-// before Until, which is a time of the server's in milliseconds.
-type Success struct {
-	Value string
-	Keep  time.Duration
-	Until int64
-}
-
 // An Owner is one request for one lock, from its first ask to its release. Its name
 // is never used again, so no late copy of that release can remove a live holder.
 type Owner struct {

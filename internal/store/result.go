@@ -28,7 +28,7 @@ const (
 	Delayed       // the owner has the key, and is granted if it still has that after the Pause
 	Unavailable   // it failed, for a reason that may pass
 	Refused       // it will fail until a person changes a setting
-	Finished      // the work that was to be done once has been, which no quorum is asked about
+	Finished      // work that is done once has had a run, which its callers are to judge; no quorum is asked about that
 )
 
 // A Result is the answer to a request.
@@ -69,10 +69,10 @@ type AcquireResult struct {
 	Refusal
 	// Revocation is that of a resumed hold.
 	Revocation
-	// ServerTime is when an ask for work that is done once was granted, in milliseconds.
+	// ServerTime is when an ask for work that is done once was granted or Finished, in milliseconds.
 	ServerTime int64
-	// Value goes with Finished. Left then says for how long it is good, which may be negative.
-	Value string
+	// Runs go with Finished.
+	Runs Runs
 }
 
 // A RenewResult is the answer to a Renew.
@@ -157,8 +157,12 @@ type Status struct {
 	State   string // a Mode's name, Plain, or empty when it is free
 	SeenKey string // as in Refusal
 	Left    time.Duration
-	Limit   int
-	Waiters int
+	// Limit and Used are a semaphore's. Used may count holders whose leases have just ended.
+	Limit, Used int
+	Waiters     int
+	// Runs are those of work that is done once, and ServerTime is when they were read. A quorum has neither.
+	Runs       Runs
+	ServerTime int64
 	// Grace is for how much longer the server grants nothing.
 	Grace   time.Duration
 	Holders []Holder

@@ -52,9 +52,9 @@ type Acquire struct {
 	// Over is the reader beside which an upgrade is to write, and its Recipient if it has one.
 	// Without that reader and its gate the outcome is NotHeld.
 	Over [2]string
-	// Once is for work that is done once, whose caller has waited for Waited.
+	// Once is for work that is done once. The outcome is Finished if there is a run that is not among the IDs in Passed.
 	Once   bool
-	Waited time.Duration
+	Passed string
 	// LeaveWithin, if above zero, is how long the ask may wait to be sent.
 	LeaveWithin time.Duration
 	// Patience is how long a quorum waits for the votes that could break a tie.
@@ -118,8 +118,8 @@ type Release struct {
 	Recipient string // as in Renew
 	// Keep is how long the lock stays taken all the same, and Age is as in Renew.
 	Keep, Age time.Duration
-	// Success, if set, is left for those who wait, provided that the owner still holds.
-	Success *Success
+	// Finish, if set, is left for those who wait, provided that the owner still holds.
+	Finish *Finish
 	// RetryFor is how long a release that fails is worth repeating in the background.
 	RetryFor time.Duration
 	// Patience is how long a quorum waits for the votes that could still matter.

@@ -61,7 +61,7 @@ var mutants = []struct {
 	{"a new grant leaves an older one live", core + "grant.go", "case a.turn != nil && a.turn.grant == g:", "case true:"},
 	{"a hold is transferred with holds inside it", core + "transfer.go", "h.parent() != nil || h.hasHoldsInside()", "h.parent() != nil"},
 	{"an upgrade shares its turn with reads", core + "turns.go", " || w.Upgradeable", ""},
-	{"a grant message is trusted for work that is done once", core + "terms.go", "w.Upgrade || w.doneOnce()", "w.Upgrade"},
+	{"a grant message is trusted for work that is done once", core + "terms.go", "w.Upgrade || w.Once", "w.Upgrade"},
 	{"a waiter that leaves is not withdrawn", core + "queueing.go", "\treturn s.releaseOwner(&q.acquisition, false)\n", "\treturn nil\n"},
 
 	{"busy: a refusal from before a call counts for it", core + "limit.go", " && s.grants.empty()", " && false"},
@@ -93,7 +93,7 @@ var mutants = []struct {
 	{"too few replicas are enough", "internal/primary/replicas.go", "case got >= int64(need):", "case got >= 0:"},
 	{"one replica of two is enough", "internal/primary/replicas.go", "max(facts.Current, facts.Expected, 1)", "max(facts.Expected, 1)"},
 	{"a replica that has just left is not waited for", "internal/primary/replicas.go", "facts.Current, facts.Expected, 1", "facts.Current, 1"},
-	{"a success is not acknowledged", redis + "op.go", "case o.changesLatch(), o.verb == verbRelease && o.flags&once != 0:", "case o.changesLatch():"},
+	{"a success is not acknowledged", redis + "op.go", ", o.verb == verbRelease && o.flags&once != 0:", ":"},
 	{"work that is done once begins unacknowledged", redis + "call.go", "(declined || unacknowledged)", "(declined || unacknowledged && false)"},
 	{"half of a quorum is enough", quorum + "tally.go", "yes >= need:", "yes >= need-1:"},
 	{"a quorum's token is not written back", quorum + "quorum.go", "merged.Outcome == store.Done && r.Fenced", "false"},
@@ -115,7 +115,7 @@ var mutants = []struct {
 	{"a block has tokens that were given out", lua + "token.lua", "math.max(last + 1, top - BLOCK + 1)", "top - BLOCK + 1"},
 	{"an upgrade comes in beside other readers", lua + "verbs.lua", " or call('hlen', l.key) > 2", ""},
 	{"an upgrade's release takes its read", lua + "rwlock.lua", "l.forced or empty(l)", "true"},
-	{"a result is not looked for", lua + "verbs.lua", "flagged(c, 'o') and once()(l, c)", "false"},
+	{"a result is not looked for", lua + "verbs.lua", "flagged(c, 'o') and once().recall(l, c)", "false"},
 
 	{"wait: there is no grace period", guard + "marker.lua", "max(m.graceEnd, now + GRACE)", "m.graceEnd"},
 	{"wait: there is no long grace period", guard + "marker.lua", "m.startedAt + LEASE)", "m.startedAt)"},

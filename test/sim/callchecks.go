@@ -80,7 +80,7 @@ func (c *checker) callEnds(k *call) {
 	}
 	var f *fault.Fault
 	switch {
-	case !errors.As(k.result.Err, &f) || k.result.Finished:
+	case !errors.As(k.result.Err, &f) || k.result.Found:
 	case fault.Is(f, fault.ErrBusy):
 		c.see("busy", 1)
 		if len(c.losses) > 0 && strings.HasPrefix(f.Holder, k.client.uuid) {

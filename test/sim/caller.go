@@ -8,7 +8,7 @@ import (
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/fault"
 	shipped "github.com/redlatch/redlatch/internal/hold"
-	"github.com/redlatch/redlatch/internal/store"
+	"github.com/redlatch/redlatch/internal/once"
 	"github.com/redlatch/redlatch/internal/ticket"
 )
 
@@ -79,6 +79,7 @@ const (
 	anyOne
 	resume
 	campaign
+	runOnce
 )
 
 // A call is one call for holds. It is that call's context too.
@@ -98,6 +99,7 @@ type call struct {
 	preempt func() time.Duration
 
 	result library.Result
+	turn   library.Turn
 	callRecord
 }
 
@@ -158,7 +160,7 @@ func (k *call) take() *hold {
 	c := k.client
 	requests := make([]*library.Request, len(k.wants))
 	for i, want := range k.wants {
-		requests[i] = &library.Request{Client: c.library, Want: want, WaitCtx: k.waitCtx, NoReentry: want.Memory != store.Memory{} || k.verb == campaign}
+		requests[i] = &library.Request{Client: c.library, Want: want, WaitCtx: k.waitCtx, NoReentry: k.verb == campaign}
 	}
 	c.checker.callBegins(k)
 	switch k.verb {
@@ -172,10 +174,13 @@ func (k *call) take() *hold {
 		k.result = library.Resume(k, requests[0], k.patience, k.ticket)
 	case campaign:
 		k.result = library.Campaign(k, requests[0], k.patience, "first")
+	case runOnce:
+		k.turn = library.AcquireOnce(k, requests[0], k.patience, once.Policy{Keep: remembered})
+		k.result = k.turn.Result
 	}
 	k.preempt = nil // The call is now the parent of a hold's context.
 	c.checker.callEnds(k)
-	if k.result.Err != nil {
+	if k.result.Hold == nil {
 		return nil
 	}
 	s := &scope{Hold: k.result.Hold, outer: k.outer, detached: k.detached}
@@ -196,11 +201,13 @@ func (k *call) take() *hold {
 }
 
 // unlock ends h and the other holds of its scope.
-func (h *hold) unlock() { _ = h.unlockWith(core.Unlock{}) } // The checker knows what has become of it.
+func (h *hold) unlock() {
+	_ = h.unlockBy(func() error { return h.scope.Unlock(core.Unlock{}) }) // The checker knows what has become of it.
+}
 
-func (h *hold) unlockWith(how core.Unlock) error {
+func (h *hold) unlockBy(unlock func() error) error {
 	began := h.client.loop.now
-	err := h.scope.Unlock(how)
+	err := unlock()
 	h.client.checker.served(h.client, began)
 	for _, member := range h.scope.holds {
 		if !member.ended && !fault.Is(err, fault.ErrNotHeld) {

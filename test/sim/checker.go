@@ -161,16 +161,16 @@ func (c *checker) started(h *hold, k *call) {
 		c.Contended++
 	}
 	c.see(h.kind(), 1)
-	c.see(map[verb]string{one: "alone", all: "member of All", anyOne: "choice of Any", resume: "ticket", campaign: "leader"}[k.verb], 1)
+	c.see(map[verb]string{one: "alone", all: "member of All", anyOne: "choice of Any", resume: "ticket", campaign: "leader", runOnce: "alone"}[k.verb], 1)
 	c.seeSharing(h)
 	c.checkLease(h, k)
 	c.checkUpgradeable(h)
 	c.noteCycles()
-	if h.want.Memory.Keep > 0 && len(c.owner(h.owner()).confirmedBy) == 0 {
+	if k.verb == runOnce && len(c.owner(h.owner()).confirmedBy) == 0 {
 		c.fail(doneOnce, "%v has started on a message, and has not looked for a result", h)
 	}
 	for _, r := range c.results[h.want.Key] {
-		if keep := h.want.Memory.Keep; r.stored && r.losses == len(c.losses) && c.loop.now < r.at+keep-keep/50 {
+		if k.verb == runOnce && r.stored && r.losses == len(c.losses) && c.loop.now < r.at+remembered-remembered/50 {
 			c.fail(doneOnce, "%v has started after the %s", h, r.value)
 		}
 	}

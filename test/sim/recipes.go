@@ -21,12 +21,13 @@ const (
 
 // once runs work that is to succeed once, or gets its result.
 func (r *run) once(c *client, want core.Want) {
-	want.MinHold, want.Memory = 0, store.Memory{Keep: remembered}
+	want.MinHold = 0
 	k := r.request(c, nil, want)
+	k.verb = runOnce
 	h := k.take()
 	if h == nil {
-		if k.result.Finished {
-			r.gotResult(want.Key, k.result.Value)
+		if k.result.Found {
+			r.gotResult(want.Key, k.turn.Value)
 		}
 		return
 	}
@@ -42,7 +43,7 @@ func (r *run) once(c *client, want core.Want) {
 	r.see("success", 1)
 	value := fmt.Sprint("result of ", h.owner())
 	result := r.succeeds(want.Key, value)
-	result.stored = h.unlockWith(core.Unlock{Result: &value}) == nil
+	result.stored = h.unlockBy(func() error { return k.turn.Succeed(value) }) == nil
 }
 
 // upgrade writes inside an upgradeable read, while another goroutine may read there.

@@ -35,7 +35,7 @@ func (s *Store) newCall(o op, priority batch.Priority, done func(reply)) *call {
 	c := &call{store: s, op: o, done: done, pause: firstRetry}
 	c.op.encode(&c.Call, &c.args)
 	c.Handler, c.Priority = c, priority
-	c.Long = len(o.text) > longText
+	c.Long = len(o.text) > longText || o.flags&alone != 0
 	c.Source = c.Source || o.lone && s.loaded.Load()&(1<<o.verb) == 0
 	return c
 }
@@ -76,11 +76,17 @@ func (c *call) Finish(result batch.Result) {
 	r := decode(&c.op, result)
 	c.learn(r)
 	declined := c.op.lone && r.Outcome == store.NotHeld && r.number < 0
-	c.noteDelivery(result.Copies, declined || r.Outcome == store.Busy && c.op.flags&queues == 0)
+	large := r.Outcome == store.Finished && r.words.text(0) == "large"
+	c.noteDelivery(result.Copies, declined || large || r.Outcome == store.Busy && c.op.flags&queues == 0)
 	// An ask that has found no result has taken the lock, which counts only once the replicas have it.
 	unacknowledged := c.op.recalls && r.Outcome == store.Done && r.acking
 	if c.op.asks() {
 		r.Result = c.keepToWaits(r, &result)
+	}
+	if large {
+		c.sendAlone(result.Copies)
+		c.settle()
+		return
 	}
 	if r.Outcome != store.Withheld && (declined || unacknowledged) {
 		c.sendInFull(result.Copies)
@@ -116,12 +122,24 @@ func (c *call) settle() {
 	}
 }
 
-// sendInFull sends a call again without its short cuts, and with the time that it has left. The last of
-// the copies that have run is accounted for, and the others are not.
+// sendInFull sends a call again without its short cuts.
 func (c *call) sendInFull(copies int) {
 	o := c.op
 	o.lone, o.recalls = false, false
-	next := c.store.newCall(o, c.Priority, c.done)
+	c.sendAs(o, c.Priority, copies)
+}
+
+// sendAlone sends again a call that has to read a large result, so that the server has time for others between such calls.
+func (c *call) sendAlone(copies int) {
+	o := c.op
+	o.flags |= alone
+	c.sendAs(o, batch.Bulk, copies)
+}
+
+// sendAs sends o in c's place, with the time that c has left. The last of the copies that
+// have run is accounted for, and the others are not.
+func (c *call) sendAs(o op, priority batch.Priority, copies int) {
+	next := c.store.newCall(o, priority, c.done)
 	next.Deadline, next.retryUntil = c.Deadline, c.retryUntil
 	next.AddCopies(copies - 1)
 	next.send(0)

@@ -50,10 +50,10 @@ func withRarerKeys(keys []any, o *op) []any {
 	switch o.verb {
 	case verbAwaited:
 		add(side + "awaits")
-	case verbRenew, verbReclaim, verbResume, verbInspect, verbRevoke:
+	case verbRenew, verbReclaim, verbResume, verbInspect, verbRevoke, verbForget:
 		add(side + "records")
 	default:
-		if o.flags&recorded != 0 || o.owner.Upgrade || o.verb == verbRelease && o.lease > 0 {
+		if o.flags&recorded != 0 || o.owner.Upgrade || o.verb == verbRelease && (o.lease > 0 || o.flags&once != 0) {
 			add(side + "records")
 		}
 	}
@@ -62,7 +62,7 @@ func withRarerKeys(keys []any, o *op) []any {
 		keys = append(slices.Clip(keys), gate, stem(gate)+"queue", stem(gate)+"waiters")
 	}
 	if o.flags&once != 0 {
-		add(side + "result")
+		keys = append(slices.Clip(keys), side+"result", side+"failure", side+"large")
 	}
 	if o.flags&fair != 0 || o.triesFairQueue {
 		add("redisson_lock_queue:" + braced(o.owner.Key))

@@ -36,16 +36,36 @@ func (s *Store) onHolder(o op, done func(store.Result)) {
 	}).send(0)
 }
 
-// Inspect implements store.Store. A lock with many holders or waiters is read a page
+// Inspect implements store.Store.
+func (s *Store) Inspect(key string, done func(store.InspectResult)) { s.Read(key, Usual, done) }
+
+// A Detail says how much of a lock's state is read.
+type Detail uint8
+
+// The details.
+const (
+	Usual     Detail = iota // all but the value of a result
+	WithValue               // all
+	Summary                 // as Usual, but no holders and no waiters, so that its cost does not grow with them
+)
+
+// Read is Inspect in the given detail. A lock with many holders or waiters is read a page
 // at a time, so that no script takes long.
-func (s *Store) Inspect(key string, done func(store.InspectResult)) {
+func (s *Store) Read(key string, detail Detail, done func(store.InspectResult)) {
+	first := op{verb: verbInspect, owner: outsider(key, ""), flags: once}
+	switch detail {
+	case WithValue:
+		first.number = 1
+	case Summary:
+		first.text = "end end"
+	}
 	var whole store.Status
 	seen := make(map[string]bool)
-	var read func(cursor string)
-	read = func(cursor string) {
-		s.newCall(op{verb: verbInspect, owner: outsider(key, ""), text: cursor}, batch.Ask, func(r reply) {
+	var read func(op)
+	read = func(o op) {
+		s.newCall(o, batch.Ask, func(r reply) {
 			page, next := r.status()
-			if cursor == "" {
+			if o == first {
 				whole = page
 				whole.Holders, whole.Waiters, whole.Grace = nil, 0, s.graceIn(r)
 			}
@@ -61,11 +81,11 @@ func (s *Store) Inspect(key string, done func(store.InspectResult)) {
 			case next == "":
 				done(store.InspectResult{Result: r.Result, Status: whole})
 			default:
-				read(next)
+				read(op{verb: verbInspect, owner: o.owner, text: next})
 			}
 		}).send(0)
 	}
-	read("")
+	read(first)
 }
 
 // graceIn returns what was left of the server's grace period when it was inspected.
@@ -81,11 +101,13 @@ func (s *Store) graceIn(r reply) time.Duration {
 func (r reply) status() (s store.Status, next string) {
 	a := r.words
 	s = store.Status{State: a.text(1), Left: a.duration(2), Limit: int(a.number(3)), Waiters: int(a.number(4)), SeenKey: a.text(5)}
+	runs, _ := a.at(10).([]any)
+	s.ServerTime, s.Used, s.Runs = a.number(7), int(a.number(9)), parseRuns(array(runs).text(0), array(runs).text(1))
 	places, _ := a.at(8).([]any)
 	for i, queue := 0, array(places); i < len(queue); i += 3 {
 		s.Queue = append(s.Queue, parseWaiter(queue.text(i), queue.text(i+1), max(queue.duration(i+2), 0)))
 	}
-	for i := 9; i < len(a); i += 4 {
+	for i := 11; i < len(a); i += 4 {
 		h := store.Holder{Owner: a.text(i), Count: int(a.number(i + 1)), Left: a.duration(i + 2)}
 		s.Holders = append(s.Holders, described(h, a.text(i+3), a.number(7)))
 	}

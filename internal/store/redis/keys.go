@@ -60,7 +60,7 @@ func GateOf(key string) string { return stem(key) + "upgradeable" }
 
 // Leftovers returns the keys that can outlast a lock's last Unlock.
 func Leftovers(key string) []string {
-	return []string{key, stem(key) + "records", stem(key) + "result", tokenCounter(key)}
+	return []string{key, stem(key) + "records", stem(key) + "result", stem(key) + "failure", stem(key) + "large", tokenCounter(key)}
 }
 
 func tokenCounter(key string) string { return "redisson_lock_token:" + braced(key) }

@@ -24,6 +24,7 @@ const (
 	verbInspect
 	verbRevoke
 	verbAwaited
+	verbForget
 
 	verbPost
 	verbCollect
@@ -44,7 +45,7 @@ const (
 var (
 	words = [...]any{
 		verbAcquire: "acquire", verbTouch: "touch", verbResume: "resume", verbRenew: "renew", verbReclaim: "reclaim", verbRelease: "release",
-		verbForce: "force", verbFence: "fence", verbInspect: "inspect", verbRevoke: "revoke", verbAwaited: "awaited",
+		verbForce: "force", verbFence: "fence", verbInspect: "inspect", verbRevoke: "revoke", verbAwaited: "awaited", verbForget: "forget",
 		verbPost: "post", verbCollect: "collect", verbPut: "put", verbGet: "get", verbAppend: "append", verbRecall: "recall",
 		verbSet: "set", verbDown: "down", verbCount: "count", verbLeave: "leave", verbDelete: "delete",
 	}
@@ -80,8 +81,10 @@ const (
 	resizable
 	returnsTokens
 	gated
+	alone
+	failedRun
 
-	flagLetters = "wqlctpksvxbmjurfonezyg"
+	flagLetters = "wqlctpksvxbmjurfonezyghd"
 )
 
 // when returns f if on is true.
@@ -139,7 +142,7 @@ func (o *op) proof() batch.Proof {
 		return batch.OnPrimary
 	case o.grants(), o.verb == verbTouch, o.verb == verbFence, o.verb == verbRenew && (o.lease > 0 || o.flags&renames != 0):
 		return batch.Acknowledged
-	case o.changesLatch(), o.verb == verbRelease && o.flags&once != 0:
+	case o.changesLatch(), o.verb == verbForget, o.verb == verbRelease && o.flags&once != 0:
 		return batch.Acknowledged
 	case o.verb == verbCount, o.verb == verbInspect, o.verb == verbRecall:
 		return batch.InDatabase // In another one, the latch would be at zero, the lock free and the history empty.

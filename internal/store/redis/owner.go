@@ -22,6 +22,7 @@ import (
 var (
 	ownerForm   = regexp.MustCompile(`(?s)^[0-9a-f-]{36}:(\d+):(\d+)@([\w.-]*)(?:\|(\d+)\|(.*)|(:kept))?$`)
 	anyOwner    = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]+){4}:`) // as OWNER in main.lua
+	ownerID     = regexp.MustCompile(`^[^:]*:\d+`)                           // as idOf in once.lua
 	unsafeInDNS = regexp.MustCompile(`[^\w.-]`)
 )
 
@@ -96,6 +97,9 @@ func IsOwner(name string) bool {
 	isWriterField := strings.HasSuffix(name, ":write") && ParseOwner(name).Token == 0 // A leader's value may end so.
 	return anyOwner.MatchString(name) && !isWriterField
 }
+
+// IDOf returns the start of an owner, up to its serial. That is short, and no other owner has it.
+func IDOf(owner string) string { return ownerID.FindString(owner) }
 
 // isOurs reports whether an owner is this library's and not Redisson's.
 func isOurs(owner string) bool { return strings.Contains(owner, "@") }

@@ -48,11 +48,11 @@ func decode(o *op, r batch.Result) reply {
 
 func outcomeOf(o *op, a array) store.Result {
 	switch a.text(0) {
-	case "token", "again", "count", "status", "revoked", "awaited", "mail", "history":
+	case "token", "again", "count", "status", "revoked", "awaited", "mail", "history", "forgot":
 		return store.Result{Outcome: store.Done}
 	case "busy", "touched":
 		return store.Result{Outcome: store.Busy}
-	case "finished":
+	case "finished", "large":
 		return store.Result{Outcome: store.Finished}
 	case "lost":
 		return store.Result{Outcome: store.NotHeld}
@@ -125,7 +125,7 @@ func (r reply) acquired(asker *store.Owner) store.AcquireResult {
 		result.Token, result.LastToken, result.Again = a.number(1), max(a.number(1), a.number(2)), a.text(0) == "again"
 		result.ServerTime = a.number(4)
 	case "finished":
-		result.Left, result.Value = a.duration(1), a.text(2)
+		result.ServerTime, result.Runs = a.number(1), parseRuns(a.text(2), a.text(3))
 	case "busy":
 		holder := strings.TrimSuffix(a.text(2), ":write")
 		result.Refusal = store.Refusal{

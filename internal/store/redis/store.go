@@ -101,7 +101,7 @@ func (s *Store) askFor(r *store.Acquire) op {
 	if r.Owner.Upgrade {
 		o.text = strings.TrimSpace(r.Over[0] + " " + r.Over[1])
 	} else if r.Once {
-		o.flags, o.text = o.flags|once, strconv.FormatInt(r.Waited.Milliseconds(), 10)
+		o.flags, o.text = o.flags|once, r.Passed
 		o.recalls = true
 	}
 	if word := s.inside.Load(); word != nil && r.Queues && !r.Owner.Upgrade {
@@ -167,8 +167,9 @@ func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
 	o := op{verb: verbRelease, origin: r.Origin, owner: r.Owner, lease: r.Keep, text: r.Recipient}
 	o.flags = noNotify.when(r.NoNotify) | fenced.when(r.Fenced) | brief.when(r.Brief) | recorded.when(r.Recorded || r.Owner.Upgrade) |
 		fair.when(r.Fair && r.Owner.Mode == store.Mutex)
-	if w := r.Success; w != nil {
-		o.flags, o.text = o.flags|once, fmt.Sprint(millis(w.Keep), " ", w.Until, " ", r.Recipient, " ", w.Value)
+	if f := r.Finish; f != nil {
+		o.flags |= once | failedRun.when(f.Failed)
+		o.text = fmt.Sprint(millis(f.Keep), " ", f.Until, " ", f.CalledAt, " ", r.Recipient, " ", f.Value)
 	} else if r.Keep > 0 {
 		o.number = r.Age.Milliseconds()
 	} else if !r.Held {

@@ -15,7 +15,7 @@ end
 local function sweep(l)
   local sample = pcall_('hrandfield', l.records, '3', 'withvalues')
   for i = 1, #sample, 2 do
-    if not holds(l, sample[i]) then
+    if not holds(l, sample[i] == 'forgotten' and sample[i + 1] or sample[i]) then
       call('hdel', l.records, sample[i])
     end
   end

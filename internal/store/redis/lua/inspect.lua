@@ -1,5 +1,6 @@
--- inspect writes nothing. It replies {'status', state, ms left, limit, waiters, the key,
--- cursor, the time, queue}, followed by owner, count, ms left and record for each live holder.
+-- inspect changes no lock. It replies {'status', state, ms left, limit, waiters, the key, cursor, the time,
+-- queue, permits in use, runs}, followed by owner, count, ms left and record for each live holder.
+-- runs is empty without the flag o, and with it the reply may be {'large'}: once.lua has both.
 -- If the cursor is not empty, that is only a page, and a call with it as text gives the next.
 -- The first page's queue has owner, entry and ms waited for the first live waiters.
 
@@ -21,6 +22,10 @@ local function firstWaiters(l)
 end
 
 function verb.inspect(l, c)
+  local runs = not flagged(c, 'o') and {} or once().describe(l, c)
+  if not runs then
+    return {'large'}
+  end
   l.passive = true
   look(l)
   local holdersAt, waitersAt = match(c.text == '' and '0 0' or c.text, '^(%S+) (%S+)$')
@@ -40,7 +45,7 @@ function verb.inspect(l, c)
   fields, holdersAt = turn(l.key, kinds[l.state] and holdersAt or 'end')
   local cursor = (holdersAt ~= 'end' or waitersAt ~= 'end') and holdersAt .. ' ' .. waitersAt or ''
   local queue = waiters > 0 and c.text == '' and firstWaiters(l) or {}
-  local reply = {'status', l.state or '', l.state and l.ttl or 0, l.limit or 0, waiters, l.key, cursor, now(), queue}
+  local reply = {'status', l.state or '', l.state and l.ttl or 0, l.limit or 0, waiters, l.key, cursor, now(), queue, l.used or 0, runs}
   if #fields > 2 or #fields == 2 and fields[1] ~= 'mode' then
     classify(l, fields, false)
     for i = 1, #l.fields, 2 do

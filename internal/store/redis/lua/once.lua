@@ -1,35 +1,132 @@
--- Work that is to succeed once, under a mutex.
+-- Work that is to succeed once, under a mutex. Its callers judge what a run has left, each by its own period.
 --
---   <stem>result  string: '<good until> <owner> <value>', for those who called before that time
+--   <stem>result   string: '<good until> <owner>,<called at>,<ended at> <value>', from the last run that succeeded
+--   <stem>failure  the same with an error's text, from a later run that failed
+--   <stem>large    exists if the result is too long to be read beside other calls. It only saves time.
+--   <stem>records  may have a field 'forgotten', which names a holder whose run is to leave nothing
+local LARGE, HEAD = 65536, '^%d+ [^: ]*:%d%S* '
 
--- recall is for an ask, whose text begins with how many ms its caller has waited. It returns
--- {'finished', ms for which the result is still good, value} if there is one for that caller.
-local function recall(l, c)
-  local ends, value = match(call('get', l.stem .. 'result') or '', '^(%d+) %S+ (.*)$')
-  return ends and now() - match(c.text, '^%d+') < tonumber(ends) and {'finished', ends - now(), value}
+-- idOf returns the part of an owner that no other has, from an owner or from what its run has left.
+local function idOf(text)
+  return match(text, '^%d+ ([^:]*:%d+)') or match(text, '^[^:]*:%d+')
 end
 
--- finish releases a holder and leaves its result. text is '<keep ms> <good until> <successor> <value>',
--- with one of the two times zero. The lock is passed to nobody: all are woken, and find the result.
-local function finish(l, c, held, drop)
-  local keep, ends, successor, value = match(c.text, '^(%d+) (%d+) (%S*) (.*)$')
-  local owner = c.owner
+local function markLarge(l)
+  pcall_('set', l.stem .. 'large', '', 'px', int(math.max(call('pttl', l.stem .. 'result'), 1)))
+end
+
+-- runs returns the result and the failure, with '' for one that is not there. It returns nothing
+-- where the call must come again with the flag h.
+local function runs(l, c)
+  if call('exists', l.stem .. 'result', l.stem .. 'failure') == 0 then
+    return '', ''
+  end
+  local marked = call('exists', l.stem .. 'large') == 1
+  if marked and not flagged(c, 'h') then
+    return
+  end
+  local result, failure = call('get', l.stem .. 'result') or '', call('get', l.stem .. 'failure') or ''
+  if #result > LARGE and not marked then
+    markLarge(l) -- Not every client that stores a result marks it, and the mark can be evicted.
+  end
+  return find(result, HEAD) and result or '', find(failure, HEAD) and failure or ''
+end
+
+-- named reports whether a call's text has '<id>;' for a run.
+local function named(c, run)
+  return run ~= '' and find(c.text, idOf(run) .. ';', 1, true) ~= nil
+end
+
+local once = {}
+
+-- recall is for an ask, whose text names the runs that do not count for its callers. If there is
+-- another, it returns {'finished', the time, result, failure}, or else {'large'}.
+function once.recall(l, c)
+  local result, failure = runs(l, c)
+  if not result then
+    return {'large'}
+  elseif result ~= '' and not named(c, result) or failure ~= '' and not named(c, failure) then
+    leave(l, c.owner)
+    return {'finished', now(), result, failure}
+  end
+end
+
+-- describe is for inspect. The result comes without its value unless number is 1.
+function once.describe(l, c)
+  local result, failure = runs(l, c)
+  return result and {c.number == '1' and result or match(result, HEAD) or '', failure}
+end
+
+-- finish releases a holder and leaves its result, or with the flag d its failure. text is
+-- '<keep ms> <good until> <called at> <successor> <value>', where the earlier of the first two
+-- counts unless it is zero. The lock is passed to nobody: all are woken, and find what is left.
+function once.finish(l, c, held, drop)
+  local head, keep, ends, called, successor = match(c.text, '^((%d+) (%d+) (%d+) (%S*) )')
+  local owner, value, key = c.owner, string.sub(c.text, #head + 1), l.stem .. (flagged(c, 'd') and 'failure' or 'result')
   c.text = successor
   look(l)
   if held(l, c) ~= 'mutex' then
     -- This may be a second copy, which must write something for WAIT to wait for.
-    local stored = match(call('get', l.stem .. 'result') or '', '^%d+ (%S+) ') == owner
-    return stored and call('pexpire', l.stem .. 'result', int(call('pttl', l.stem .. 'result') + 1)) or 0
+    return idOf(call('get', key) or '') == idOf(owner) and call('pexpire', key, int(call('pttl', key) + 1)) or 0
   end
   drop(l, 'mutex', c.owner) -- This is the first write, which lets the next through on a full server.
-  ends = math.max(tonumber(ends), keep ~= '0' and now() + keep or 0)
-  -- A result outlasts its time by long enough for those who waited for it to ask. A period's
-  -- stays for an hour more, for a waiter that is cut off meanwhile.
-  local life = keep == '0' and math.max(ends - now(), 0) + 3600000 or math.max(ends - now(), LIVENESS)
-  local result = int(ends) .. ' ' .. owner .. ' ' .. value
-  local stored = pcall_('set', l.stem .. 'result', result, 'px', int(life))
   announce(l, 'mutex')
-  return stored.err and error(stored) or 1
+  if pcall_('hget', l.records, 'forgotten') == c.owner then
+    call('hdel', l.records, 'forgotten')
+    return 1
+  end
+
+  ends = tonumber(ends)
+  if keep ~= '0' and (ends == 0 or now() + keep < ends) then
+    ends = now() + keep
+  end
+  -- A run outlasts its time by long enough for those who waited for it to ask. A period's success
+  -- stays for an hour more, for a waiter that is cut off meanwhile. And callers with a longer
+  -- period than this one's are not to lose sight of the success that it replaces.
+  local life = keep == '0' and math.max(ends - now(), 0) + 3600000 or math.max(ends - now(), LIVENESS)
+  life = math.max(life, call('pttl', key))
+  call('set', key, int(ends) .. ' ' .. owner .. ',' .. called .. ',' .. int(now()) .. ' ' .. value, 'px', int(life))
+  if not flagged(c, 'd') then
+    call('del', l.stem .. 'failure', l.stem .. 'large')
+    if #value > LARGE then
+      markLarge(l)
+    end
+  end
+  return 1
 end
 
-return recall, finish
+-- forget removes the runs that text names, and those of the owner. If the owner still holds, its run will
+-- leave nothing. It names them all, so that a late copy cannot remove what has come since.
+-- It replies {'forgot', 1 if the owner holds}, followed by the id of each run that it has removed.
+function once.forget(l, c)
+  local result, failure = runs(l, c)
+  if not result then
+    return {'large'}
+  end
+  look(l)
+  -- A second copy must write something for WAIT to wait for. The first of these lets that through on a full server.
+  call('del', l.stem .. 'large')
+  markLarge(l)
+
+  local running = l.state == 'mutex' and l.holder == c.owner
+  local reply = {'forgot', running and 1 or 0}
+  local function remove(name, run)
+    local goes = named(c, run) or run ~= '' and idOf(run) == idOf(c.owner)
+    if goes then
+      call('del', l.stem .. name)
+      reply[#reply + 1] = idOf(run)
+    end
+    return goes
+  end
+  if remove('result', result) or #result <= LARGE then
+    call('del', l.stem .. 'large')
+  end
+  remove('failure', failure)
+  if running then
+    call('hset', l.records, 'forgotten', c.owner)
+    call('pexpire', l.records, int(l.ttl + 1))
+  end
+  return reply
+end
+
+return once

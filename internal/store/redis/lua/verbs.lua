@@ -11,6 +11,7 @@
 --        o it is for work done once       n a leader's owner is text from now on
 --        e it upgrades the reader in text z its limit may differ from others'
 --        y the tokens that it was given are unused     g it is an upgradeable reader's
+--        h it is sent alone, and may read a large result     d its work has failed
 -- On a release, t says only that the token counter is declared.
 local verb = {}
 
@@ -76,11 +77,10 @@ end
 -- Replies 1 or {'token', first, last, the counter before, the time for o}; the same with 'again' to one who
 -- held it already; 0 if the reader to upgrade has gone, or for k the owner itself;
 -- {'busy', ms to wait at most or 0, holder, 1 if newly queued, the key, 1 if unfinished, state};
--- {'limit', the semaphore's}.
+-- {'limit', the semaphore's}; for o, what once.recall does.
 function verb.acquire(l, c)
-  local finished = flagged(c, 'o') and once()(l, c)
+  local finished = flagged(c, 'o') and once().recall(l, c)
   if finished then
-    leave(l, c.owner)
     return finished
   end
   look(l)
@@ -170,7 +170,7 @@ end
 -- With the flag y, number is the last token that the owner was given, and text the counter before that.
 function verb.release(l, c)
   if flagged(c, 'o') then
-    return select(2, once())(l, c, held, drop)
+    return once().finish(l, c, held, drop)
   end
   local owner, waited = c.owner, leave(l, c.owner)
   local writer = c.mode == 'write' and not flagged(c, 's') and call('hdel', l.waiters, 'writer') == 1
@@ -243,6 +243,8 @@ return function(name, index, key, stem, mode, owner, ms, detail)
     --[[ include inspect.lua ]]
   elseif name == 'awaited' then
     --[[ include awaits.lua ]]
+  elseif name == 'forget' then
+    verb.forget = once().forget
   elseif not verb[name] then
     --[[ include holder.lua ]]
   end

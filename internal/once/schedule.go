@@ -1,0 +1,46 @@
+package once
+
+import (
+	"sort"
+	"time"
+)
+
+// longestMargin is the most by which a period begins before its tick.
+const longestMargin = 30 * time.Second
+
+// A Schedule gives the first tick after t.
+type Schedule interface{ Next(t time.Time) time.Time }
+
+// Every is the Schedule whose ticks are a whole number of milliseconds apart, from the Unix epoch on.
+type Every time.Duration
+
+// Next implements Schedule.
+func (e Every) Next(t time.Time) time.Time {
+	period := time.Duration(e).Milliseconds()
+	return time.UnixMilli((t.UnixMilli()/period + 1) * period)
+}
+
+// PeriodEnd returns when the period that has the given time is over, or false if s has no further tick.
+//
+// A period begins a little before its tick, so that a call from a host whose clock is fast counts for
+// the tick that it was made for. That margin depends on the tick alone, so all callers agree on it.
+func PeriodEnd(s Schedule, at int64) (end int64, ok bool) {
+	for after := time.UnixMilli(at); end <= at; {
+		tick := s.Next(after)
+		if !tick.After(after) {
+			return 0, false
+		}
+		// This rounds up, so that the period which follows a tick cannot end before that tick.
+		end, after = tick.Add(time.Millisecond-1).UnixMilli()-marginOf(s, tick), tick
+	}
+	return end, true
+}
+
+// marginOf returns a quarter of the time since the tick before, or longestMargin if that is less.
+// A Schedule cannot look back, so this searches for the least distance from which it finds an earlier tick.
+func marginOf(s Schedule, tick time.Time) int64 {
+	gap := sort.Search(4*int(longestMargin.Milliseconds()), func(ms int) bool {
+		return s.Next(tick.Add(-time.Duration(ms+1) * time.Millisecond)).Before(tick)
+	})
+	return int64(gap / 4)
+}
