@@ -20,7 +20,7 @@ const module = "github.com/redlatch/redlatch/"
 
 // layers are the library's packages, from the top. Each may import only those after it.
 var layers = []string{
-	".", "internal/client", "internal/once", "internal/multi", "internal/deadlock", "internal/watch", "internal/ticket", "internal/hold", "internal/fault",
+	".", "internal/client", "internal/once", "internal/partition", "internal/multi", "internal/deadlock", "internal/watch", "internal/ticket", "internal/hold", "internal/fault",
 	"internal/engine", "internal/core", "internal/history", "internal/store/quorum", "internal/store/redis", "internal/store",
 	"internal/pubsub", "internal/route", "internal/primary", "internal/batch", "internal/guard",
 	"internal/driver/goredis", "internal/seam", "internal/driver", "internal/sched", "internal/alarm", "internal/errs",
