@@ -29,6 +29,21 @@ func TestTokensRiseAcrossMajoritiesWhoseClocksDisagree(t *testing.T) {
 	}
 }
 
+func TestNodeThatLacksALockGetsItBackForItsOwnWatchdog(t *testing.T) {
+	ns := start(t, 3)
+	c := ns.connect(t, redlatch.WithWatchdogLease(time.Hour))
+	h := locktest.Lock(t, t.Context(), c.Mutex("x", redlatch.Watchdog(lease)))
+	ns.have(t, "x")
+	locktest.Must(t, ns[0].Admin().Del(t.Context(), "x").Err())
+	ns.have(t, "x")
+	for _, s := range ns {
+		if left := s.Admin().PTTL(t.Context(), "x").Val(); left <= 0 || left > lease {
+			t.Errorf("%s has the lock for %v", s.Addr, left)
+		}
+	}
+	unlock(t, h)
+}
+
 func TestTokenThatNoMajorityRecordedIsNotHandedOut(t *testing.T) {
 	ns := start(t, 3)
 	c, proxies := ns.proxied(t)
