@@ -148,13 +148,18 @@ func TestLongerWatchdogOutlastsAnOutageThatTheClientsLeaseDoesNot(t *testing.T) 
 		heal()
 		time.Sleep(slowLease)
 		locktest.Must(w, long.Err())
+	})
+}
 
-		// The release is tried for as long as the key can be there.
-		heal = w.server.CutOff(w.a)
-		locktest.Is(w, long.Unlock(), redlatch.ErrUnavailable)
+func TestReleaseIsTriedForAsLongAsALongerWatchdog(t *testing.T) {
+	inBubble(t, func(w *bubble) {
+		h := w.lock(w.a.Mutex("x"), redlatch.Watchdog(10*time.Minute))
+		heal := w.server.CutOff(w.a)
+		<-h.Done() // The key has about a minute left.
+		locktest.Is(w, h.Unlock(), redlatch.ErrLost)
 		time.Sleep(clientLease + quickLease)
 		heal()
-		w.lock(w.b.Mutex("long"))
+		w.lock(w.b.Mutex("x"))
 	})
 }
 
