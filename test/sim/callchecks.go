@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/fault"
 	"github.com/redlatch/redlatch/internal/store"
+	"github.com/redlatch/redlatch/internal/store/redis"
 )
 
 // This file checks what calls return, and when.
@@ -18,6 +20,7 @@ const (
 	contextsEnd  = "a context has ended once any hold that it descends from is lost"
 	readOutlives = "a read outlives the write that it is inside"
 	wholeLease   = "a fixed lease begins at the grant of the whole call"
+	ownWatchdog  = "a hold is renewed for its own Watchdog"
 	upgrades     = "one upgradeable read is live at a time, and it can upgrade"
 )
 
@@ -143,6 +146,20 @@ func (c *checker) checkLease(h *hold, k *call) {
 	// The deadline has margins, and counts from when the request was sent. A grant by a quorum can take two round trips.
 	if least := lease - lease/20 - min(lease/10, 50*time.Millisecond) - 2*time.Millisecond - 6*c.longestLatency; h.end() < c.loop.now+least {
 		c.fail(wholeLease, "%v has %v left of %v", h, h.end()-c.loop.now, lease)
+	}
+}
+
+// checkWatchdog follows the start of a hold too. An owner's name tells what it is renewed for, so this
+// finds a grant that has been shared on unequal terms.
+func (c *checker) checkWatchdog(h *hold) {
+	if h.parent != nil || h.want.Lease > 0 || h.want.MaxHold > 0 {
+		return
+	}
+	if h.want.Watchdog > 0 {
+		c.see("own Watchdog", 1)
+	}
+	if want, got := cmp.Or(h.want.Watchdog, watchdogLease), redis.ParseOwner(h.owner()).Renewal; got != want {
+		c.fail(ownWatchdog, "%v has asked for %v, and has %v", h, want, got)
 	}
 }
 

@@ -164,6 +164,7 @@ func (c *checker) started(h *hold, k *call) {
 	c.see(map[verb]string{one: "alone", all: "member of All", anyOne: "choice of Any", resume: "ticket", campaign: "leader", runOnce: "alone"}[k.verb], 1)
 	c.seeSharing(h)
 	c.checkLease(h, k)
+	c.checkWatchdog(h)
 	c.checkUpgradeable(h)
 	c.noteCycles()
 	if k.verb == runOnce && len(c.owner(h.owner()).confirmedBy) == 0 {

@@ -76,7 +76,7 @@ func (r *run) setUp() {
 	r.faultEvery = oneOf(r, 0, 5, 15, 15, 40, 40)
 	r.callsLeft, r.longWork = 200, 8+2*r.variety
 	r.usual = oneOf(r, core.Terms{}, core.Terms{}, core.Terms{}, core.Terms{Fenced: true}, core.Terms{Fenced: true},
-		core.Terms{Lease: time.Second}, core.Terms{MaxHold: time.Second, Fenced: true})
+		core.Terms{Lease: time.Second}, core.Terms{MaxHold: time.Second, Fenced: true}, core.Terms{Watchdog: shortWatchdog})
 	if r.IntN(8) == 0 {
 		r.idle, r.callsLeft = oneOf(r, 40*r.latency, time.Second), 100
 	}
@@ -216,12 +216,14 @@ func (r *run) someWant() core.Want {
 
 func (r *run) addTimes(t *core.Terms) {
 	d := oneOf(r, 100*time.Millisecond, time.Second, longestLease)
-	t.Lease, t.MaxHold = 0, 0
-	switch r.IntN(5) {
+	t.Lease, t.MaxHold, t.Watchdog = 0, 0, oneOf(r, 0, 0, shortWatchdog, longestLease)
+	switch r.IntN(6) {
 	case 0, 1:
-		t.Lease = d
+		t.Lease, t.Watchdog = d, 0
 	case 2, 3:
 		t.MaxHold = d
+	case 4:
+		t.Watchdog = oneOf(r, shortWatchdog, longestLease)
 	default:
 		t.MinHold = core.MinLease + r.upTo(100*time.Millisecond)
 	}

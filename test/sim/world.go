@@ -30,6 +30,7 @@ import (
 
 const (
 	watchdogLease  = 4 * time.Second
+	shortWatchdog  = watchdogLease / 4 // It is over before the client's own lease would be renewed.
 	longestLease   = 2 * watchdogLease
 	restartGuard   = longestLease + time.Second
 	replicaTimeout = 500 * time.Millisecond
