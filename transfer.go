@@ -9,7 +9,7 @@ import (
 
 // Transfer ends the hold without freeing the lock, and returns a ticket with
 // which [Client.Resume] can take it over, in any process. Nothing renews the lock
-// meanwhile: the ticket is good for one watchdog lease, for what is left of a
+// meanwhile: the ticket is good for the hold's watchdog lease, for what is left of a
 // fixed one, or for as long as [Hold.Extend] or [Client.RenewTicket] was given.
 //
 // It is [ErrInvalid] for a hold that is nested, has nested holds, is an upgrade, or is of [All].
