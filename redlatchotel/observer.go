@@ -97,22 +97,22 @@ func (o *observer) Observe(ctx context.Context, e redlatch.Event) {
 		labels = append(labels, nameKey.String(driver.ValidText(o.label(e.Name))))
 	}
 	plain := metric.WithAttributes(labels...)
-	withOutcome := metric.WithAttributes(append(labels, describe(e.Err)...)...)
+	withOutcome := metric.WithAttributes(append(labels, describe(e.Err, e.Type == redlatch.EventFound)...)...)
 
 	switch e.Type {
 	case redlatch.EventWait:
 		o.waits.Add(ctx, 1, plain)
-	case redlatch.EventGrant, redlatch.EventFail:
+	case redlatch.EventGrant, redlatch.EventFound, redlatch.EventFail:
 		if e.Type == redlatch.EventGrant {
 			o.held.Add(ctx, 1, plain)
 		}
 		o.acquire.Record(ctx, e.Duration.Seconds(), withOutcome)
-		o.recordUntraced(ctx, acquireSpan, e)
+		o.noteEnd(ctx, acquireSpan, e)
 	case redlatch.EventRenew:
 		o.renew.Record(ctx, e.Duration.Seconds(), withOutcome)
 	case redlatch.EventRelease, redlatch.EventLoss:
 		o.held.Add(ctx, -1, plain)
 		o.hold.Record(ctx, e.Duration.Seconds(), withOutcome)
-		o.recordUntraced(ctx, holdSpan, e)
+		o.noteEnd(ctx, holdSpan, e)
 	}
 }

@@ -26,11 +26,18 @@ var faults = []struct {
 	{redlatch.ErrClosed, "error", "closed"},
 }
 
-// isFault is false for a busy lock, which is an answer.
-func isFault(err error) bool { return err != nil && !errors.Is(err, redlatch.ErrBusy) }
+// isFault is false for a busy lock and for another caller's kept failure, which are answers.
+func isFault(err error) bool {
+	return err != nil && !errors.Is(err, redlatch.ErrBusy) && !errors.Is(err, redlatch.ErrFailed)
+}
 
-func describe(err error) []attribute.KeyValue {
+// describe is told whether a call has found a result, since that and a grant both have no error.
+func describe(err error, found bool) []attribute.KeyValue {
 	switch {
+	case errors.Is(err, redlatch.ErrFailed):
+		return []attribute.KeyValue{outcomeKey.String("found_failure")}
+	case found:
+		return []attribute.KeyValue{outcomeKey.String("found")}
 	case err == nil:
 		return []attribute.KeyValue{outcomeKey.String("ok")}
 	case !isFault(err):

@@ -16,10 +16,17 @@ const (
 	holdSpan    = "redlatch.hold"
 )
 
-// traced is the key of a context value which shows that the observer has begun a span. It is the lock's name.
+// traced is the key of a context value which shows that the observer has begun a span. It is a *begun.
 type traced struct {
 	observer *observer
 	span     string
+}
+
+// A begun is a span that has yet to end.
+type begun struct {
+	name string // the lock's
+	// found is set by an EventFound, which comes before the span's end and on the same goroutine.
+	found bool
 }
 
 func (o *observer) BeginAcquire(ctx context.Context, name string, kind redlatch.Kind) (context.Context, func(error)) {
@@ -33,8 +40,9 @@ func (o *observer) BeginHold(ctx context.Context, name string, kind redlatch.Kin
 func (o *observer) begin(ctx context.Context, spanName, name string, kind redlatch.Kind, at time.Time) (context.Context, func(error)) {
 	attributes := trace.WithAttributes(nameKey.String(driver.ValidText(name)), kindKey.String(string(kind)))
 	ctx, span := o.tracer.Start(ctx, spanName, trace.WithTimestamp(at), attributes)
-	return context.WithValue(ctx, traced{o, spanName}, name), func(err error) {
-		span.SetAttributes(describe(err)...)
+	b := &begun{name: name}
+	return context.WithValue(ctx, traced{o, spanName}, b), func(err error) {
+		span.SetAttributes(describe(err, b.found)...)
 		if isFault(err) {
 			span.SetStatus(codes.Error, driver.ValidText(err.Error()))
 		}
@@ -42,10 +50,15 @@ func (o *observer) begin(ctx context.Context, spanName, name string, kind redlat
 	}
 }
 
-// recordUntraced makes a span of what has ended, unless one was begun for it.
-func (o *observer) recordUntraced(ctx context.Context, spanName string, e redlatch.Event) {
-	if ctx.Value(traced{o, spanName}) != e.Name {
-		_, end := o.begin(ctx, spanName, e.Name, e.Kind, time.Now().Add(-e.Duration))
-		end(e.Err)
+// noteEnd tells a span what only the event knows. It makes the span too, unless one was begun.
+func (o *observer) noteEnd(ctx context.Context, spanName string, e redlatch.Event) {
+	key := traced{o, spanName}
+	if b, ok := ctx.Value(key).(*begun); !ok || b.name != e.Name {
+		var end func(error)
+		ctx, end = o.begin(ctx, spanName, e.Name, e.Kind, time.Now().Add(-e.Duration))
+		defer end(e.Err)
+	}
+	if e.Type == redlatch.EventFound {
+		ctx.Value(key).(*begun).found = true
 	}
 }

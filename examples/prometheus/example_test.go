@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -53,12 +54,22 @@ func Example() {
 		defer hold.Unlock() //nolint:errcheck // The example is over.
 	}
 
+	// The first call does the work, and the others find its result.
+	for range 3 {
+		must(locks.Once("rates:eur", time.Minute).Do(context.Background(), func(context.Context) error { return nil }))
+	}
+
 	page := must(http.Get(metrics.URL))
 	defer page.Body.Close()
 	for lines := bufio.NewScanner(page.Body); lines.Scan(); {
-		if strings.HasPrefix(lines.Text(), "redlatch_held") {
+		if strings.HasPrefix(lines.Text(), "redlatch_held") || strings.HasPrefix(lines.Text(), "redlatch_acquire_duration_seconds_count") {
 			fmt.Println(lines.Text())
 		}
 	}
-	// Output: redlatch_held{redlatch_kind="mutex",redlatch_name="order"} 2
+	// Output:
+	// redlatch_acquire_duration_seconds_count{redlatch_kind="mutex",redlatch_name="order",redlatch_outcome="ok"} 2
+	// redlatch_acquire_duration_seconds_count{redlatch_kind="mutex",redlatch_name="rates",redlatch_outcome="found"} 2
+	// redlatch_acquire_duration_seconds_count{redlatch_kind="mutex",redlatch_name="rates",redlatch_outcome="ok"} 1
+	// redlatch_held{redlatch_kind="mutex",redlatch_name="order"} 2
+	// redlatch_held{redlatch_kind="mutex",redlatch_name="rates"} 0
 }

@@ -38,10 +38,12 @@ func run(ctx context.Context, r *Request, p Patience, take func(*single) Result)
 	k.limit = p.limit(k.began)
 	k.beginSpan()
 	result := k.counted(take)
-	k.endSpan(result.Err)
 	if result.Found {
+		// The event comes first, since nothing else tells a Tracer that the span does not end in a grant.
 		k.report("found", "", result.Err)
+		k.endSpan(result.Err)
 	} else {
+		k.endSpan(result.Err)
 		k.conclude(result.Hold, result.Err)
 	}
 	return result

@@ -1,10 +1,13 @@
 package otel_test
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric"
@@ -77,6 +80,50 @@ func TestLocksBecomeSpansAndMetricsWithoutTheirNames(t *testing.T) {
 		"redlatch.waits redlatch.kind=mutex":                                               1,
 	}; !maps.Equal(counts, want) {
 		t.Errorf("metrics: got %v, want %v", counts, want)
+	}
+}
+
+func TestAResultThatIsFoundIsNeitherAGrantNorAFault(t *testing.T) {
+	for name, wrap := range map[string]func(redlatch.Observer) redlatch.Observer{
+		"as a Tracer":      func(o redlatch.Observer) redlatch.Observer { return o },
+		"behind a wrapper": func(o redlatch.Observer) redlatch.Observer { return redlatch.ObserverFunc(o.Observe) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			spans, reader := tracetest.NewSpanRecorder(), metric.NewManualReader()
+			observer, err := redlatchotel.New(
+				redlatchotel.WithTracerProvider(trace.NewTracerProvider(trace.WithSpanProcessor(spans))),
+				redlatchotel.WithMeterProvider(metric.NewMeterProvider(metric.WithReader(reader))))
+			locktest.Must(t, err)
+			locks := redlatchtest.New(t, redlatch.WithObserver(wrap(observer)))
+			for range 2 {
+				_, err = locks.Once("good", time.Hour).Do(t.Context(), nothing)
+				locktest.Must(t, err)
+				_, err = locks.Once("bad", time.Hour, redlatch.KeepFailure(time.Hour)).Do(t.Context(), func(context.Context) error { return io.EOF })
+			}
+			locktest.Is(t, err, redlatch.ErrFailed)
+
+			var got []string
+			for _, s := range spans.Ended() {
+				attrs := attribute.NewSet(s.Attributes()...)
+				outcome, _ := attrs.Value("redlatch.outcome")
+				if s.Name() == "redlatch.acquire" {
+					got = append(got, fmt.Sprint(outcome.AsString(), " ", s.Status().Code))
+				}
+			}
+			if want := []string{"ok Unset", "ok Unset", "found Unset", "found_failure Unset"}; !slices.Equal(got, want) {
+				t.Errorf("spans: got %q, want %q", got, want)
+			}
+			counts := collect(t, reader)
+			if want := map[string]int64{
+				"redlatch.acquire.duration redlatch.kind=mutex,redlatch.outcome=found":         1,
+				"redlatch.acquire.duration redlatch.kind=mutex,redlatch.outcome=found_failure": 1,
+				"redlatch.acquire.duration redlatch.kind=mutex,redlatch.outcome=ok":            2,
+				"redlatch.hold.duration redlatch.kind=mutex,redlatch.outcome=ok":               2,
+				"redlatch.held redlatch.kind=mutex":                                            0,
+			}; !maps.Equal(counts, want) {
+				t.Errorf("metrics: got %v, want %v", counts, want)
+			}
+		})
 	}
 }
 
