@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/redlatch/redlatch/examples/idempotency"
@@ -18,12 +17,15 @@ func Example() {
 	defer redis.Close()
 
 	var calls atomic.Int32
+	var post func(host int, body string)
 	charge := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if n := calls.Add(1); n == 1 {
+		n := calls.Add(1)
+		if n == 1 {
 			http.Error(w, "the bank is down", http.StatusBadGateway)
-		} else {
-			fmt.Fprintln(w, "charged in call", n)
+			return
 		}
+		post(1, "amount=10") // An impatient client tries again while the bank is at work.
+		fmt.Fprintln(w, "charged in call", n)
 	})
 	account := func(*http.Request) string { return "acme" } // A service has this from its authentication.
 	var hosts [2]*httptest.Server
@@ -31,7 +33,7 @@ func Example() {
 		hosts[i] = httptest.NewServer(idempotency.Once(redis.Locks(), account, charge))
 		defer hosts[i].Close()
 	}
-	post := func(host int, body string) {
+	post = func(host int, body string) {
 		request := setup.Must(http.NewRequest(http.MethodPost, hosts[host].URL, strings.NewReader(body)))
 		request.Header.Set("Idempotency-Key", "7f3a")
 		response := setup.Must(http.DefaultClient.Do(request))
@@ -40,15 +42,12 @@ func Example() {
 	}
 
 	post(0, "amount=10")
-	var retries sync.WaitGroup
-	for i := range 3 {
-		retries.Go(func() { post(i%2, "amount=10") })
-	}
-	retries.Wait()
+	post(0, "amount=10")
+	post(1, "amount=10")
 	post(1, "amount=99")
 	// Output:
 	// 502 the bank is down
-	// 200 charged in call 2
+	// 409 the first request with this key is still running
 	// 200 charged in call 2
 	// 200 charged in call 2
 	// 422 this key has been used for another request

@@ -1,5 +1,6 @@
 // Package idempotency shows an HTTP Idempotency-Key: however often and on however many hosts
-// a request arrives, one copy is carried out, and each gets its response.
+// a request arrives, one copy is carried out. A copy that arrives meanwhile gets a 409, and
+// every later one gets the response.
 //
 // It runs again if its process dies or loses the lock before the response is stored, or if Redis
 // loses that. A handler that moves money must also record the key in the transaction that does so.
@@ -47,9 +48,20 @@ func Once(locks *redlatch.Client, account func(*http.Request) string, next http.
 		}
 		request := sha256.Sum256(append([]byte(r.Method+" "+r.RequestURI+"\n"), body...))
 
-		// A client that hangs up ends its wait, but not work that has begun.
+		once := locks.Once(fmt.Sprintf("idempotency:%q:%s", account(r), key), 24*time.Hour, redlatch.Wait(0))
+
+		// Peek takes no lock, so any number of retries can ask at once without getting in each other's way.
+		status, err := once.Peek(r.Context())
+		if err != nil || status.Done {
+			replay(w, request, status.Value, err)
+			return
+		} else if status.Running {
+			stillRunning(w)
+			return
+		}
+
+		// Another copy may have begun since, which Value finds out. A client that hangs up does not end the work.
 		var own response
-		once := locks.Once(fmt.Sprintf("idempotency:%q:%s", account(r), key), 24*time.Hour, redlatch.Wait(10*time.Second), redlatch.WaitContext(r.Context()))
 		stored, err := once.Value(context.WithoutCancel(r.Context()), func(ctx context.Context) ([]byte, error) {
 			recorder, r := httptest.NewRecorder(), r.WithContext(ctx)
 			r.Body = io.NopCloser(bytes.NewReader(body))
@@ -62,29 +74,38 @@ func Once(locks *redlatch.Client, account func(*http.Request) string, next http.
 			}
 			return json.Marshal(own)
 		})
-
 		if own.Status != 0 {
 			// The request ran here, whether or not its response could be stored.
 			own.writeTo(w)
 			return
 		}
-		var first response
-		if err == nil {
-			err = json.Unmarshal(stored, &first)
-		}
-		switch {
-		case errors.Is(err, redlatch.ErrBusy):
-			http.Error(w, "the first request with this key is still running", http.StatusConflict)
-		case errors.Is(err, redlatch.ErrInvalid):
-			http.Error(w, "the Idempotency-Key cannot be used", http.StatusBadRequest)
-		case err != nil:
-			http.Error(w, "try again later", http.StatusServiceUnavailable)
-		case first.Request != request:
-			http.Error(w, "this key has been used for another request", http.StatusUnprocessableEntity)
-		default:
-			first.writeTo(w)
-		}
+		replay(w, request, stored, err)
 	})
+}
+
+// replay answers with the response that another copy has stored, or with why there is none.
+func replay(w http.ResponseWriter, request [sha256.Size]byte, stored []byte, err error) {
+	var first response
+	if err == nil {
+		err = json.Unmarshal(stored, &first)
+	}
+	switch {
+	case errors.Is(err, redlatch.ErrBusy):
+		stillRunning(w)
+	case errors.Is(err, redlatch.ErrInvalid):
+		http.Error(w, "the Idempotency-Key cannot be used", http.StatusBadRequest)
+	case err != nil:
+		http.Error(w, "try again later", http.StatusServiceUnavailable)
+	case first.Request != request:
+		http.Error(w, "this key has been used for another request", http.StatusUnprocessableEntity)
+	default:
+		first.writeTo(w)
+	}
+}
+
+func stillRunning(w http.ResponseWriter) {
+	w.Header().Set("Retry-After", "1")
+	http.Error(w, "the first request with this key is still running", http.StatusConflict)
 }
 
 func (r response) writeTo(w http.ResponseWriter) {
