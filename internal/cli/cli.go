@@ -47,6 +47,10 @@ func Main() int {
 	default:
 		say("%s", text.Cause(exit.cause))
 	}
+	var cause advised
+	if errors.As(exit.cause, &cause) {
+		say("%s", cause.advice)
+	}
 	return exit.status
 }
 
@@ -84,7 +88,7 @@ REDLATCH_PASSWORD or --password-file keeps a password out of the URL.`,
 	}{
 		{"Taking locks:", []*cobra.Command{newRun(server), newElect(server), newAcquire(server), newRenew(server), newRelease(server)}},
 		{"Seeing them:", []*cobra.Command{newLs(server), newShow(server), newTop(server), newLeader(server), newHistory(server), newServe(server)}},
-		{"In an incident:", []*cobra.Command{newRevoke(server), newUnlock(server), newDoctor(server)}},
+		{"In an incident:", []*cobra.Command{newRevoke(server), newUnlock(server), newForget(server), newDoctor(server)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

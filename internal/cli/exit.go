@@ -31,6 +31,13 @@ type exitError struct {
 
 func (e *exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.cause) }
 
+// An advised error has a line to follow its message. The line is kept apart from the error's text, in
+// which the library's words are replaced, since it may have a command to copy.
+type advised struct {
+	error
+	advice string
+}
+
 func usage(format string, args ...any) error {
 	return &exitError{exitUsage, fmt.Errorf(format, args...)}
 }

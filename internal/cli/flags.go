@@ -28,6 +28,8 @@ type serverFlags struct {
 	given        connect.Config
 	replicas     int
 	restartGuard time.Duration
+	// urlIsTyped is true if --redis is on the command line, so that the next command needs it too.
+	urlIsTyped bool
 	// opened is the last connection, which knows more about its errors than they say.
 	opened *connect.Conn
 }
@@ -55,6 +57,7 @@ func addServerFlags(set *pflag.FlagSet) *serverFlags {
 // config returns the settings, taking from the environment those that no flag has given.
 func (s *serverFlags) config() (config connect.Config, err error) {
 	// Before the environment is taken, a flag that has changed is one from the command line.
+	s.urlIsTyped = s.set.Changed("redis")
 	err = cmp.Or(s.takePassword(&s.given.Password, "password"), s.takePassword(&s.given.SentinelPassword, "sentinel-password"))
 	s.set.VisitAll(func(flag *pflag.Flag) { err = cmp.Or(err, s.takeFromEnvironment(flag)) })
 	err = cmp.Or(err, refuseStray("--prefix", s.given.Prefix, fileMarks))

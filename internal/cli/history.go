@@ -17,12 +17,13 @@ import (
 func newHistory(server *serverFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [NAME]",
-		Short: "Show who broke or revoked what, and why",
-		Long: `Show the breaks and revocations of one lock or of all, oldest first. Grants,
-releases and losses are there too for holders that use --history or WithHistory.
+		Short: "Show who broke, revoked or forgot what, and why",
+		Long: `Show what revoke, unlock and forget have done to one lock or to all, oldest first.
+Grants, releases and losses are there too for holders that use --history or
+WithHistory.
 
-Each --prefix has a history of its own. Breaks and revocations are kept for 90
-days and the rest for 7, and only the latest thousand of each for a lock.`,
+Each --prefix has a history of its own. The first group is kept for 90 days and
+the second for 7, and only the latest thousand of each for a lock.`,
 		Args:              nameArgs(0, 1),
 		ValidArgsFunction: server.completeName,
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
 // The types here are a published format: add to them, and change nothing.
@@ -57,6 +58,14 @@ type recordJSON struct {
 	Reason string              `json:"reason"`
 }
 
+type onceJSON struct {
+	Outcome string      `json:"outcome"`
+	Failure string      `json:"failure"`
+	By      processJSON `json:"by"`
+	Ended   *time.Time  `json:"ended"`
+	Until   time.Time   `json:"until"`
+}
+
 type processJSON struct {
 	Owner string `json:"owner"`
 	Host  string `json:"host"`
@@ -80,8 +89,24 @@ func waiterToJSON(w redlatch.Waiter) waiterJSON {
 }
 
 func recordToJSON(r redlatch.Record) recordJSON {
-	process := func(h redlatch.Holder) processJSON { return processJSON{h.Owner, h.Host, h.PID, h.Label} }
-	return recordJSON{r.Time.UTC(), r.Type, r.Name, r.Kind, process(r.Holder), r.Held.Milliseconds(), process(r.By), r.Reason}
+	return recordJSON{r.Time.UTC(), r.Type, r.Name, r.Kind, processToJSON(r.Holder), r.Held.Milliseconds(), processToJSON(r.By), r.Reason}
+}
+
+// onceToJSON is nil unless a success or a failure is remembered.
+func onceToJSON(s redlatch.OnceStatus) *onceJSON {
+	if text.Outcome(s) == "" {
+		return nil
+	}
+	once := &onceJSON{Outcome: text.Outcome(s), Failure: s.Failure, By: processToJSON(s.By), Until: s.Until.UTC()}
+	if !s.Ended.IsZero() {
+		ended := s.Ended.UTC()
+		once.Ended = &ended
+	}
+	return once
+}
+
+func processToJSON(h redlatch.Holder) processJSON {
+	return processJSON{h.Owner, h.Host, h.PID, h.Label}
 }
 
 // millisSince is nil for a time that is not known.

@@ -53,7 +53,7 @@ func (r *runner) acquire(ctx context.Context) (*claim, error) {
 		return held, err
 	}
 	try := attemptOn(r.locker())
-	if r.period > 0 {
+	if r.runsOnce() {
 		try = r.attemptOnce
 	}
 	g, err := r.take(ctx, r.unlessReclaimed(ctx, outer, try), r.options()...)

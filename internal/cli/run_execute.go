@@ -39,7 +39,7 @@ func (r *runner) execute(ctx context.Context, held *claim) error {
 		KillAfter: r.killAfter,
 		Signals:   r.signals,
 
-		StoresSuccess: r.period > 0,
+		StoresSuccess: r.runsOnce(),
 		Survived: func() {
 			// A reader of standard error that has stalled must not hold up the supervisor.
 			go say("lock %q: KILL has not ended every process of the command, as when one is another user's; waiting for them", r.name)
@@ -102,11 +102,11 @@ func (r *runner) execute(ctx context.Context, held *claim) error {
 		return &exitError{exitLost, fmt.Errorf("%w; the command was stopped", why)}
 	case errors.Is(endErr, redlatch.ErrLost):
 		return &exitError{exitLost, fmt.Errorf("%w; the command exited with status %d", endErr, r.result.Status)}
-	case endErr != nil && r.period > 0 && outcome == succeeded:
+	case endErr != nil && r.runsOnce() && outcome == succeeded:
 		return &exitError{r.result.Status, fmt.Errorf("%w; the success may not be stored, so the command may run again", endErr)}
 	case endErr != nil:
 		return &exitError{r.result.Status, fmt.Errorf("%w; it will expire", endErr)}
-	case r.period > 0 && r.result.Status == 0 && outcome != succeeded:
+	case r.runsOnce() && r.result.Status == 0 && outcome != succeeded:
 		return &exitError{0, fmt.Errorf("lock %q: the command was told to stop, so its status of 0 is not stored as a success", r.name)}
 	}
 	return &exitError{status: r.result.Status}

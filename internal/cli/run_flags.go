@@ -33,6 +33,7 @@ type runFlags struct {
 	busyStatus int
 
 	lease, minHold, maxHold, killAfter, period time.Duration
+	cron                                       cronFlag
 
 	fixed bool // nothing renews the lease
 
@@ -157,12 +158,24 @@ func (f *runFlags) finish(set *pflag.FlagSet, program string) error {
 		return usage("--min-hold is longer than --max-hold")
 	case set.Changed("once-per") && f.period < minLease:
 		return usage("--once-per must be at least %v", minLease)
-	case f.period > 0 && (limited || sided || f.minHold > 0):
-		return usage("--once-per cannot go with -s, -x, --limit or --min-hold")
+	case f.period > 0 && f.cron.schedule != nil:
+		return usage("--once-cron cannot go with --once-per")
+	case f.runsOnce() && (limited || sided || f.minHold > 0):
+		return usage("%s cannot go with -s, -x, --limit or --min-hold", f.onceFlag())
 	case len(f.label) > maxLabel:
 		return usage("--label may have %d bytes, not %d", maxLabel, len(f.label))
 	}
 	return cmp.Or(checkName(f.name), refuseStray("the lock's name", f.name, fileMarks))
+}
+
+func (f *runFlags) runsOnce() bool { return f.period > 0 || f.cron.schedule != nil }
+
+// onceFlag names the flag that has made runsOnce true.
+func (f *runFlags) onceFlag() string {
+	if f.cron.schedule != nil {
+		return "--once-cron"
+	}
+	return "--once-per"
 }
 
 // watchdogLease is also how long a grace period lasts if this process sees Redis restart. A

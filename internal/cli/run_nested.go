@@ -101,8 +101,8 @@ func (r *runner) reenter(ctx context.Context, outer []inherited) (*claim, error)
 // takeTurn returns nil, nil if parent has let go by the time the turn comes.
 func (r *runner) takeTurn(ctx context.Context, parent inherited, outer []inherited) (*claim, error) {
 	switch {
-	case r.period > 0:
-		return nil, usage("lock %q: --once-per inside a run of the same lock would wait for itself", r.name)
+	case r.runsOnce():
+		return nil, usage("lock %q: %s inside a run of the same lock would wait for itself", r.name, r.onceFlag())
 	case parent.Shared && !r.shared:
 		return nil, usage("lock %q: an exclusive run inside a shared one would wait for itself", r.name)
 	case r.fenced && (r.shared || parent.Token == 0):

@@ -13,12 +13,19 @@ var (
 	errJobFailed   = errors.New("the command failed")
 )
 
-// attemptOnce is the attempt of --once-per. A Once takes its work as a function, which here
-// only waits to be told how the command has ended.
+func (r *runner) once(opts []redlatch.Option) *redlatch.Once {
+	if r.cron.schedule != nil {
+		return r.locks.OnceEach(r.name, r.cron.schedule, opts...)
+	}
+	return r.locks.OncePer(r.name, r.period, opts...)
+}
+
+// attemptOnce is the attempt of --once-cron and --once-per. A Once takes its work as a function,
+// which here only waits to be told how the command has ended.
 func (r *runner) attemptOnce(opts ...redlatch.Option) (grant, error) {
 	holds, outcomes, results := make(chan *redlatch.Hold), make(chan outcome), make(chan error, 1)
 	go func() {
-		ran, err := r.locks.OncePer(r.name, r.period, opts...).Do(context.Background(), func(ctx context.Context) error {
+		ran, err := r.once(opts).Do(context.Background(), func(ctx context.Context) error {
 			hold, _ := redlatch.HoldFrom(ctx)
 			holds <- hold
 			ended := <-outcomes

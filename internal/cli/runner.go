@@ -19,6 +19,7 @@ import (
 // A runner is one invocation of run, acquire or elect.
 type runner struct {
 	runFlags
+	server   *serverFlags
 	locks    *redlatch.Client
 	began    time.Time // from when -w counts
 	answered bool      // Redis has, so its address is right
@@ -34,7 +35,7 @@ type runner struct {
 // withRunner calls work while signals are caught, and then passes on an INT that has ended it.
 func withRunner(server *serverFlags, f runFlags, work func(*runner) error) error {
 	outliveReaders()
-	r := &runner{runFlags: f, talk: f.verbose || term.IsTerminal(int(os.Stderr.Fd()))}
+	r := &runner{runFlags: f, server: server, talk: f.verbose || term.IsTerminal(int(os.Stderr.Fd()))}
 	opts := []redlatch.ClientOption{redlatch.WithWatchdogLease(f.watchdogLease()), redlatch.WithObserver(r)}
 	if f.verbose {
 		opts = append(opts, logToStderr())
@@ -99,11 +100,21 @@ func (r *runner) obtain(acquire func(context.Context) (*claim, error)) (*claim, 
 			r.result.Interrupt = new(supervise.Interrupt)
 		}
 		return nil, &exitError{status: exitSignal + int(sig)}
-	case errors.Is(err, redlatch.ErrBusy), errors.Is(err, errDoneAlready):
-		if !r.talk {
-			err = nil // or cron would mail it from every host but one
-		}
-		return nil, &exitError{r.busyStatus, err}
+	case errors.Is(err, redlatch.ErrFailed):
+		// Nobody has done the work or is doing it, so neither -E nor silence may pass this off as a busy lock.
+		return nil, &exitError{exitLost, advised{err, r.server.howToForget(r.name)}}
+	case errors.Is(err, errDoneAlready):
+		return nil, r.skipped(advised{err, r.server.howToForget(r.name)})
+	case errors.Is(err, redlatch.ErrBusy):
+		return nil, r.skipped(err)
 	}
 	return held, err
+}
+
+// skipped is the end of a run that leaves the work to another.
+func (r *runner) skipped(why error) error {
+	if !r.talk {
+		why = nil // or cron would mail it from every host but one
+	}
+	return &exitError{r.busyStatus, why}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,7 +20,10 @@ func newShow(server *serverFlags) *cobra.Command {
 		Short: "Show who holds a lock, and who waits for it",
 		Long: `Show a lock's holders, oldest first, and its waiters in order. A holder's state is
 running, kept (it has finished, under a minimum hold), not-renewing (it is dead,
-frozen or cut off), leased (it has a fixed lease or a ticket) or unknown.`,
+frozen or cut off), leased (it has a fixed lease or a ticket) or unknown.
+
+If the name's work is to run once and has succeeded, or a failure of it is kept,
+also show whose run that was and until when it counts. forget clears it.`,
 		Args:              nameArgs(1, 1),
 		ValidArgsFunction: server.completeName,
 	}
@@ -30,9 +34,12 @@ frozen or cut off), leased (it has a fixed lease or a ticket) or unknown.`,
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(lockToJSON(status))
+			return printJSON(struct {
+				lockJSON
+				Once *onceJSON `json:"once"`
+			}{lockToJSON(status), onceToJSON(status.Once)})
 		default:
-			return viewOf(server.opened).writeLock(os.Stdout, status)
+			return errors.Join(viewOf(server.opened).writeLock(os.Stdout, status), server.writeOutcome(os.Stdout, status))
 		}
 	})
 	return cmd

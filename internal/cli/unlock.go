@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ func newUnlock(server *serverFlags) *cobra.Command {
 
 Try revoke first. A holder that is still alive hears within about a second, and
 until it has stopped works beside whoever gets the lock. A dead holder's lock goes
-by itself within one lease.`,
+by itself within one lease. A stored success is no lock: forget clears that.`,
 		Args:              nameArgs(1, 1),
 		ValidArgsFunction: server.completeName,
 	}
@@ -67,7 +68,7 @@ by itself within one lease.`,
 		for _, h := range broken {
 			fmt.Printf("took %s from %s\n", text.Printable(name), h)
 		}
-		return err
+		return errors.Join(err, server.writeOutcome(os.Stdout, status))
 	})
 	return cmd
 }

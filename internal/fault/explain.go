@@ -89,7 +89,7 @@ func busy(name string, f core.Failure) error {
 
 // Failed is for a caller that finds the kept failure of an owner's run.
 func Failed(name, owner, text string) error {
-	return New(name, ErrFailed, "its work has failed on %s: %s", Labelled(owner), text)
+	return New(name, ErrFailed, "its work has failed on %s: %q", Labelled(owner), text)
 }
 
 // Lost gives a loss's own error only as text, since the loss alone is to match.

@@ -18,6 +18,9 @@ const slotSamples = 20
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
 
+// EscapeGlob returns the pattern that matches only text.
+func EscapeGlob(text string) string { return globEscaper.Replace(text) }
+
 // Hashes yields the keys of the hashes that are a prefix and a match of a pattern, on every primary,
 // one step of SCAN at a time. An error ends it.
 func (r *Router) Hashes(ctx context.Context, prefix, pattern string) iter.Seq2[[]string, error] {
@@ -29,7 +32,7 @@ func (r *Router) Hashes(ctx context.Context, prefix, pattern string) iter.Seq2[[
 		for _, node := range nodes {
 			for cursor, more := uint64(0), true; more; more = cursor != 0 {
 				keys, err := bounded(ctx, func(ctx context.Context) (keys []string, err error) {
-					keys, cursor, err = node.Scan(ctx, cursor, globEscaper.Replace(prefix)+pattern, ScanStep)
+					keys, cursor, err = node.Scan(ctx, cursor, EscapeGlob(prefix)+pattern, ScanStep)
 					return keys, err
 				})
 				wanted := yield(keys, err)

@@ -28,6 +28,7 @@ type (
 		Limit   int          `json:"limit"`
 		Queue   []waiterJSON `json:"queue"`
 		Grace   int          `json:"grace_ms"`
+		Once    any          `json:"once"`
 	}
 	waiterJSON struct {
 		Host   string `json:"host"`
@@ -101,7 +102,7 @@ $`, java, holder.Process.Pid))
 	}
 	host, _ := os.Hostname()
 	got, h := listed[0], listed[0].Holders[0]
-	want := lockJSON{"mutex", true, "mutex", []holderJSON{{h.Owner, host, holder.Process.Pid, 1, h.Lease, h.Label, "running", h.Age, h.RenewedAgo, false, ""}}, got.Lease, 1, 0, got.Queue, 0}
+	want := lockJSON{"mutex", true, "mutex", []holderJSON{{h.Owner, host, holder.Process.Pid, 1, h.Lease, h.Label, "running", h.Age, h.RenewedAgo, false, ""}}, got.Lease, 1, 0, got.Queue, 0, nil}
 	if len(got.Queue) != 1 || !reflect.DeepEqual(got, want) || got.Lease < 1000 || got.Lease > 30000 || h.Lease < 1000 || !rdb.HExists(ctx, "mutex", h.Owner).Val() {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
@@ -111,7 +112,7 @@ func TestAFreeLockIsNoError(t *testing.T) {
 	t.Parallel()
 	u := onEmbedded(t)
 	u.run(0, "show", "job").stdout.has(`^job is not locked\n$`)
-	u.run(0, "show", "--json", "job").stdout.has(`^{"name":"job","locked":false,"kind":"","holders":\[\],"lease_left_ms":0,"waiters":0,"limit":0,"queue":\[\],"grace_ms":0}\n$`)
+	u.run(0, "show", "--json", "job").stdout.has(`^{"name":"job","locked":false,"kind":"","holders":\[\],"lease_left_ms":0,"waiters":0,"limit":0,"queue":\[\],"grace_ms":0,"once":null}\n$`)
 	u.run(0, "unlock", "--force", "job").stdout.has(`^job is not locked\n$`)
 	u.run(0, "unlock", "--force", "--json", "job").stdout.has(`^{"name":"job","broken":\[\]}\n$`)
 }

@@ -93,6 +93,25 @@ func keepsInterventionsAndNamesEachCut(t *testing.T, p *tab) {
 	p.until(`$$("#holders .holder").length == 6 && $$("#waits li").length == 6`)
 }
 
+func showsAnOutcomeUntilItIsForgotten(t *testing.T, p *tab) {
+	u, _, locks := onRedis(t)
+	keepFailure(t, locks, markup, markup, markup)
+	p.open(u.servePage())
+	p.filter(markup)
+	p.until(`$("#open a").innerText == ` + literal(markup))
+	p.leave(func() { p.run(`$("#open a").click()`) })
+	p.until(`/failed on .* as <img src=x.* ago\)\. That counts until .*\(in (1h|59m)/.test($("#once").innerText)`)
+	p.has(`$("#once .failure").innerText == ` + literal(markup) + ` && $("#once code").innerText.startsWith("redlatch forget --redis URL '<img")`)
+
+	u.run(0, "forget", "--reason", "the bank is back", markup)
+	p.until(`!$("#once") && /forget.*the bank is back/.test($("#history").innerText)`)
+	p.has(`$("#timeline line.forget") && !$("#timeline rect") && $("#history .by").innerText.includes(" on ")`)
+
+	u.run(0, "run", "--once-per", "520w", "--label", "second try", markup, "--", "true")
+	p.until(`/succeeded on .* as second try/.test($("#once").innerText) && !$("#once .failure")`)
+	p.has(`!window.ran && !$("img")`)
+}
+
 func knowsNoWaitersOnAQuorum(t *testing.T, p *tab) {
 	_, urls := startQuorum(t)
 	u := newUser(t, urls...)

@@ -30,7 +30,7 @@ func TestToolsPage(t *testing.T) {
 		servesThousandsOfLocks, findsDeadlocksOnACluster, isLiveAndKeepsTextAsText,
 		findsADeadlockOfRunsAtAnyDepth, suspectsARingOfProcesses, keepsTheSelection, keepsThePlaceAndTheFocus, keepsAClick,
 		canBeReadOnAPhone, showsNamesAsTheyAreAndFindsThem, keepsInterventionsAndNamesEachCut, knowsNoWaitersOnAQuorum,
-		namesItsPatternAndPrefix, givesTheRealCause, worksOverTLSBehindAProxy,
+		namesItsPatternAndPrefix, givesTheRealCause, worksOverTLSBehindAProxy, showsAnOutcomeUntilItIsForgotten,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 		t.Run(strings.TrimPrefix(path.Ext(name), "."), func(t *testing.T) {

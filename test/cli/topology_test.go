@@ -75,6 +75,14 @@ func TestEveryCommandWorksOnEveryTopology(t *testing.T) {
 			u.run(0, "unlock", "--force", "a").stdout.has("^took a from")
 			u.run(0, "run", "-w", "15", "a", "--", "true")
 			u.run(0, "doctor").stdout.has(`ok +locking`)
+
+			if name == "quorum" {
+				u.run(64, "forget", "nightly").stderr.has("quorum")
+				return
+			}
+			u.run(0, "run", "--once-cron", "0 0 29 2 *", "nightly", "--", "true")
+			u.run(0, "__complete", "forget", "").stdout.has("^nightly\n:")
+			u.run(0, "forget", "nightly").stdout.has("^forgot that nightly succeeded")
 		})
 	}
 }

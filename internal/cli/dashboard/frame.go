@@ -18,10 +18,11 @@ const pageTimeout = time.Second
 var pages = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"visible": text.Visible, "pieces": text.Pieces, "span": text.Span, "ago": text.Ago, "state": text.State, "renewed": text.Renewed,
-		"permits": text.Count, "process": text.Process, "grace": text.Grace,
+		"permits": text.Count, "process": text.Process, "grace": text.Grace, "outcome": text.Outcome,
 		"who": who, "foreign": isForeign, "actor": actorOf,
 		"inc":         func(i int) int { return i + 1 },
 		"clock":       func(t time.Time) string { return t.Format("Jan 2 15:04:05 MST") },
+		"date":        func(t time.Time) string { return t.Format("Jan 2 2006 15:04:05 MST") },
 		"slashScript": func() template.JS { return template.JS(slashScript) },
 	}).ParseFS(assets, "assets/*.html"))
 })

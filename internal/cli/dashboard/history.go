@@ -5,10 +5,11 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/cli/text"
 )
 
-// recordsOfAKind is how many breaks and revocations a lock's page has, and how many other records beside them.
-// So no number of holds pushes a break or a revocation off the page.
+// recordsOfAKind is how many interventions a lock's page has, and how many other records beside them.
+// So no number of holds pushes an intervention off the page.
 const recordsOfAKind = 100
 
 // A history is the latest records of a lock, newest first.
@@ -20,17 +21,12 @@ type history struct {
 	wholeSince time.Time
 }
 
-// isIntervention reports whether a record is of something that an operator did to a holder.
-func isIntervention(r redlatch.Record) bool {
-	return r.Type == redlatch.RecordBreak || r.Type == redlatch.RecordRevoke
-}
-
 // newHistory takes records that are oldest first.
 func newHistory(records []redlatch.Record) (h history) {
 	var holds, interventions part[redlatch.Record]
 	for _, r := range slices.Backward(records) {
 		kind := &holds
-		if isIntervention(r) {
+		if text.IsIntervention(r) {
 			kind = &interventions
 		}
 		kind.add(recordsOfAKind, r)
@@ -46,7 +42,7 @@ func newHistory(records []redlatch.Record) (h history) {
 
 // actorOf returns who has acted in a record, or nil if that is its holder.
 func actorOf(r redlatch.Record) *redlatch.Holder {
-	if !isIntervention(r) && who(r.By) == who(r.Holder) {
+	if !text.IsIntervention(r) && who(r.By) == who(r.Holder) {
 		return nil
 	}
 	return &r.By

@@ -40,6 +40,8 @@ type lockPage struct {
 	Lock    *lock
 	Holders part[redlatch.Holder]
 	Queue   part[redlatch.Waiter]
+	// ForgetLine is the command that clears the lock's stored outcome, if any command can.
+	ForgetLine string
 
 	// Scan says where the Chain is from, which is not the reading that the rest is from.
 	Scan      frame
@@ -65,6 +67,7 @@ func (d *dashboard) serveLock(w http.ResponseWriter, r *http.Request) {
 	if l := page.Lock; l != nil {
 		page.Grace, page.Holders = l.Grace, first(holdersInPage, l.Holders)
 		page.Queue = part[redlatch.Waiter]{l.Queue, max(l.Waiters-len(l.Queue), 0)}
+		page.ForgetLine = text.ForgetLine(name, d.Prefix, true)
 		page.History, page.NoHistory = latest.value.history, d.cause(latest.value.noHistory)
 		page.Timeline = newTimeline(page.History, l.Holders, latest.at)
 

@@ -31,7 +31,7 @@ type lane struct {
 	Marks   []bar
 }
 
-// A bar is a hold, or with no width a grant, a break or a revocation.
+// A bar is a hold, or with no width a grant or an intervention.
 type bar struct {
 	At, Width    float64
 	Class, Title string
@@ -98,11 +98,12 @@ func (t *timeline) draw(on *lane, r redlatch.Record) {
 	place := func(at time.Time) float64 { return max(100*float64(at.Sub(t.From))/float64(t.To.Sub(t.From)), 0) }
 	end := place(r.Time)
 	title := fmt.Sprint(text.Visible(who(r.Holder)), ": ", text.Visible(string(r.Type)), " ", text.Held(r), " ", text.Visible(r.Reason))
-	if r.Type != redlatch.RecordGrant {
+	// What is forgotten is the outcome of a hold, which may have ended long before.
+	if r.Type != redlatch.RecordGrant && r.Type != redlatch.RecordForget {
 		width := max(end-place(r.Time.Add(-r.Held)), thinnest)
 		on.Bars = append(on.Bars, bar{max(end-width, 0), width, string(r.Type), title})
 	}
-	if r.Type == redlatch.RecordGrant || isIntervention(r) {
+	if r.Type == redlatch.RecordGrant || text.IsIntervention(r) {
 		on.Marks = append(on.Marks, bar{At: end, Class: string(r.Type), Title: title})
 	}
 }

@@ -89,10 +89,26 @@ func Held(r redlatch.Record) string {
 	return Span(r.Held)
 }
 
+// IsIntervention reports whether a record is of something that an operator did.
+func IsIntervention(r redlatch.Record) bool {
+	return r.Type == redlatch.RecordBreak || r.Type == redlatch.RecordRevoke || r.Type == redlatch.RecordForget
+}
+
+// Outcome says how the work of a Once has ended, and is empty if nothing is remembered.
+func Outcome(s redlatch.OnceStatus) string {
+	switch {
+	case s.Done:
+		return "succeeded"
+	case s.Failed:
+		return "failed"
+	}
+	return ""
+}
+
 // By names who acted in a record, unless that is its holder.
 func By(r redlatch.Record) string {
 	switch {
-	case r.Type != redlatch.RecordBreak && r.Type != redlatch.RecordRevoke && r.By.String() == r.Holder.String():
+	case !IsIntervention(r) && r.By.String() == r.Holder.String():
 		return "-"
 	case r.By.Label == "":
 		return r.By.String()

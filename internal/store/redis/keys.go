@@ -37,6 +37,15 @@ func stem(key string) string {
 	return key + "{" + key + sideMark
 }
 
+// SideKeys is a pattern for the side keys of every lock.
+const SideKeys = "*" + sideMark + "*"
+
+// LockOfOutcome returns the key of the lock whose success or failure a side key has, if it has one.
+func LockOfOutcome(sideKey string) (key string, ok bool) {
+	key = sideKey[:max(strings.LastIndexByte(sideKey, '{'), 0)]
+	return key, sideKey == stem(key)+"result" || sideKey == stem(key)+"failure"
+}
+
 func braced(key string) string {
 	if strings.Contains(key, "{") {
 		return key
