@@ -185,3 +185,18 @@ func TestShardThatExportsSlotsIsNotTakenToHaveReplicas(t *testing.T) {
 	locktest.Must(t, h.Extend(t.Context(), time.Minute))
 	unlock(t, lock(t, c.Mutex("{x}other")))
 }
+
+func TestForgetThatNoReplicaHasFailsEachTime(t *testing.T) {
+	r := replicated(t)
+	o := locktest.New(t, r.Primary.Client(), redlatch.WithReplicas(1, 100*time.Millisecond)).Once("x", time.Hour)
+	testbed.Eventually(t, locktest.Promptly, "a success", func() bool {
+		_, err := o.Do(t.Context(), func(context.Context) error { return nil })
+		return err == nil
+	})
+	r.Link.Blackhole()
+	// The second finds nothing on the primary, but the replica still has the success.
+	for range 2 {
+		_, err := o.Forget(t.Context())
+		locktest.Is(t, err, redlatch.ErrNotReplicated)
+	}
+}
