@@ -22,6 +22,7 @@ var (
 const (
 	core     = "internal/core/"
 	client   = "internal/client/"
+	once     = "internal/once/"
 	multi    = "internal/multi/"
 	hold     = "internal/hold/"
 	deadlock = "internal/deadlock/"
@@ -66,6 +67,19 @@ var mutants = []struct {
 	{"an upgrade shares its turn with reads", core + "turns.go", " || w.Upgradeable", ""},
 	{"a grant message is trusted for work that is done once", core + "terms.go", "w.Upgrade || w.Once", "w.Upgrade"},
 	{"a waiter that leaves is not withdrawn", core + "queueing.go", "\treturn s.releaseOwner(&q.acquisition, false)\n", "\treturn nil\n"},
+
+	{"once: a run that is forgotten stores its result", lua + "once.lua", "if running then", "if false then"},
+	{"once: a caller that has passed one run passes all", lua + "once.lua", "find(c.text, idOf(run) .. ';', 1, true)", "find(c.text, ';', 1, true)"},
+	{"once: a kept failure is not looked for", lua + "once.lua", " or failure ~= '' and not named(c, failure)", ""},
+	{"once: a success counts for the period in which it ends", once + "policy.go", "p.PeriodEnd(run.CalledAt)", "p.PeriodEnd(run.EndedAt)"},
+	{"once: a success counts for as long as it is stored", once + "policy.go", "p.successEnd(run); calledAt < until", "p.successEnd(run); true"},
+	{"fleet: a partition has no token", client + "workers.go", "\tr.Fenced = true\n", ""},
+	{"fleet: lost work is not waited for", client + "workers.go", "w.awaitWorker(previous)", "_ = previous"},
+	{"fleet: a member waits for each partition to stop", client + "workers.go", "\t\t\tlast.cancel()\n", "last.cancel()\nw.awaitWorker(last.done)\n"},
+	{"fleet: a member leaves once its work has stopped", client + "workers.go", "m.leave()\n\t\tw.wait()", "w.wait()\nm.leave()"},
+	{"fleet: a leave is noticed only with the lease", client + "participant.go", "err != nil || s.Used == m.roster.used", "err != nil || s.Used >= 0"},
+	{"fleet: a crash is noticed only when its permit is swept", client + "participant.go", "min(listed.until, sent.Add(h.Left))", "max(listed.until, sent)"},
+	{"fleet: each plan is made from nothing", client + "participant.go", "m.plan.Next(", "partition.Plan{}.Next("},
 
 	{"busy: a refusal from before a call counts for it", core + "limit.go", " && s.grants.empty()", " && false"},
 	{"busy: Any takes a free member for busy", client + "commands.go", "err != nil || m.fits(r.Status)", "err != nil"},

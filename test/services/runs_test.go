@@ -143,9 +143,6 @@ func TestLargeResultsAreReadOneToAScript(t *testing.T) {
 	w.fill(c.Once("y", time.Hour), large)
 	w.storeFormat2("format 2", large, time.Now().Add(time.Hour))
 
-	admin := w.servers[0].Admin()
-	locktest.Must(t, admin.ConfigResetStat(w.ctx).Err())
-	p.Forget()
 	const hits = 60
 	var callers sync.WaitGroup
 	for i := range hits {

@@ -80,6 +80,7 @@ const (
 	resume
 	campaign
 	runOnce
+	partitionOf
 )
 
 // A call is one call for holds. It is that call's context too.
@@ -89,6 +90,7 @@ type call struct {
 	verb     verb
 	wants    []core.Want
 	ticket   ticket.Ticket
+	policy   once.Policy
 	outer    *scope
 	detached bool
 	patience library.Patience
@@ -175,7 +177,7 @@ func (k *call) take() *hold {
 	case campaign:
 		k.result = library.Campaign(k, requests[0], k.patience, "first")
 	case runOnce:
-		k.turn = library.AcquireOnce(k, requests[0], k.patience, once.Policy{Keep: remembered})
+		k.turn = library.AcquireOnce(k, requests[0], k.patience, k.policy)
 		k.result = k.turn.Result
 	}
 	k.preempt = nil // The call is now the parent of a hold's context.
@@ -183,7 +185,13 @@ func (k *call) take() *hold {
 	if k.result.Hold == nil {
 		return nil
 	}
-	s := &scope{Hold: k.result.Hold, outer: k.outer, detached: k.detached}
+	return k.track(k.result.Hold)
+}
+
+// track shows the checker what the call has been granted, and returns the first hold of that.
+func (k *call) track(granted *shipped.Hold) *hold {
+	c := k.client
+	s := &scope{Hold: granted, outer: k.outer, detached: k.detached}
 	for single := range s.Singles() {
 		h := &hold{State: single.State(), single: single, scope: s, client: c, resumed: k.verb == resume, deadline: single.Core().Deadline()}
 		for _, want := range k.wants {

@@ -18,7 +18,6 @@ const (
 	tokensRise  = "tokens rise in the order in which holds begin"
 	oneLife     = "no owner asks after its release"
 	tidiness    = "nothing is left when all is quiet"
-	doneOnce    = "work that has succeeded is not run again while its result counts"
 	fairReclaim = "a hold is reclaimed only where nobody can have had its lock"
 	waitsOut    = "a key that is lost is not granted during the lock-delay"
 	outlives    = "work outlives a restart"
@@ -58,6 +57,7 @@ type checker struct {
 	tokens    map[string]int64 // the highest for each key
 	results   map[string][]*result
 	latest    *result
+	forgets   []*forget
 	forgetting
 	violation *Violation
 }
@@ -77,26 +77,6 @@ type ownerRecord struct {
 	confirmedBy   []string
 	reclaimedFrom *server
 	reclaimedAt   time.Duration
-}
-
-// A result is the success of work that is done once.
-type result struct {
-	key, value string
-	at         time.Duration
-	stored     bool // its Unlock has said so
-	losses     int  // how often data had been lost before
-}
-
-func (c *checker) succeeds(key, value string) *result {
-	r := &result{key: key, value: value, at: c.loop.now, losses: len(c.losses)}
-	c.results[key], c.latest = append(c.results[key], r), r
-	return r
-}
-
-func (c *checker) gotResult(key, value string) {
-	if c.see("result", 1); !slices.ContainsFunc(c.results[key], func(r *result) bool { return r.value == value }) {
-		c.fail(doneOnce, "a caller got %q, which no work has returned", value)
-	}
 }
 
 func (h *hold) String() string {
@@ -161,19 +141,14 @@ func (c *checker) started(h *hold, k *call) {
 		c.Contended++
 	}
 	c.see(h.kind(), 1)
-	c.see(map[verb]string{one: "alone", all: "member of All", anyOne: "choice of Any", resume: "ticket", campaign: "leader", runOnce: "alone"}[k.verb], 1)
+	c.see(map[verb]string{one: "alone", all: "member of All", anyOne: "choice of Any", resume: "ticket", campaign: "leader", runOnce: "alone", partitionOf: "partition of a fleet"}[k.verb], 1)
 	c.seeSharing(h)
 	c.checkLease(h, k)
 	c.checkWatchdog(h)
 	c.checkUpgradeable(h)
 	c.noteCycles()
-	if k.verb == runOnce && len(c.owner(h.owner()).confirmedBy) == 0 {
-		c.fail(doneOnce, "%v has started on a message, and has not looked for a result", h)
-	}
-	for _, r := range c.results[h.want.Key] {
-		if k.verb == runOnce && r.stored && r.losses == len(c.losses) && c.loop.now < r.at+remembered-remembered/50 {
-			c.fail(doneOnce, "%v has started after the %s", h, r.value)
-		}
+	if k.verb == runOnce {
+		c.checkRun(h, k)
 	}
 
 	token, last := h.Core().Token(), c.tokens[h.want.Key]
@@ -301,18 +276,6 @@ func (c *checker) anySuccessor(a *address, wanted func(*server) bool) *server {
 	return nil
 }
 
-// checkLatestResult is to a success what checkBacking is to a hold.
-func (c *checker) checkLatestResult() {
-	r := c.latest
-	if r == nil || !r.stored || r.losses != len(c.losses) || c.loop.now >= r.at+remembered-remembered/50 {
-		return
-	}
-	lacks := func(s *server) bool { return s.data.Get(r.key+"{"+r.key+"}:redlatch:result", s.ms()).Type == "" }
-	if s := c.anySuccessor(c.addresses[0], lacks); s != nil {
-		c.fail(doneOnce, "%s does not have the %s", s.name, r.value)
-	}
-}
-
 // keepsUntil is when s will have dropped owner's hold, in true time. It reads the format
 // that docs/storage.md gives.
 func keepsUntil(s *server, h *hold, owner string) time.Duration {
@@ -353,7 +316,9 @@ func (c *checker) checkQuiet(clients []*client, callers int, longestLease time.D
 		// A stray ask may have been the last event, and the scripts round a lease up.
 		const rounding = 3
 		for _, key := range s.data.Keys(s.ms() + longestLease.Milliseconds() + rounding) {
-			if !strings.HasPrefix(key, "redisson_lock_token:") && key != markerKey {
+			// A period's success stays for an hour more, and a fleet's plan for less.
+			isResult := strings.HasSuffix(key, ":result") && s.data.Get(key, s.ms()+(time.Hour+time.Second).Milliseconds()).Type == ""
+			if !strings.HasPrefix(key, "redisson_lock_token:") && key != markerKey && !isResult {
 				c.fail(tidiness, "%s keeps %s for longer than any lease", s.name, key)
 			}
 		}

@@ -144,6 +144,7 @@ func (l *loop) block() {
 
 func (l *loop) close() {
 	for _, t := range l.tasks {
+		l.current = t // Its deferred calls may try to block.
 		t.stop()
 	}
 }

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -12,39 +11,8 @@ import (
 
 // This file has the callers that do more with a lock than hold it.
 
-const (
-	// remembered is for how long the success of work that is done once counts.
-	remembered = 500 * time.Millisecond
-	// hearsWithin is how soon a holder must hear of its revocation, if nothing is wrong.
-	hearsWithin = time.Second
-)
-
-// once runs work that is to succeed once, or gets its result.
-func (r *run) once(c *client, want core.Want) {
-	want.MinHold = 0
-	k := r.request(c, nil, want)
-	k.verb = runOnce
-	h := k.take()
-	if h == nil {
-		if k.result.Found {
-			r.gotResult(want.Key, k.turn.Value)
-		}
-		return
-	}
-	if r.IntN(2) == 0 { // Another caller comes, and has the time to join the queue.
-		rival := r.someClient()
-		r.spawn(rival, func() { r.once(rival, want) })
-		c.Sleep(r.upTo(20 * r.latency))
-	}
-	if r.work(c); r.IntN(3) == 0 {
-		h.unlock()
-		return
-	}
-	r.see("success", 1)
-	value := fmt.Sprint("result of ", h.owner())
-	result := r.succeeds(want.Key, value)
-	result.stored = h.unlockBy(func() error { return k.turn.Succeed(value) }) == nil
-}
+// hearsWithin is how soon a holder must hear of its revocation, if nothing is wrong.
+const hearsWithin = time.Second
 
 // upgrade writes inside an upgradeable read, while another goroutine may read there.
 func (r *run) upgrade(read *hold) {

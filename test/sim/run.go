@@ -14,7 +14,10 @@ import (
 	"github.com/redlatch/redlatch/test/sim/model"
 )
 
-const semaphoreLimit = 3
+const (
+	semaphoreLimit = 3
+	fleetEvery     = 16 // seeds
+)
 
 // varieties are those that seeds have in turn. The first two make many calls, and the others odd ones.
 var varieties = [...]int{2, 2, 20, 50}
@@ -37,6 +40,10 @@ type run struct {
 	forgetful bool
 	// tangled is true in a short run whose callers nest exclusive locks in any order.
 	tangled bool
+	// periodic is true if work that is done once has a period, and not a time for which it is kept.
+	periodic bool
+	// isFleet is true in a run that has only the members of a Partitions.
+	isFleet bool
 }
 
 // Run simulates what a seed decides. The same seed gives the same trace, which is written
@@ -53,6 +60,7 @@ func Run(lua *model.Interpreter, seed uint64, trace io.Writer) (counts Counts, e
 		}
 	}()
 	r.variety = varieties[seed%uint64(len(varieties))]
+	r.periodic, r.isFleet = seed%3 == 0, seed%fleetEvery == fleetEvery-1
 	r.setUp()
 
 	for r.violation == nil && r.callers > 0 {
@@ -82,6 +90,9 @@ func (r *run) setUp() {
 	}
 
 	deployment := oneOf(r, "one server", "one server", "replicated", "two replicas", "quorum")
+	if r.isFleet && deployment == "quorum" {
+		deployment = "one server"
+	}
 	r.see(deployment, 1)
 	r.hardOnServers = r.IntN(3) == 0
 	r.evicts, r.durable = r.IntN(3) == 0, r.IntN(6) == 0
@@ -100,6 +111,10 @@ func (r *run) setUp() {
 		for range oneOf(r, 2, 2, 2, 4) {
 			r.addAddress(r.drifting())
 		}
+	}
+	if r.isFleet {
+		r.setUpFleet(deployment)
+		return
 	}
 	keys := []string{"a", "b", "c"}[:oneOf(r, 1, 1, 1, 2)]
 	if r.variety >= 20 {
@@ -159,7 +174,7 @@ func (r *run) call(c *client) {
 		if odd := r.rarely() && want.Mode == store.Mutex; odd && r.IntN(4) == 0 {
 			r.lead(c, want)
 		} else if odd && len(r.addresses) == 1 && r.IntN(2) == 0 {
-			r.once(c, want)
+			r.once(c, want, r.somePolicy())
 		}
 		k := r.request(c, nil, want)
 		if len(r.locks) > 1 && r.rarely() {

@@ -88,6 +88,7 @@ func TestInvariantsHoldOnFixedSeeds(t *testing.T) {
 		"cohort", "read on a write's grant", "transfer from a cohort", "token by message", "heartbeat", "lone ask",
 		"labelled", "resizable", "success", "result", "upgrade", "revocation", "new value", "shutdown",
 		"member of All", "choice of Any", "leader", "upgradeable", "downgrade", "renewed ticket", "released ticket",
+		"kept failure", "forget", "partition of a fleet", "join", "leave", "crash of a member", "slow partition",
 		"own Watchdog", "busy", "deadlock", "deadlock through a re-entry",
 		"delay", "drop", "duplicate", "reorder", "pause", "partition", "cut subscriber", "close",
 		"full server", "script flush", "restart", "stalled replica", "failover", "failover to the slower replica",
