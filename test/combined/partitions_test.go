@@ -63,10 +63,12 @@ func TestMembersThatComeAndGoTogetherAreEvenInTime(t *testing.T) {
 }
 
 func TestCrashedMembersPartitionsMoveWithinALease(t *testing.T) {
-	const lease = 5 * time.Second
+	const lease = 24 * time.Second
 	withFleet(t, 12, func(f *fleet) {
-		a, b, c := f.join(redlatch.Watchdog(lease)), f.join(redlatch.Watchdog(lease)), f.join(redlatch.Watchdog(lease))
-		f.evenAfter(lease/3+time.Millisecond, a, b, c) // Each has just renewed.
+		a := f.join(redlatch.Watchdog(lease))
+		f.after(5 * time.Second) // So its lease runs out long before the others next renew theirs.
+		b, c := f.join(redlatch.Watchdog(lease)), f.join(redlatch.Watchdog(lease))
+		f.evenAfter(lease/3-5*time.Second+time.Millisecond, a, b, c) // It has just renewed.
 		heal := f.server.CutOff(a.locks)
 		_, moved := f.evenAfter(lease+evenWithin, b, c)
 		equal(f, "the number of partitions that have moved", moved, 4)

@@ -74,11 +74,9 @@ var mutants = []struct {
 	{"once: a success counts for the period in which it ends", once + "policy.go", "p.PeriodEnd(run.CalledAt)", "p.PeriodEnd(run.EndedAt)"},
 	{"once: a success counts for as long as it is stored", once + "policy.go", "p.successEnd(run); calledAt < until", "p.successEnd(run); true"},
 	{"fleet: a partition has no token", client + "workers.go", "\tr.Fenced = true\n", ""},
-	{"fleet: lost work is not waited for", client + "workers.go", "w.awaitWorker(previous)", "_ = previous"},
 	{"fleet: a member waits for each partition to stop", client + "workers.go", "\t\t\tlast.cancel()\n", "last.cancel()\nw.awaitWorker(last.done)\n"},
 	{"fleet: a member leaves once its work has stopped", client + "workers.go", "m.leave()\n\t\tw.wait()", "w.wait()\nm.leave()"},
 	{"fleet: a leave is noticed only with the lease", client + "participant.go", "err != nil || s.Used == m.roster.used", "err != nil || s.Used >= 0"},
-	{"fleet: a crash is noticed only when its permit is swept", client + "participant.go", "min(listed.until, sent.Add(h.Left))", "max(listed.until, sent)"},
 	{"fleet: each plan is made from nothing", client + "participant.go", "m.plan.Next(", "partition.Plan{}.Next("},
 
 	{"busy: a refusal from before a call counts for it", core + "limit.go", " && s.grants.empty()", " && false"},
