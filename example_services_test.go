@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redlatch/redlatch"
@@ -87,6 +88,64 @@ func ExampleOnce_Value() {
 	// fetching
 	// 1.08
 	// 1.08
+}
+
+// A retry sees whether its work is done without taking the lock, and a success can be cleared.
+func ExampleOnce_Peek() {
+	locks, done := connect()
+	defer done()
+	ctx := context.Background()
+	payment := locks.Once("payment:7f3a", 24*time.Hour)
+
+	must(payment.Value(ctx, func(context.Context) ([]byte, error) {
+		fmt.Println("running:", must(payment.Peek(ctx)).Running)
+		return []byte("receipt 17"), nil
+	}))
+	fmt.Printf("result: %s\n", must(payment.Peek(ctx)).Value)
+	fmt.Println("forgotten:", must(payment.Forget(ctx)))
+	fmt.Println("done:", must(payment.Peek(ctx)).Done)
+	// Output:
+	// running: true
+	// result: receipt 17
+	// forgotten: true
+	// done: false
+}
+
+// A fill that has failed is not tried again by every caller.
+func ExampleKeepFailure() {
+	locks, done := connect()
+	defer done()
+	rates := locks.Once("rates", time.Hour, redlatch.KeepFailure(time.Minute))
+
+	for range 2 {
+		ran, err := rates.Do(context.Background(), func(context.Context) error { return errors.New("the bank is down") })
+		fmt.Println("ran:", ran, "and kept:", errors.Is(err, redlatch.ErrFailed))
+	}
+	// Output:
+	// ran: true and kept: false
+	// ran: false and kept: true
+}
+
+// A lone member owns every partition, until its context ends.
+func ExamplePartitions_Run() {
+	locks, done := connect()
+	defer done()
+	ctx, leave := context.WithCancel(context.Background())
+	started := make(chan int)
+	go func() {
+		fmt.Println("working on:", slices.Sorted(slices.Values([]int{<-started, <-started, <-started})))
+		leave()
+	}()
+
+	err := locks.Partitions("orders", 3).Run(ctx, func(ctx context.Context, partition int) error {
+		started <- partition
+		<-ctx.Done()
+		return nil
+	})
+	fmt.Println("cancelled:", errors.Is(err, context.Canceled))
+	// Output:
+	// working on: [0 1 2]
+	// cancelled: true
 }
 
 // A job that every machine schedules runs until it has succeeded once.

@@ -52,12 +52,15 @@ func (c *Client) Forget(ctx context.Context, f Forgetting) (bool, error) {
 	}
 
 	name, sent := c.Name(f.Key), c.Sched.Time(c.Sched.Now())
-	entry := history.Entry{Type: "forget", Name: name, Kind: store.Mutex.String(), Owner: cmp.Or(counted.Owner, holder.Owner), Reason: f.Reason}
+	entry := history.Entry{Type: "forget", Name: name, Kind: store.Mutex.String(), Reason: f.Reason}
+	// A run that counts no longer by this policy may count for a caller with a longer period, so it is recorded too.
+	stored := cmp.Or(seen.Runs.Failed, seen.Runs.Succeeded, counted)
+	entry.Owner = cmp.Or(counted.Owner, holder.Owner, stored.Owner)
 	entry.Label = redisstore.ParseOwner(entry.Owner).Label
 	r, err := query(ctx, c, name, func(done func(redisstore.ForgetResult)) {
 		c.nodes[0].Forget(f.Key, seen.Runs, holder.Owner, func(r redisstore.ForgetResult) {
 			switch { // This is recorded even if the caller has given up by now.
-			case !removes(r) && !r.Running:
+			case !removes(r) && !r.Running && !r.Removed(stored.ID):
 			case f.AsRemedy:
 				c.record(redisstore.Remedies, entry, sent)
 			case c.Record != nil:

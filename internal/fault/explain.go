@@ -3,7 +3,10 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/store"
@@ -89,7 +92,11 @@ func busy(name string, f core.Failure) error {
 
 // Failed is for a caller that finds the kept failure of an owner's run.
 func Failed(name, owner, text string) error {
-	return New(name, ErrFailed, "its work has failed on %s: %q", Labelled(owner), text)
+	// The text is given as it was, unless it could do something to a terminal or a log.
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		text = strconv.Quote(text)
+	}
+	return New(name, ErrFailed, "its work has failed on %s: %s", Labelled(owner), text)
 }
 
 // Lost gives a loss's own error only as text, since the loss alone is to match.

@@ -32,15 +32,18 @@ func TestThreeHostsWithSkewedClocksRunEachTickOnceForAYear(t *testing.T) {
 					ticks = append(ticks, tick)
 				}
 
+				// Any of the hosts may miss a tick, but not all three. So each is the only one at times.
+				r, callers := rand.New(rand.NewPCG(1, 0)), make([]int, len(ticks))
+				for i := range callers {
+					callers[i] = 1 + r.IntN(0b111)
+				}
 				runs := make([]atomic.Int32, len(ticks))
 				var hosts sync.WaitGroup
 				for host, skew := range []time.Duration{-14 * time.Second, 0, 40 * time.Second} {
 					job := server.Client().OnceEach("job", schedule)
 					hosts.Go(func() {
-						r := rand.New(rand.NewPCG(uint64(host), 0))
 						for i, tick := range ticks {
-							// Two of the hosts miss some ticks, so that each of the three is the first at times.
-							if host < 2 && r.IntN(3) == 0 {
+							if callers[i]&(1<<host) == 0 {
 								continue
 							}
 							time.Sleep(time.Until(tick.Add(skew)))

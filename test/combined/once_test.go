@@ -126,7 +126,7 @@ func TestForgetClearsASuccessOrAFailure(t *testing.T) {
 		runs(t, c.OncePer("x", 24*time.Hour), true)
 
 		records, err := c.History(t.Context(), "x")
-		equal(t, "the number of records", fmt.Sprint(strings.Count(fmt.Sprint(records), string(redlatch.RecordForget)), err), "2 <nil>")
+		equal(t, "the number of records", fmt.Sprint(strings.Count(fmt.Sprint(records), string(redlatch.RecordForget)), err), "3 <nil>")
 	})
 }
 

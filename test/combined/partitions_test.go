@@ -82,10 +82,11 @@ func TestCrashedMembersPartitionsMoveWithinALease(t *testing.T) {
 func TestPartitionThatIsSlowToStopHoldsUpNoOther(t *testing.T) {
 	withFleet(t, 8, func(f *fleet) {
 		const slow = 7
-		stopped := make(chan struct{})
+		stopped, letStop := context.WithCancel(context.Background())
+		defer letStop()
 		f.stopping = func(_ *fleetMember, partition int) {
 			if partition == slow {
-				<-stopped
+				<-stopped.Done()
 			}
 		}
 		a := f.join()
@@ -99,15 +100,16 @@ func TestPartitionThatIsSlowToStopHoldsUpNoOther(t *testing.T) {
 		owners, _ = f.after(time.Minute)
 		equal(f, "the newcomer's share, and who has the slow one", fmt.Sprint(len(shareOf(b, owners)), owners[slow] == a), "7 true")
 		equal(f, "the number of errors that Run has returned", len(a.ended), 0)
-		close(stopped)
+		letStop()
 		f.evenAfter(time.Millisecond, b)
 	})
 }
 
 func TestPartitionThatComesBackWaitsForItsLostWork(t *testing.T) {
 	withFleet(t, 2, func(f *fleet) {
-		stopped := make(chan struct{})
-		f.stopping = func(*fleetMember, int) { <-stopped }
+		stopped, letStop := context.WithCancel(context.Background())
+		defer letStop()
+		f.stopping = func(*fleetMember, int) { <-stopped.Done() }
 		a := f.join()
 		f.evenAfter(evenWithin, a)
 		b := f.join()
@@ -117,7 +119,7 @@ func TestPartitionThatComesBackWaitsForItsLostWork(t *testing.T) {
 		f.server.Lose("p:partition:1")
 		_, starts := f.after(evenWithin)
 		equal(f, "the number of starts beside the lost work", starts, 0)
-		close(stopped)
+		letStop()
 		_, starts = f.evenAfter(time.Millisecond, a)
 		equal(f, "the number of starts after it", starts, 1)
 	})

@@ -43,7 +43,7 @@ type member struct {
 // setUpFleet adds clients, and the one caller that starts and stops their members. That one is in no client's process.
 func (r *run) setUpFleet(deployment string) {
 	f := &fleet{run: r, n: oneOf(r, 1, 3, 5, 8)}
-	f.slow, r.callsLeft, r.faultEvery = oneOf(r, -1, -1, f.n-1), 8, oneOf(r, 0, 1)
+	f.slow, r.callsLeft, r.faultEvery = oneOf(r, -1, f.n-1), 8, oneOf(r, 0, 1)
 	r.logf("%s, %d partitions, latency %v", deployment, f.n, r.latency)
 	for range oneOf(r, 2, 3, 4) {
 		r.addClient(r.drifting(), r.IntN(10) == 0, true, r.upTo)
@@ -164,7 +164,7 @@ func (f *fleet) workOn(m *member, k *call, single *shipped.Hold, partition int) 
 
 	m.client.Wait(single.Context().Done(), nil, nil)
 	if partition == f.slow {
-		m.client.Sleep(f.upTo(longestLease))
+		m.client.Sleep(evenWithin + f.upTo(watchdogLease))
 	} else {
 		m.client.Sleep(f.upTo(10 * f.latency))
 	}
