@@ -43,7 +43,9 @@ type member struct {
 // setUpFleet adds clients, and the one caller that starts and stops their members. That one is in no client's process.
 func (r *run) setUpFleet(deployment string) {
 	f := &fleet{run: r, n: oneOf(r, 1, 3, 5, 8)}
-	f.slow, r.callsLeft, r.faultEvery = oneOf(r, -1, f.n-1), 8, oneOf(r, 0, 1)
+	// There are few such seeds, so they take turns: two in calm, two with faults, and in each pair one with a slow partition.
+	turn := int(r.seed / fleetEvery % 4)
+	f.slow, r.faultEvery, r.callsLeft = []int{-1, f.n - 1}[turn%2], turn/2, 8
 	r.logf("%s, %d partitions, latency %v", deployment, f.n, r.latency)
 	for range oneOf(r, 2, 3, 4) {
 		r.addClient(r.drifting(), r.IntN(10) == 0, true, r.upTo)

@@ -25,6 +25,7 @@ var varieties = [...]int{2, 2, 20, 50}
 // A run is one seed's simulation.
 type run struct {
 	*weather
+	seed uint64
 	// locks are those that callers choose from. A read-write lock is there as its writer.
 	locks []store.Lock
 	// usual are the terms that most callers choose, and idle how long they may rest between calls.
@@ -42,8 +43,6 @@ type run struct {
 	tangled bool
 	// periodic is true if work that is done once has a period, and not a time for which it is kept.
 	periodic bool
-	// isFleet is true in a run that has only the members of a Partitions.
-	isFleet bool
 }
 
 // Run simulates what a seed decides. The same seed gives the same trace, which is written
@@ -60,7 +59,7 @@ func Run(lua *model.Interpreter, seed uint64, trace io.Writer) (counts Counts, e
 		}
 	}()
 	r.variety = varieties[seed%uint64(len(varieties))]
-	r.periodic, r.isFleet = seed%3 == 0, seed%fleetEvery == fleetEvery-1
+	r.seed, r.periodic = seed, seed%3 == 0
 	r.setUp()
 
 	for r.violation == nil && r.callers > 0 {
@@ -90,7 +89,8 @@ func (r *run) setUp() {
 	}
 
 	deployment := oneOf(r, "one server", "one server", "replicated", "two replicas", "quorum")
-	if r.isFleet && deployment == "quorum" {
+	isFleet := r.seed%fleetEvery == fleetEvery-1
+	if isFleet && deployment == "quorum" {
 		deployment = "one server"
 	}
 	r.see(deployment, 1)
@@ -112,7 +112,7 @@ func (r *run) setUp() {
 			r.addAddress(r.drifting())
 		}
 	}
-	if r.isFleet {
+	if isFleet {
 		r.setUpFleet(deployment)
 		return
 	}
