@@ -1,5 +1,5 @@
-// Package conformance runs one suite of behaviours against every kind of Locker
-// on every deployment.
+// Package conformance runs one suite of behaviours against every kind of Locker,
+// and Partitions, on every deployment.
 package conformance
 
 import (
@@ -61,6 +61,10 @@ func conform(t *testing.T, start func(*testing.T) deployment) {
 	for i := 0; i < len(d.nodes) && *clients != "go-redis"; i++ {
 		d.valkeyGo = append(d.valkeyGo, valkeybed.New(t, d.forValkeyGo[i]))
 	}
+	t.Run("PartitionsAreShared", func(t *testing.T) {
+		t.Parallel()
+		partitionsAreShared(newWorld(t, d, kind{}))
+	})
 	for name, behaviour := range behaviours {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -71,14 +75,7 @@ func conform(t *testing.T, start func(*testing.T) deployment) {
 					continue
 				}
 				wg.Go(func() {
-					t.Run(k.name, func(t *testing.T) {
-						awaitTurn(t, d)
-						prefix := "app:" + rand.Text() + ":"
-						for _, s := range d.primaries {
-							s.Mark(prefix)
-						}
-						behaviour(&world{T: t, deployment: d, kind: k, prefix: prefix})
-					})
+					t.Run(k.name, func(t *testing.T) { behaviour(newWorld(t, d, k)) })
 				})
 			}
 			wg.Wait()
@@ -115,6 +112,15 @@ type world struct {
 	kind       kind
 	prefix     string
 	made       atomic.Uint32 // Clients
+}
+
+func newWorld(t *testing.T, d deployment, k kind) *world {
+	awaitTurn(t, d)
+	prefix := "app:" + rand.Text() + ":"
+	for _, s := range d.primaries {
+		s.Mark(prefix)
+	}
+	return &world{T: t, deployment: d, kind: k, prefix: prefix}
 }
 
 func (w *world) client(opts ...redlatch.ClientOption) *redlatch.Client {
