@@ -31,16 +31,18 @@ func (p *Partitions) Run(ctx context.Context, work PartitionWork) error {
 
 	ended := p.Client.watch(ctx, p.Client.Name(p.Key), func() watch.Observation {
 		before := m.planID
-		topic, err := m.update()
-		passes := fault.Outage(err) || fault.Is(err, fault.ErrBusy) || fault.Is(err, fault.ErrLost) || ctx.Err() != nil
-		if err != nil && !passes {
-			w.end(err)
-			return watch.Observation{Done: true}
+		for {
+			topic, err := m.update()
+			passes := fault.Outage(err) || fault.Is(err, fault.ErrBusy) || fault.Is(err, fault.ErrLost) || ctx.Err() != nil
+			if err != nil && !passes {
+				w.end(err)
+				return watch.Observation{Done: true}
+			}
+			complete := w.assign(m.share)
+			if complete || err != nil {
+				return watch.Observation{Topic: topic, Changed: m.planID != before, Trouble: err}
+			}
 		}
-		if m.planID != before {
-			w.assign(m.share)
-		}
-		return watch.Observation{Topic: topic, Changed: m.planID != before, Trouble: err}
 	})
 	w.end(ended)
 	return *w.outcome.Load()
@@ -67,12 +69,22 @@ func (w *workers) end(err error) {
 	w.stop()
 }
 
-// assign starts and stops workers, and waits for none.
-func (w *workers) assign(share []bool) {
+// startsInARound is how many workers a member starts before it reads the plan again. Its reads queue behind their
+// asks. So when a fleet starts, an early member would otherwise take thousands of partitions
+// that are no longer its own, and hold up the next plan meanwhile.
+const startsInARound = 512
+
+// assign starts and stops workers, and waits for none. It reports false if some are still to be started.
+func (w *workers) assign(share []bool) (complete bool) {
+	missing := 0
 	for i, wanted := range share {
 		last := &w.latest[i]
 		switch {
 		case wanted && last.cancel == nil:
+			missing++
+			if missing > startsInARound {
+				continue
+			}
 			ctx, cancel := context.WithCancel(w.ctx)
 			previous, done := last.done, make(chan struct{})
 			*last = worker{cancel, done}
@@ -87,6 +99,7 @@ func (w *workers) assign(share []bool) {
 			last.cancel = nil
 		}
 	}
+	return missing <= startsInARound
 }
 
 func (w *workers) wait() {
