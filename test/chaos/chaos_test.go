@@ -143,6 +143,9 @@ func (s *site) play(deck []fault, enough func() bool) {
 	if s.topology == plan.Standalone && !slices.ContainsFunc(s.workers, func(w *worker) bool { return w.released }) {
 		s.requireAReclaim()
 	}
+	if s.topology != plan.Quorum {
+		s.awaitEvenShares()
+	}
 	s.drain()
 	s.judge()
 }

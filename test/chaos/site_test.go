@@ -111,6 +111,7 @@ func (s *site) strike(faults ...fault) {
 		}
 	}
 	s.noteUpheaval(slices.ContainsFunc(faults, fault.upheaval))
+	must(s.t, s.store.Admin().Set(s.t.Context(), plan.Restless, 1, 0).Err())
 	s.cutOff = nil
 	var heals []func()
 	for _, f := range faults {
@@ -131,6 +132,7 @@ func (s *site) strike(faults ...fault) {
 
 // recover waits until the replicas are in sync and every worker is getting locks.
 func (s *site) recover() {
+	must(s.t, s.store.Admin().Del(s.t.Context(), plan.Restless).Err())
 	if s.replicated() {
 		for _, server := range s.servers {
 			testbed.Eventually(s.t, plan.Patience, "replication on "+server.Addr, func() bool {

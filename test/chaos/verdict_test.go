@@ -67,7 +67,7 @@ func (s *site) judge() {
 }
 
 // leftovers lists the keys and channels of locks. Token counters, markers and the history are meant to stay.
-// So are a latch's keys, though not its channel.
+// So are a latch's keys, though not its channel, and what a Once has stored, such as the partitions' plan.
 func (s *site) leftovers() (names []string) {
 	ctx := s.t.Context()
 	for _, server := range s.servers {
@@ -84,7 +84,8 @@ func (s *site) leftovers() (names []string) {
 	}
 	return slices.DeleteFunc(names, func(name string) bool {
 		return strings.HasPrefix(name, "redisson_lock_token:") || strings.HasPrefix(name, "redlatch:history:") ||
-			strings.HasPrefix(name, guard.Name) || strings.HasPrefix(name, plan.LatchPrefix) || name == "__sentinel__:hello"
+			strings.HasPrefix(name, guard.Name) || strings.HasPrefix(name, plan.LatchPrefix) || name == "__sentinel__:hello" ||
+			strings.HasSuffix(name, ":redlatch:result")
 	})
 }
 

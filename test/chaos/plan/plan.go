@@ -68,6 +68,16 @@ const (
 	ShutDown = "shut down\n"
 )
 
+const (
+	// Partitions is the name of those that the workers share, and PartitionCount divides evenly among no fleet of theirs.
+	Partitions     = "shards"
+	PartitionCount = 7
+	// PartitionPrefix begins the name of each lock that they are made of.
+	PartitionPrefix = Partitions + ":partition:"
+	// Restless is a key in the store. While it exists, the members of the partitions come and go.
+	Restless = "restless"
+)
+
 // The ways in which a latch ends.
 const (
 	LatchCounted = "counted down"

@@ -55,6 +55,9 @@ func (w *worker) cast() []*actor {
 		if deleteLatch != nil {
 			actors = append(actors, &actor{worker: w, kind: "keeper"})
 		}
+		if roles["member"] != nil {
+			actors = append(actors, &actor{worker: w, kind: "member"})
+		}
 	}
 	return actors
 }
@@ -99,6 +102,10 @@ func (a *actor) acquire(l redlatch.Locker, opts ...redlatch.Option) *redlatch.Ho
 	case 5:
 		if a.slow {
 			opts = append(opts, redlatch.MinHold(plan.Lease/4))
+		}
+	case 6, 7:
+		if watchdog != nil {
+			opts = append(opts, watchdog(plan.Lease/2+a.upTo(plan.Lease/2)))
 		}
 	}
 	h, err := take(ctx, opts...)
@@ -182,21 +189,21 @@ func (s stay) leave() {
 	}
 }
 
-// work stays inside for a while, or until the hold ends. It calls neither Err
-// nor Held, which read the clock and so would cover for a missing timer.
+// work stays inside for a while, or until the hold ends.
 func (a *actor) work(s stay) {
-	var d time.Duration
 	switch {
 	case s.lost():
-		return
 	case a.slow:
-		d = a.upTo(plan.Lease * 3 / 2)
+		a.workFor(s, a.upTo(plan.Lease*3/2))
 	case a.oneIn(8):
-		d = a.upTo(time.Millisecond)
+		a.workFor(s, a.upTo(time.Millisecond))
 	default:
 		runtime.Gosched()
-		return
 	}
+}
+
+// workFor calls neither Err nor Held, which read the clock and so would cover for a missing timer.
+func (a *actor) workFor(s stay, d time.Duration) {
 	for end, overdue := time.Now().Add(d), 0; overdue < deafTicks; overdue++ {
 		now, deadline := time.Now(), s.hold.ValidUntil()
 		for _, r := range s.records {

@@ -50,6 +50,9 @@ var options = func(plan.Topology) []redlatch.ClientOption { return nil }
 // countReclaims is nil in the released versions, which never reclaim.
 var countReclaims func(*history.Journal) redlatch.ClientOption
 
+// watchdog is nil in the released versions.
+var watchdog func(time.Duration) redlatch.Option
+
 // shutdown is nil in the first release.
 var shutdown func(*redlatch.Client, context.Context) error
 

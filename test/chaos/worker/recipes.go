@@ -53,6 +53,9 @@ func (a *actor) anyOf() {
 	}
 }
 
+// onceMishaps are how a Once may fail.
+var onceMishaps = mishaps
+
 func (a *actor) once() {
 	if a.Topology == plan.Quorum {
 		return
@@ -62,7 +65,7 @@ func (a *actor) once() {
 		a.occupy(h, holdOf(a.name))
 		return nil
 	})
-	a.expect(err, mishaps...)
+	a.expect(err, onceMishaps...)
 }
 
 // tryDo gives up waiting by a context that has no bearing on the work.
