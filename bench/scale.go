@@ -50,6 +50,9 @@ var scaleTests = []scaleTest{
 		func(s scale, n int) []string { return s.guardCost("noeviction", n) }},
 	{"guardlru", "Lone cycles with the restart guard on and off, under volatile-lru", guardCostColumns, []int{50_000},
 		func(s scale, n int) []string { return s.guardCost("volatile-lru", n) }},
+	{"partitions", "Partitions on one server", sharingColumns, []int{1024, 10_240}, sharingOn(standalone, 32)},
+	{"clusterpartitions", "Partitions on a cluster of three", sharingColumns, []int{1024, 10_240}, sharingOn(cluster, 32)},
+	{"mostpartitions", "Partitions at their limits, on one server", sharingColumns, []int{16_384}, sharingOn(standalone, 256)},
 }
 
 func (test scaleTest) run(ctx context.Context, out io.Writer, lease time.Duration) error {
