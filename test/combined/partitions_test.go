@@ -245,7 +245,7 @@ func TestMemberWithAnotherNumberOfPartitionsIsRefusedUntilAllHaveLeft(t *testing
 		locktest.Is(f, err, redlatch.ErrWrongKind)
 		locktest.Mentions(f, err, "6 partitions, not 4")
 		a.leave()
-		<-a.ended
+		locktest.Is(f, <-a.ended, context.Canceled)
 		f.evenAfter(evenWithin, f.join())
 	})
 }
