@@ -27,7 +27,8 @@ type Once struct {
 }
 
 // A Schedule gives the first tick after t. The schedules of github.com/robfig/cron are such.
-// It is asked about times around the present, in [time.Local], and from many goroutines.
+// After its last tick, if it has one, it gives the zero time. It is asked about past
+// times too, in [time.Local], and from many goroutines.
 type Schedule interface{ Next(t time.Time) time.Time }
 
 // Once names work whose success is remembered for keep: an idempotency key, or a value that is
@@ -37,16 +38,15 @@ func (c *Client) Once(name string, keep time.Duration, opts ...Option) *Once {
 }
 
 // OnceEach names work that succeeds once for each tick of a schedule: a job that many hosts
-// run by the calendar. A call counts for the last tick before it, by Redis's clock. For hosts whose
-// clocks are fast, a tick counts from 30 s earlier, or from a quarter of the time since the tick before
-// if that is less. OnceEach does not schedule anything: let each host call [Once.Do] on each tick.
+// run by the calendar. A call counts for the period in which it is made, by Redis's clock. For hosts whose
+// clocks are fast, each period begins before its tick: by 30 s, or by a quarter of the gap between that tick
+// and the one before if that is less. OnceEach does not schedule anything: let each host call [Once.Do] on each tick.
 func (c *Client) OnceEach(name string, s Schedule, opts ...Option) *Once {
 	var err error
-	now := time.Now()
 	if isNil(s) {
 		err = invalidFor(name, "OnceEach needs a Schedule")
-	} else if !s.Next(now).After(now) {
-		err = export(client.NoTick(name, now))
+	} else if !once.HasTicks(s, time.Now()) {
+		err = export(client.NoTick(name))
 	}
 	return c.newOnce(name, once.Policy{Schedule: s}, err, opts)
 }

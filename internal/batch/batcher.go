@@ -14,6 +14,7 @@ const (
 	maxActive = 6
 	fill      = 12 // calls
 	maxCalls  = 512
+	maxBulk   = 1 << 20 // bytes
 
 	tick       = 25 * time.Millisecond
 	stallAfter = 2 // ticks
@@ -152,7 +153,7 @@ func (b *Batcher) take(batch []*Call, priority Priority) []*Call {
 	queue := b.queues[priority]
 	n := min(len(queue), maxCalls-len(batch))
 	if priority == Bulk {
-		n = min(n, 1)
+		n = withinBulk(queue[:n])
 	}
 	batch = append(batch, queue[:n]...)
 	clear(queue[:n])
@@ -165,6 +166,14 @@ func (b *Batcher) take(batch []*Call, priority Priority) []*Call {
 		b.queues[priority] = nil
 	}
 	return batch
+}
+
+// withinBulk returns how many of the calls come before their replies add up to maxBulk, with the one that gets there.
+func withinBulk(calls []*Call) (n int) {
+	for size := 0; n < len(calls) && size < maxBulk; n++ {
+		size += calls[n].ReplySize
+	}
+	return n
 }
 
 // inTime gives up the calls that have waited too long, and returns the others.

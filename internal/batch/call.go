@@ -67,7 +67,7 @@ const (
 	Release                    // others wait for it
 	Withdrawal                 // others may be waiting for it
 	Ask                        // and whatever else a caller can wait for
-	Bulk                       // its reply may be a mebibyte long, so a batch has only one such call
+	Bulk                       // its reply is long, so a batch has only a mebibyte's worth of such calls
 	priorities
 )
 
@@ -82,7 +82,9 @@ type Call struct {
 	Priority Priority
 	Long     bool // it is as much work as a run of merged calls, and is not merged
 	Asks     bool // it asks for a new grant, so it is not sent during a grace period
-	Handler  Handler
+	// ReplySize is about how many bytes the reply to a Bulk call has.
+	ReplySize int
+	Handler   Handler
 	// Origin is a Caller, or nil. A batch of calls with one Origin is sent in that caller's trace.
 	Origin any
 

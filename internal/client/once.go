@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/fault"
@@ -68,7 +67,7 @@ func (c *onceCall) attempt(k *single) (result Result, again bool) {
 	t := &c.turn
 	end, ticks := t.policy.PeriodEnd(c.earliest)
 	if !ticks {
-		return Result{Err: NoTick(k.name, time.UnixMilli(c.earliest))}, false
+		return Result{Err: NoTick(k.name)}, false
 	}
 	if inDoubt := end != 0 && c.latest >= end; inDoubt && !c.retimed {
 		c.retimed = true
@@ -102,9 +101,9 @@ func (c *onceCall) narrow(r *core.Recall, began core.Instant) {
 	c.latest = max(min(c.latest, latest), c.earliest)
 }
 
-// NoTick is the error for a Schedule that has no tick after t.
-func NoTick(name string, t time.Time) error {
-	return fault.New(name, fault.ErrInvalid, "its schedule has no tick after %s", t.Format(time.RFC3339))
+// NoTick is the error for a Schedule that gives no tick.
+func NoTick(name string) error {
+	return fault.New(name, fault.ErrInvalid, "its schedule has no tick to come, and has had none in ten years")
 }
 
 // Succeed unlocks, and leaves the work's result.
@@ -114,7 +113,7 @@ func (t *Turn) Succeed(value string) error {
 
 // Fail unlocks, and leaves the text of the work's error if the caller keeps failures.
 func (t *Turn) Fail(failure error) error {
-	if t.policy.KeepFailure == 0 || stopped(t.Hold) {
+	if t.policy.KeepFailure == 0 || stopped(t.Hold) || t.pastDeadline() {
 		return t.Hold.Unlock(core.Unlock{}) // The error of work that was told to stop says nothing about the next try.
 	}
 	text := failure.Error()
@@ -123,6 +122,14 @@ func (t *Turn) Fail(failure error) error {
 	}
 	finish := &store.Finish{Failed: true, Value: text, CalledAt: t.calledAt, Keep: t.policy.KeepFailure, Until: t.periodEnd}
 	return t.Hold.Unlock(core.Unlock{Finish: finish})
+}
+
+// pastDeadline reports whether the work's context is about to end. Work that gives its deadline
+// to a socket can fail for that before the context's own timer has fired.
+func (t *Turn) pastDeadline() bool {
+	clock := t.Hold.ID().Env.Sched
+	deadline, has := t.Hold.Context().Deadline()
+	return has && !clock.Time(clock.Now()).Before(deadline)
 }
 
 // stopped reports whether the work under h has been told to stop, or would be if a timer were not late.

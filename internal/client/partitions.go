@@ -8,10 +8,12 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-// Partitions is a number of fenced mutexes that the members of a fleet share. It is made of three kinds of lock:
+// Partitions is a number of fenced mutexes that the members of a fleet share. It is made of four kinds of lock:
 //
 //   - Each partition is a mutex, which alone decides who works on it.
 //   - The members are the holders of a semaphore, so one that dies drops out with its lease.
+//   - The limit of a second semaphore tells the number of partitions. A member keeps a permit of that until all
+//     its work has ended, so nobody works meanwhile on partitions that stand for other data.
 //   - The plan, which says who is to ask for which mutex, is the result of work that is done once.
 //     Whoever finds that it is not for the present members runs that work again.
 type Partitions struct {
@@ -22,9 +24,10 @@ type Partitions struct {
 	Terms core.Terms
 }
 
-// The last parts of the names of the two locks that are no partition's.
+// The last parts of the names of the locks that are no partition's.
 const (
 	membersPart = "members"
+	countPart   = "count"
 	planPart    = "plan"
 )
 

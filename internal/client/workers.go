@@ -20,13 +20,15 @@ type PartitionWork func(h *hold.Hold, partition int) error
 // Run takes part until ctx ends, some work returns by itself, or waiting cannot help. All work has ended when it returns.
 func (p *Partitions) Run(ctx context.Context, work PartitionWork) error {
 	ctx, stop := context.WithCancel(ctx)
-	m := &participant{Partitions: p, ctx: ctx, share: make([]bool, p.N)}
+	m := p.newParticipant(ctx)
 	w := &workers{Partitions: p, ctx: ctx, stop: stop, work: work, latest: make([]worker, p.N)}
 	defer func() {
 		stop()
 		// It leaves before its work has ended, so that each partition passes on as soon as it is free.
-		m.leave()
+		// The others see that at their next round, and one of them makes a new plan.
+		giveBack(&m.permit)
 		w.wait()
+		giveBack(&m.count)
 	}()
 
 	ended := p.Client.watch(ctx, p.Client.Name(p.Key), func() watch.Observation {
@@ -121,17 +123,18 @@ func (w *workers) own(ctx context.Context, partition int) {
 	for ctx.Err() == nil {
 		result := Acquire(ctx, r, Patience{})
 		if result.Hold != nil {
-			w.workOn(result.Hold, partition)
+			w.workOn(ctx, result.Hold, partition)
 		} else if ctx.Err() == nil {
 			w.end(result.Err)
 		}
 	}
 }
 
-func (w *workers) workOn(h *hold.Hold, partition int) {
+func (w *workers) workOn(ctx context.Context, h *hold.Hold, partition int) {
 	err := errors.New("redlatch: the work on partition " + strconv.Itoa(partition) + " has ended its goroutine")
 	defer func() {
-		if !stopped(h) {
+		// Work that has unlocked its own hold has not been told to stop.
+		if ctx.Err() == nil && !h.Revoked() && !fault.Is(h.Err(), fault.ErrLost) {
 			w.end(err)
 		}
 		_ = h.Unlock(core.Unlock{}) // The observer hears of a failure, and the lease makes up for it.

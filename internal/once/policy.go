@@ -70,7 +70,7 @@ func (p Policy) periodEndOf(run *store.Run) int64 {
 }
 
 // PeriodEnd returns when the period of a call is over, which is zero without a Schedule. It
-// reports false if the Schedule has no further tick.
+// reports false if the Schedule has no ticks.
 func (p Policy) PeriodEnd(calledAt int64) (end int64, ok bool) {
 	if p.Schedule == nil {
 		return 0, true

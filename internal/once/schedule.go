@@ -20,7 +20,14 @@ func (e Every) Next(t time.Time) time.Time {
 	return time.UnixMilli((t.UnixMilli()/period + 1) * period)
 }
 
-// PeriodEnd returns when the period that has the given time is over, or false if s has no further tick.
+// HasTicks reports whether s has a tick to come, or has had one whose success could still count.
+func HasTicks(s Schedule, now time.Time) bool {
+	longAgo := now.Add(-LongestMemory)
+	return s.Next(now).After(now) || s.Next(longAgo).After(longAgo)
+}
+
+// PeriodEnd returns when the period that has the given time is over, or false unless s HasTicks. The period
+// of a last tick is as long as a success can count.
 //
 // A period begins a little before its tick, so that a call from a host whose clock is fast counts for
 // the tick that it was made for. That margin depends on the tick alone, so all callers agree on it.
@@ -28,7 +35,7 @@ func PeriodEnd(s Schedule, at int64) (end int64, ok bool) {
 	for after := time.UnixMilli(at); end <= at; {
 		tick := s.Next(after)
 		if !tick.After(after) {
-			return 0, false
+			return at + LongestMemory.Milliseconds(), HasTicks(s, after)
 		}
 		// This rounds up, so that the period which follows a tick cannot end before that tick.
 		end, after = tick.Add(time.Millisecond-1).UnixMilli()-marginOf(s, tick), tick

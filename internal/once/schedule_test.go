@@ -35,9 +35,10 @@ func TestEvenPeriodsEndWhereTheyAlwaysHave(t *testing.T) {
 func TestMarginOfAnUnevenScheduleGoesByTheTickBefore(t *testing.T) {
 	s := ticks{1_000_000, 1_008_000, 1_068_000, 9_000_000}
 	for at, want := range map[int64]int64{
-		5: 970_000, 969_999: 970_000, 970_000: 1_006_000, 1_000_000: 1_006_000, 1_006_000: 1_053_000, 1_053_000: 8_970_000, 8_970_000: 0,
+		5: 970_000, 969_999: 970_000, 970_000: 1_006_000, 1_000_000: 1_006_000, 1_006_000: 1_053_000, 1_053_000: 8_970_000,
+		8_970_000: 8_970_000 + LongestMemory.Milliseconds(),
 	} {
-		if end, ok := PeriodEnd(s, at); end != want || ok != (want != 0) {
+		if end, ok := PeriodEnd(s, at); end != want || !ok {
 			t.Errorf("the period that has %d ends at %d, want %d", at, end, want)
 		}
 	}

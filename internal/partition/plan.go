@@ -18,6 +18,8 @@ const (
 
 // A Plan gives each partition to a member. The zero value has no members, and gives out nothing.
 type Plan struct {
+	// Serial is one more than that of the plan which it was made from.
+	Serial int64 `json:"serial"`
 	// Members are their ids, in the order in which they joined.
 	Members []string `json:"members"`
 	// Owners has, for each partition, the index of its member.
@@ -53,7 +55,7 @@ func (p Plan) IsFor(members []string) bool {
 // Shares differ by one at most, and the oldest members have the larger ones. So no share grows when
 // somebody joins, and none shrinks when somebody leaves: only the newcomer's or the leaver's partitions move.
 func (p Plan) Next(n int, members []string) Plan {
-	next := Plan{Owners: make([]byte, n)}
+	next := Plan{Serial: p.Serial + 1, Owners: make([]byte, n)}
 	rank := make(map[string]int)
 	for _, member := range slices.Concat(p.Members, members) {
 		if _, ranked := rank[member]; !ranked && slices.Contains(members, member) {

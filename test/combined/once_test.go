@@ -229,15 +229,13 @@ func (f scheduleFunc) Next(t time.Time) time.Time { return f(t) }
 
 func TestBadScheduleOrKeepFailureIsInvalid(t *testing.T) {
 	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
-		c, end := server.Client(), time.Now().Add(time.Hour)
-		ending := c.OnceEach("x", scheduleFunc(func(time.Time) time.Time { return end }))
-		time.Sleep(time.Hour)
+		c := server.Client()
 		for _, bad := range []struct {
 			once   *redlatch.Once
 			phrase string
 		}{
-			{ending, "no tick after"},
-			{c.OnceEach("x", scheduleFunc(func(time.Time) time.Time { return time.Time{} })), "no tick after"},
+			{c.OnceEach("x", scheduleFunc(func(t time.Time) time.Time { return t })), "no tick"},
+			{c.OnceEach("x", scheduleFunc(func(time.Time) time.Time { return time.Time{} })), "no tick"},
 			{c.OnceEach("x", nil), "needs a Schedule"},
 			{c.OnceEach("x", scheduleFunc(nil)), "needs a Schedule"},
 			{c.Once("x", time.Hour, redlatch.KeepFailure(0)), "KeepFailure(0s) must be"},
@@ -249,6 +247,40 @@ func TestBadScheduleOrKeepFailureIsInvalid(t *testing.T) {
 		_, err := c.Mutex("x").Lock(t.Context(), redlatch.KeepFailure(time.Second))
 		locktest.Mentions(t, err, "KeepFailure needs a Once")
 		free(t, c.Mutex("x"))
+	})
+}
+
+func TestLastTickOfAScheduleRunsOnce(t *testing.T) {
+	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
+		last := time.Now().Add(2 * time.Hour)
+		instalments := scheduleFunc(func(t time.Time) time.Time {
+			for _, tick := range []time.Time{last.Add(-time.Hour), last} {
+				if tick.After(t) {
+					return tick
+				}
+			}
+			return time.Time{}
+		})
+		c := server.Client()
+		for _, due := range []bool{true, true, false} {
+			time.Sleep(time.Hour)
+			runs(t, c.OnceEach("x", instalments), due)
+			runs(t, c.OnceEach("x", instalments), false)
+		}
+	})
+}
+
+// A lateContext is one whose deadline has passed, and whose timer has yet to fire.
+type lateContext struct{ context.Context }
+
+func (lateContext) Deadline() (time.Time, bool) { return time.Now(), true }
+
+func TestFailureAtTheCallersOwnDeadlineIsNotKept(t *testing.T) {
+	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
+		o := server.Client().Once("x", time.Hour, redlatch.KeepFailure(time.Hour))
+		_, err := o.Do(lateContext{t.Context()}, failing)
+		equal(t, "the error", err, errFill)
+		runs(t, o, true)
 	})
 }
 

@@ -1,9 +1,11 @@
 package combined
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -201,14 +203,15 @@ func TestMemberThatIsShutDownOrClosedLeaves(t *testing.T) {
 func TestWorkThatReturnsByItselfEndsTheRun(t *testing.T) {
 	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
 		p, errWork := server.Client().Partitions("p", 4), errors.New("the work failed")
-		run := func(end func() error) error {
+		run := func(end func(*redlatch.Hold) error) error {
 			var running atomic.Int32
 			err := p.Run(t.Context(), func(ctx context.Context, partition int) error {
 				running.Add(1)
 				defer running.Add(-1)
 				if partition == 2 {
 					time.Sleep(time.Second)
-					return end()
+					h, _ := redlatch.HoldFrom(ctx)
+					return end(h)
 				}
 				<-ctx.Done()
 				time.Sleep(time.Second)
@@ -218,9 +221,10 @@ func TestWorkThatReturnsByItselfEndsTheRun(t *testing.T) {
 			equal(t, "what is left", fmt.Sprint(running.Load(), slices.Equal(owners, make([]redlatch.Holder, 4)), failed), "0 true <nil>")
 			return err
 		}
-		equal(t, "the error", run(func() error { return errWork }), errWork)
-		equal(t, "the error", run(func() error { return nil }), nil)
-		locktest.Mentions(t, run(func() error { runtime.Goexit(); return nil }), "partition 2")
+		equal(t, "the error", run(func(*redlatch.Hold) error { return errWork }), errWork)
+		equal(t, "the error", run(func(*redlatch.Hold) error { return nil }), nil)
+		equal(t, "the error after an Unlock", run(func(h *redlatch.Hold) error { return cmp.Or(h.Unlock(), errWork) }), errWork)
+		locktest.Mentions(t, run(func(*redlatch.Hold) error { runtime.Goexit(); return nil }), "partition 2")
 	})
 }
 
@@ -238,15 +242,56 @@ func TestOwnersNamesEachPartitionsHolder(t *testing.T) {
 
 func TestMemberWithAnotherNumberOfPartitionsIsRefusedUntilAllHaveLeft(t *testing.T) {
 	withFleet(t, 6, func(f *fleet) {
+		f.stopping = func(*fleetMember, int) { time.Sleep(time.Minute) }
 		a := f.join()
 		f.evenAfter(evenWithin, a)
 		f.n = 4
-		err := <-f.join().ended
-		locktest.Is(f, err, redlatch.ErrWrongKind)
-		locktest.Mentions(f, err, "6 partitions, not 4")
-		a.leave()
+		for range 2 { // The second comes when the first member has left, and its work is yet to stop.
+			err := <-f.join().ended
+			locktest.Is(f, err, redlatch.ErrWrongKind)
+			locktest.Mentions(f, err, "6 partitions, not 4")
+			a.leave()
+			f.after(evenWithin)
+		}
 		locktest.Is(f, <-a.ended, context.Canceled)
 		f.evenAfter(evenWithin, f.join())
+	})
+}
+
+func TestNoPartitionChangesHandsInAnOutageThatAllMembersShare(t *testing.T) {
+	withFleet(t, 12, func(f *fleet) {
+		var members []*fleetMember
+		for range 4 {
+			members = append(members, f.join(redlatch.Watchdog(3*time.Second)))
+			f.after(100 * time.Millisecond)
+		}
+		before, _ := f.evenAfter(evenWithin, members...)
+		f.server.Down()
+		f.after(5 * time.Second)
+		f.server.Up()
+		after, starts := f.evenAfter(10*time.Second, members...)
+		equal(f, "the starts, and whether the owners are the same", fmt.Sprint(starts, maps.Equal(before, after)), "12 true")
+	})
+}
+
+func TestMemberThatCrashesWhileItPlansHoldsUpNoLeaveForLong(t *testing.T) {
+	withFleet(t, 6, func(f *fleet) {
+		a, b := f.join(), f.join()
+		f.evenAfter(evenWithin, a, b)
+		var doomed *redlatch.Client
+		doomed = f.server.Client(redlatch.WithObserver(redlatch.ObserverFunc(func(_ context.Context, e redlatch.Event) {
+			if e.Type == redlatch.EventGrant && e.Name == "p:partition:plan" {
+				f.server.CutOff(doomed)
+			}
+		})))
+		f.joinWith(doomed)
+		f.after(time.Second)
+		a.leave()
+		// The one that has crashed is a member until its lease is over.
+		owners, _ := f.after(2 * evenWithin)
+		status, err := b.locks.Once("p:partition:plan", time.Hour).Peek(f.Context())
+		locktest.Must(f, err)
+		equal(f, "the survivor's share, and whether there is a new plan", fmt.Sprint(len(shareOf(b, owners)), time.Since(status.Ended) < 2*evenWithin), "3 true")
 	})
 }
 
@@ -254,7 +299,7 @@ func TestPartitionsPastALimitOrWithAWrongOptionAreInvalid(t *testing.T) {
 	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
 		c := server.Client()
 		// These stand for 256 members.
-		locktest.Lock(t, t.Context(), c.Semaphore("full:partition:members", 256*3).Permits(256*3))
+		locktest.Lock(t, t.Context(), c.Semaphore("full:partition:members", 256).Permits(256))
 		for phrase, p := range map[string]*redlatch.Partitions{
 			"1 to 16384 partitions, not 0":     c.Partitions("p", 0),
 			"1 to 16384 partitions, not 16385": c.Partitions("p", 16385),

@@ -64,3 +64,24 @@ func TestPartitionsAreSharedAgainAfterAFlush(t *testing.T) {
 	}
 	fleet.Even(members...)
 }
+
+func TestOldPlanThatASnapshotBringsBackStopsNoWork(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t)
+	s, planKey := siteOf(server), sharedName+":partition:plan{}:redlatch:result"
+	fleet := locktest.NewFleet(t, sharedName, sharedCount)
+	gone := fleet.Join(s.connect(t, false), "gone")
+	fleet.Even(gone)
+	old := server.Admin().Get(t.Context(), planKey).Val()
+	member := fleet.Join(s.connect(t, false), "member")
+	fleet.Leave(gone)
+	before, _ := fleet.Even(member)
+
+	locktest.Must(t, server.Admin().Set(t.Context(), planKey, old, time.Minute).Err())
+	testbed.Eventually(t, locktest.Promptly, "a new plan", func() bool { return server.Admin().Get(t.Context(), planKey).Val() != old })
+	for i, work := range before {
+		if work.Hold.Context().Err() != nil {
+			t.Errorf("the work on partition %d has been stopped", i)
+		}
+	}
+}

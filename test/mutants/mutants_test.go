@@ -75,9 +75,9 @@ var mutants = []struct {
 	{"once: a success counts for as long as it is stored", once + "policy.go", "p.successEnd(run); calledAt < until", "p.successEnd(run); true"},
 	{"fleet: a partition has no token", client + "workers.go", "\tr.Fenced = true\n", ""},
 	{"fleet: a member waits for each partition to stop", client + "workers.go", "\t\t\tlast.cancel()\n", "last.cancel()\nw.awaitWorker(last.done)\n"},
-	{"fleet: a member leaves once its work has stopped", client + "workers.go", "m.leave()\n\t\tw.wait()", "w.wait()\nm.leave()"},
-	{"fleet: a leave is noticed only with the lease", client + "participant.go", "err != nil || s.Used == m.roster.used", "err != nil || s.Used >= 0"},
-	{"fleet: each plan is made from nothing", client + "participant.go", "m.plan.Next(", "partition.Plan{}.Next("},
+	{"fleet: a member leaves once its work has stopped", client + "workers.go", "giveBack(&m.permit)\n\t\tw.wait()", "w.wait()\ngiveBack(&m.permit)"},
+	{"fleet: a leave is noticed only with the lease", client + "membership.go", "err != nil || s.Used == m.roster.used", "err != nil || s.Used >= 0"},
+	{"fleet: each plan is made from nothing", client + "participant.go", "m.plan.Next(", "partition.Plan{Serial: m.plan.Serial}.Next("},
 
 	{"busy: a refusal from before a call counts for it", core + "limit.go", " && s.grants.empty()", " && false"},
 	{"busy: Any takes a free member for busy", client + "commands.go", "err != nil || m.fits(r.Status)", "err != nil"},

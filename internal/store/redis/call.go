@@ -34,7 +34,7 @@ func (s *Store) newCall(o op, priority batch.Priority, done func(reply)) *call {
 	}
 	c := &call{store: s, op: o, done: done, pause: firstRetry}
 	c.op.encode(&c.Call, &c.args)
-	c.Handler, c.Priority = c, priority
+	c.Handler, c.Priority, c.ReplySize = c, priority, o.resultSize
 	c.Long = len(o.text) > longText || o.flags&alone != 0
 	c.Source = c.Source || o.lone && s.loaded.Load()&(1<<o.verb) == 0
 	return c
@@ -84,7 +84,7 @@ func (c *call) Finish(result batch.Result) {
 		r.Result = c.keepToWaits(r, &result)
 	}
 	if large {
-		c.sendAlone(result.Copies)
+		c.sendAlone(result.Copies, int(r.words.number(1)))
 		c.settle()
 		return
 	}
@@ -130,9 +130,9 @@ func (c *call) sendInFull(copies int) {
 }
 
 // sendAlone sends again a call that has to read a large result, so that the server has time for others between such calls.
-func (c *call) sendAlone(copies int) {
+func (c *call) sendAlone(copies, size int) {
 	o := c.op
-	o.flags |= alone
+	o.flags, o.resultSize = o.flags|alone, size
 	c.sendAs(o, batch.Bulk, copies)
 }
 

@@ -109,6 +109,7 @@ type op struct {
 	count, reads int
 	number       int64
 	text         string
+	resultSize   int // that of the large result which it is sent alone to read
 
 	// triesFairQueue has an ask declare Redisson's fair queue, so that an ACL that would refuse the release refuses the grant.
 	triesFairQueue bool

@@ -1,6 +1,6 @@
 -- inspect changes no lock. It replies {'status', state, ms left, limit, waiters, the key, cursor, the time,
 -- queue, permits in use, runs}, followed by owner, count, ms left and record for each live holder.
--- runs is empty without the flag o, and with it the reply may be {'large'}: once.lua has both.
+-- runs is empty without the flag o, and with it the reply may be {'large', a length}: once.lua has both.
 -- If the cursor is not empty, that is only a page, and a call with it as text gives the next.
 -- The first page's queue has owner, entry and ms waited for the first live waiters.
 
@@ -22,9 +22,12 @@ local function firstWaiters(l)
 end
 
 function verb.inspect(l, c)
-  local runs = not flagged(c, 'o') and {} or once().describe(l, c)
-  if not runs then
-    return {'large'}
+  local runs, large = {}, nil
+  if flagged(c, 'o') then
+    runs, large = once().describe(l, c)
+  end
+  if large then
+    return large
   end
   l.passive = true
   look(l)

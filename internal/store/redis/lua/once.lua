@@ -2,7 +2,8 @@
 --
 --   <stem>result   string: '<good until> <owner>,<called at>,<ended at> <value>', from the last run that succeeded
 --   <stem>failure  the same with an error's text, from a later run that failed
---   <stem>large    exists if the result is too long to be read beside other calls. It only saves time.
+--   <stem>large    the result's length, if that is too long for it to be read beside other calls.
+--                  It only saves time.
 --   <stem>records  may have a field 'forgotten', which names a holder whose run is to leave nothing
 local LARGE, HEAD = 65536, '^%d+ [^: ]*:%d%S* '
 
@@ -11,23 +12,24 @@ local function idOf(text)
   return match(text, '^%d+ ([^:]*:%d+)') or match(text, '^[^:]*:%d+')
 end
 
-local function markLarge(l)
-  pcall_('set', l.stem .. 'large', '', 'px', int(math.max(call('pttl', l.stem .. 'result'), 1)))
+local function markLarge(l, length)
+  pcall_('set', l.stem .. 'large', int(length), 'px', int(math.max(call('pttl', l.stem .. 'result'), 1)))
 end
 
--- runs returns the result and the failure, with '' for one that is not there. It returns nothing
--- where the call must come again with the flag h.
+-- runs returns the result and the failure, with '' for one that is not there. Where the call must come
+-- again with the flag h, it returns only a third value, which is the reply that says so:
+-- {'large', the result's length}.
 local function runs(l, c)
   if call('exists', l.stem .. 'result', l.stem .. 'failure') == 0 then
     return '', ''
   end
-  local marked = call('exists', l.stem .. 'large') == 1
+  local marked = tonumber(call('get', l.stem .. 'large') or '')
   if marked and not flagged(c, 'h') then
-    return
+    return nil, nil, {'large', marked}
   end
   local result, failure = call('get', l.stem .. 'result') or '', call('get', l.stem .. 'failure') or ''
   if #result > LARGE and not marked then
-    markLarge(l) -- Not every client that stores a result marks it, and the mark can be evicted.
+    markLarge(l, #result) -- Not every client that stores a result marks it, and the mark can be evicted.
   end
   return find(result, HEAD) and result or '', find(failure, HEAD) and failure or ''
 end
@@ -40,11 +42,11 @@ end
 local once = {}
 
 -- recall is for an ask, whose text names the runs that do not count for its callers. If there is
--- another, it returns {'finished', the time, result, failure}, or else {'large'}.
+-- another, it returns {'finished', the time, result, failure}.
 function once.recall(l, c)
-  local result, failure = runs(l, c)
-  if not result then
-    return {'large'}
+  local result, failure, large = runs(l, c)
+  if large then
+    return large
   elseif result ~= '' and not named(c, result) or failure ~= '' and not named(c, failure) then
     leave(l, c.owner)
     return {'finished', now(), result, failure}
@@ -53,8 +55,8 @@ end
 
 -- describe is for inspect. The result comes without its value unless number is 1.
 function once.describe(l, c)
-  local result, failure = runs(l, c)
-  return result and {c.number == '1' and result or match(result, HEAD) or '', failure}
+  local result, failure, large = runs(l, c)
+  return result and {c.number == '1' and result or match(result, HEAD) or '', failure}, large
 end
 
 -- finish releases a holder and leaves its result, or with the flag d its failure. text is
@@ -89,7 +91,7 @@ function once.finish(l, c, held, drop)
   if not flagged(c, 'd') then
     call('del', l.stem .. 'failure', l.stem .. 'large')
     if #value > LARGE then
-      markLarge(l)
+      markLarge(l, #value)
     end
   end
   return 1
@@ -99,14 +101,14 @@ end
 -- leave nothing. It names them all, so that a late copy cannot remove what has come since.
 -- It replies {'forgot', 1 if the owner holds}, followed by the id of each run that it has removed.
 function once.forget(l, c)
-  local result, failure = runs(l, c)
-  if not result then
-    return {'large'}
+  local result, failure, large = runs(l, c)
+  if large then
+    return large
   end
   look(l)
   -- A second copy must write something for WAIT to wait for. The first of these lets that through on a full server.
   call('del', l.stem .. 'large')
-  markLarge(l)
+  markLarge(l, #result)
 
   local running = l.state == 'mutex' and l.holder == c.owner
   local reply = {'forgot', running and 1 or 0}
