@@ -92,3 +92,18 @@ func TestQueueOfASilentServerKeepsOnlyWhatIsWanted(t *testing.T) {
 		}
 	})
 }
+
+func TestBatchHasAMebibyteOfLongRepliesAtMost(t *testing.T) {
+	withSilentServer(t, func(t *testing.T, s *silentServer) {
+		var calls []*Call
+		for _, size := range []int{1 << 20, 1 << 19, 1 << 19, 1 << 18, 1 << 18, 1 << 18} {
+			calls = append(calls, &Call{Priority: Bulk, ReplySize: size, Handler: &handler{}, Deadline: time.Minute, LeaveBy: time.Minute})
+		}
+		s.Add(calls...)
+		for _, want := range []int{1, 2, 3} {
+			if batch := <-s.batches; len(batch) != want {
+				t.Fatalf("a batch has %d calls, want %d", len(batch), want)
+			}
+		}
+	})
+}
