@@ -31,7 +31,12 @@ func Example() {
 		ctx, cancel := context.WithCancel(ctx)
 		worker, returned := consumer.Worker{Name: name, Locks: server.Locks(), Streams: streams, DB: db}, make(chan error)
 		go func() { returned <- worker.Run(ctx) }()
-		stops[name] = func() { cancel(); <-returned }
+		stops[name] = func() {
+			cancel()
+			if err := <-returned; !errors.Is(err, context.Canceled) {
+				log.Fatal(err)
+			}
+		}
 	}
 	leave := func(name string) {
 		stops[name]()
