@@ -50,6 +50,8 @@ var scaleTests = []scaleTest{
 		func(s scale, n int) []string { return s.guardCost("noeviction", n) }},
 	{"guardlru", "Lone cycles with the restart guard on and off, under volatile-lru", guardCostColumns, []int{50_000},
 		func(s scale, n int) []string { return s.guardCost("volatile-lru", n) }},
+	{"results", "Names with a result of 1 MiB, which callers find at once", resultColumns, []int{1, 200},
+		func(s scale, n int) []string { return s.findingResults(200, n) }},
 	{"partitions", "Partitions on one server", sharingColumns, []int{1024, 10_240}, sharingOn(standalone, 32)},
 	{"clusterpartitions", "Partitions on a cluster of three", sharingColumns, []int{1024, 10_240}, sharingOn(cluster, 32)},
 	{"mostpartitions", "Partitions at their limits, on one server", sharingColumns, []int{16_384}, sharingOn(standalone, 256)},
@@ -80,13 +82,29 @@ type scale struct {
 	lease      time.Duration
 }
 
-func (s scale) holds(n int) []string {
-	// SLOWLOG counts wall time, so it includes any time that the server spent off the CPU.
+// timeScripts returns a function that gives the time of the longest script from now on. That
+// is wall time, so it includes any time that the server spent off the CPU.
+func (s scale) timeScripts() (longest func() time.Duration) {
 	const logFrom = 100 * time.Microsecond
 	admin := s.deployment.servers[0].Admin()
 	must(s.t, admin.ConfigSet(s.ctx, "slowlog-log-slower-than", fmt.Sprint(logFrom.Microseconds())).Err())
 	must(s.t, admin.ConfigSet(s.ctx, "slowlog-max-len", "1000000").Err())
+	must(s.t, admin.Do(s.ctx, "slowlog", "reset").Err())
+	return func() time.Duration {
+		slow, err := admin.SlowLogGet(s.ctx, -1).Result()
+		must(s.t, err)
+		longest := logFrom
+		for _, call := range slow {
+			if strings.HasPrefix(strings.ToLower(call.Args[0]), "eval") {
+				longest = max(longest, call.Duration)
+			}
+		}
+		return longest
+	}
+}
 
+func (s scale) holds(n int) []string {
+	longestScript := s.timeScripts()
 	locks, names := s.client(redlatch.WithWatchdogLease(s.lease)), numbered(n)
 	heap, goroutines, start := liveHeap(), runtime.NumGoroutine(), time.Now()
 	holds := s.lock(locks, names)
@@ -109,16 +127,8 @@ func (s scale) holds(n int) []string {
 	})
 	unlocking := time.Since(start)
 
-	slow, err := admin.SlowLogGet(s.ctx, -1).Result()
-	must(s.t, err)
-	longest := logFrom
-	for _, call := range slow {
-		if strings.HasPrefix(strings.ToLower(call.Args[0]), "eval") {
-			longest = max(longest, call.Duration)
-		}
-	}
 	return []string{span(s.lease), fmt.Sprint(len(lost)), fmt.Sprint(goroutines), count(heap/float64(n)) + " B", count(renewing/float64(n)) + " B",
-		span(used.cpu / time.Duration(3*n)), "≤ " + span(longest), span(locking), span(unlocking)}
+		span(used.cpu / time.Duration(3*n)), "≤ " + span(longestScript()), span(locking), span(unlocking)}
 }
 
 // waiting spreads n goroutines over names that another client holds, and tells
