@@ -31,6 +31,9 @@ type Script struct {
 	Source, SHA any // strings, boxed once
 }
 
+// Get stands for no script, but a plain GET of a call's first key. Such a call must be Long.
+var Get = &Script{}
+
 var commentLine = regexp.MustCompile(`(?m)^ *--.*\n`)
 
 // NewScript prepares source for sending, without its comment lines.

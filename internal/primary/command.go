@@ -39,6 +39,9 @@ func (st style) commands(calls []*batch.Call) []*command {
 }
 
 func (st style) command(calls []*batch.Call) *command {
+	if calls[0].Script == batch.Get {
+		return &command{driver.Command{Args: []any{"get", calls[0].Keys[0]}}, calls}
+	}
 	keys := 0
 	for _, c := range calls {
 		keys += len(c.Keys)
@@ -84,6 +87,9 @@ func (cmd *command) countCopies() {
 
 // replies returns one reply for each call, or nil.
 func (cmd *command) replies() []any {
+	if !cmd.Script && cmd.Err == nil {
+		return []any{cmd.Value}
+	}
 	if replies, _ := cmd.Value.([]any); len(replies) == len(cmd.calls) {
 		return replies
 	}

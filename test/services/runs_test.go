@@ -3,11 +3,12 @@ package services
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/locktest"
@@ -135,7 +136,7 @@ func TestReaderOfFormat2FindsANewSuccessAndNoFailure(t *testing.T) {
 	equal(t, "what it reads in time and too late", fmt.Sprint(read(time.Now()), read(time.Now().Add(2*time.Hour))), "a valuenone")
 }
 
-func TestLargeResultsAreReadOneToAScript(t *testing.T) {
+func TestLargeResultsAreReadOutsideTheScripts(t *testing.T) {
 	w := standalone(t)
 	c, p := w.proxied()
 	large, names := strings.Repeat("v", 1<<20), []string{"x", "y", "format 2"}
@@ -155,11 +156,49 @@ func TestLargeResultsAreReadOneToAScript(t *testing.T) {
 	}
 	callers.Wait()
 
-	// The flag h lets a call read a result that is marked as large. One has read the result that had no mark.
-	alone := func(r testbed.Request) bool {
-		return testbed.Scripts(r) && !locktest.Merged(r) && slices.ContainsFunc(r, func(arg string) bool { return strings.Contains(arg, "oh 1 0 ") })
+	// One script has read the result that had no mark.
+	isResult := func(r testbed.Request) bool { return strings.HasSuffix(r[len(r)-1], ":result") }
+	equal(t, "the number of plain reads", p.Count(testbed.And(testbed.Command("get"), isResult)), hits-1)
+}
+
+func TestLargeResultIsJudgedAsItIsAndNotByItsMark(t *testing.T) {
+	w := standalone(t)
+	o, large := w.a.Once("x", time.Hour), strings.Repeat("v", 100_000)
+	w.fill(o, large)
+	// A client that stores format 2 replaces the result, and leaves the mark.
+	w.storeFormat2("x", "newer", time.Now().Add(time.Hour))
+	equal(t, "the result", w.fill(o, "")+string(w.peek(o).Value), "newernewer")
+
+	w.fill(w.a.Once("y", time.Hour), large)
+	brief := w.a.Once("y", 10*time.Millisecond)
+	w.until("a run in the place of a large result that counts no longer", func() bool { return w.fill(brief, "small") == "small" })
+}
+
+// prefixing is a hook that puts a prefix before the keys of scripts, and leaves other commands alone.
+type prefixing struct{}
+
+func (prefixing) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (prefixing) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (prefixing) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error {
+		for _, c := range commands {
+			if args := c.Args(); strings.HasPrefix(c.Name(), "eval") {
+				for i := range args[2].(int) {
+					args[3+i] = fmt.Sprint("tenant:", args[3+i])
+				}
+			}
+		}
+		return next(ctx, commands)
 	}
-	if n := p.Count(alone); n != hits-1 {
-		t.Fatalf("%d of %d hits have had a script to themselves", n, hits)
-	}
+}
+
+func TestLargeResultIsFoundBehindAHookThatChangesKeys(t *testing.T) {
+	w := standalone(t)
+	rdb := w.servers[0].Client()
+	rdb.AddHook(prefixing{})
+	o, own := locktest.New(t, rdb).Once("x", time.Hour), strings.Repeat("own", 100_000)
+	w.fill(w.a.Once("x", time.Hour), strings.Repeat("another's", 100_000))
+	w.fill(o, own)
+	equal(t, "whether it finds its own result", w.fill(o, "") == own && string(w.peek(o).Value) == own, true)
 }

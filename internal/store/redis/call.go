@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"strings"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/batch"
@@ -35,7 +36,7 @@ func (s *Store) newCall(o op, priority batch.Priority, done func(reply)) *call {
 	c := &call{store: s, op: o, done: done, pause: firstRetry}
 	c.op.encode(&c.Call, &c.args)
 	c.Handler, c.Priority, c.ReplySize = c, priority, o.resultSize
-	c.Long = len(o.text) > longText || o.flags&alone != 0
+	c.Long = len(o.text) > longText || o.flags&alone != 0 || o.verb == verbReadResult
 	c.Source = c.Source || o.lone && s.loaded.Load()&(1<<o.verb) == 0
 	return c
 }
@@ -76,7 +77,7 @@ func (c *call) Finish(result batch.Result) {
 	r := decode(&c.op, result)
 	c.learn(r)
 	declined := c.op.lone && r.Outcome == store.NotHeld && r.number < 0
-	large := r.Outcome == store.Finished && r.words.text(0) == "large"
+	_, _, large := r.stub()
 	c.noteDelivery(result.Copies, declined || large || r.Outcome == store.Busy && c.op.flags&queues == 0)
 	// An ask that has found no result has taken the lock, which counts only once the replicas have it.
 	unacknowledged := c.op.recalls && r.Outcome == store.Done && r.acking
@@ -84,7 +85,7 @@ func (c *call) Finish(result batch.Result) {
 		r.Result = c.keepToWaits(r, &result)
 	}
 	if large {
-		c.sendAlone(result.Copies, int(r.words.number(1)))
+		c.readLarge(r, result.Copies)
 		c.settle()
 		return
 	}
@@ -129,11 +130,31 @@ func (c *call) sendInFull(copies int) {
 	c.sendAs(o, c.Priority, copies)
 }
 
-// sendAlone sends again a call that has to read a large result, so that the server has time for others between such calls.
-func (c *call) sendAlone(copies, size int) {
-	o := c.op
-	o.flags, o.resultSize = o.flags|alone, size
-	c.sendAs(o, batch.Bulk, copies)
+// readLarge completes a reply that has a stub in the place of a large result. A plain GET costs the server a
+// tenth of what a script does. It misses where the stub is stale, or a hook changes keys. The call is then
+// sent again alone, and its script reads the result. So is an ask that has passed that result, and is to go on.
+func (c *call) readLarge(r reply, copies int) {
+	size, id, _ := r.stub()
+	sendAlone := func() {
+		o := c.op
+		o.flags, o.resultSize = o.flags|alone, size
+		c.sendAs(o, batch.Bulk, copies)
+	}
+	if c.op.verb == verbAcquire && strings.Contains(c.op.text, id+";") {
+		sendAlone()
+		return
+	}
+	get := c.store.newCall(op{verb: verbReadResult, origin: c.op.origin, owner: c.op.owner, resultSize: size}, batch.Bulk, func(got reply) {
+		if run := parseRun(got.words.text(0)); run == nil || run.ID != id {
+			sendAlone()
+			return
+		}
+		at, _ := r.resultAt()
+		r.words[at] = got.words[0]
+		c.done(r)
+	})
+	get.Deadline = c.Deadline
+	get.send(0)
 }
 
 // sendAs sends o in c's place, with the time that c has left. The last of the copies that

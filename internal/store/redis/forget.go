@@ -20,7 +20,7 @@ func (r ForgetResult) Removed(id string) bool { return slices.Contains(r.removed
 
 // Forget removes what the given runs have left, and whatever the holder's has left or would leave. holder may be empty.
 func (s *Store) Forget(key string, runs store.Runs, holder string, done func(ForgetResult)) {
-	s.newCall(op{verb: verbForget, flags: once, owner: outsider(key, holder), text: runs.IDs()}, batch.Ask, func(r reply) {
+	s.newCall(op{verb: verbForget, flags: once | alone, owner: outsider(key, holder), text: runs.IDs()}, batch.Ask, func(r reply) {
 		done(ForgetResult{Result: r.Result, Running: r.words.number(1) == 1, removed: r.words[min(2, len(r.words)):]})
 	}).send(0)
 }

@@ -101,13 +101,12 @@ func (s *Store) graceIn(r reply) time.Duration {
 func (r reply) status() (s store.Status, next string) {
 	a := r.words
 	s = store.Status{State: a.text(1), Left: a.duration(2), Limit: int(a.number(3)), Waiters: int(a.number(4)), SeenKey: a.text(5)}
-	runs, _ := a.at(10).([]any)
-	s.ServerTime, s.Used, s.Runs = a.number(7), int(a.number(9)), parseRuns(array(runs).text(0), array(runs).text(1))
+	s.ServerTime, s.Used, s.Runs = a.number(7), int(a.number(9)), r.runs()
 	places, _ := a.at(8).([]any)
 	for i, queue := 0, array(places); i < len(queue); i += 3 {
 		s.Queue = append(s.Queue, parseWaiter(queue.text(i), queue.text(i+1), max(queue.duration(i+2), 0)))
 	}
-	for i := 11; i < len(a); i += 4 {
+	for i := 12; i < len(a); i += 4 {
 		h := store.Holder{Owner: a.text(i), Count: int(a.number(i + 1)), Left: a.duration(i + 2)}
 		s.Holders = append(s.Holders, described(h, a.text(i+3), a.number(7)))
 	}

@@ -26,6 +26,8 @@ const (
 	verbAwaited
 	verbForget
 
+	verbReadResult // a plain GET, and no script
+
 	verbPost
 	verbCollect
 	verbPut
@@ -45,7 +47,7 @@ const (
 var (
 	words = [...]any{
 		verbAcquire: "acquire", verbTouch: "touch", verbResume: "resume", verbRenew: "renew", verbReclaim: "reclaim", verbRelease: "release",
-		verbForce: "force", verbFence: "fence", verbInspect: "inspect", verbRevoke: "revoke", verbAwaited: "awaited", verbForget: "forget",
+		verbForce: "force", verbFence: "fence", verbInspect: "inspect", verbRevoke: "revoke", verbAwaited: "awaited", verbForget: "forget", verbReadResult: "read result",
 		verbPost: "post", verbCollect: "collect", verbPut: "put", verbGet: "get", verbAppend: "append", verbRecall: "recall",
 		verbSet: "set", verbDown: "down", verbCount: "count", verbLeave: "leave", verbDelete: "delete",
 	}
@@ -109,7 +111,7 @@ type op struct {
 	count, reads int
 	number       int64
 	text         string
-	resultSize   int // that of the large result which it is sent alone to read
+	resultSize   int // that of the large result which it is to read
 
 	// triesFairQueue has an ask declare Redisson's fair queue, so that an ACL that would refuse the release refuses the grant.
 	triesFairQueue bool
@@ -155,6 +157,10 @@ func (o *op) proof() batch.Proof {
 func (o *op) encode(c *batch.Call, args *[5]any) {
 	key, name := o.owner.Key, o.owner.Name
 	c.Key, c.Proof, c.Asks, c.Origin = key, o.proof(), o.asks(), o.origin
+	if o.verb == verbReadResult {
+		c.Script, c.Keys = batch.Get, []any{stem(key) + "result"}
+		return
+	}
 	if o.verb >= verbPost && o.verb <= verbGet {
 		c.Script, c.Keys, c.Source = mailScript, []any{key, stem(key)}, true
 		c.Args = append(args[:0], words[o.verb], key, o.text)

@@ -31,6 +31,8 @@ func decode(o *op, r batch.Result) reply {
 		if value <= 0 && !o.onLatch() {
 			decoded.Outcome = store.NotHeld
 		}
+	case string: // Only a plain GET gives one.
+		decoded.words, decoded.Outcome = array{value}, store.Done
 	case []any:
 		decoded.words, decoded.Result = value, outcomeOf(o, value)
 	default:
@@ -52,7 +54,7 @@ func outcomeOf(o *op, a array) store.Result {
 		return store.Result{Outcome: store.Done}
 	case "busy", "touched":
 		return store.Result{Outcome: store.Busy}
-	case "finished", "large":
+	case "finished":
 		return store.Result{Outcome: store.Finished}
 	case "lost":
 		return store.Result{Outcome: store.NotHeld}
@@ -125,7 +127,7 @@ func (r reply) acquired(asker *store.Owner) store.AcquireResult {
 		result.Token, result.LastToken, result.Again = a.number(1), max(a.number(1), a.number(2)), a.text(0) == "again"
 		result.ServerTime = a.number(4)
 	case "finished":
-		result.ServerTime, result.Runs = a.number(1), parseRuns(a.text(2), a.text(3))
+		result.ServerTime, result.Runs = a.number(1), r.runs()
 	case "busy":
 		holder := strings.TrimSuffix(a.text(2), ":write")
 		result.Refusal = store.Refusal{
@@ -141,6 +143,33 @@ func (r reply) acquired(asker *store.Owner) store.AcquireResult {
 		}
 	}
 	return result
+}
+
+// resultAt returns where the reply has the result of work that is done once, which its failure follows.
+func (r reply) resultAt() (i int, has bool) {
+	switch r.words.text(0) {
+	case "finished":
+		return 2, true
+	case "status":
+		return 10, true
+	}
+	return 0, false
+}
+
+func (r reply) runs() store.Runs {
+	at, has := r.resultAt()
+	if !has || r.Err != nil {
+		return store.Runs{}
+	}
+	return store.Runs{Succeeded: parseRun(r.words.text(at)), Failed: parseRun(r.words.text(at + 1))}
+}
+
+// stub returns what stands for a large result in the reply, if anything does.
+func (r reply) stub() (size int, id string, found bool) {
+	if at, has := r.resultAt(); has && r.Err == nil {
+		return parseStub(r.words.text(at))
+	}
+	return 0, "", false
 }
 
 func (r reply) renewed() store.RenewResult {

@@ -9,8 +9,14 @@ import (
 
 // This file has what runs of work that is done once have left. lua/once.lua gives its form.
 
-func parseRuns(result, failure string) store.Runs {
-	return store.Runs{Succeeded: parseRun(result), Failed: parseRun(failure)}
+func parseStub(text string) (size int, id string, isStub bool) {
+	mark, isStub := strings.CutPrefix(text, "@")
+	if !isStub {
+		return 0, "", false
+	}
+	digits, id, _ := strings.Cut(mark, " ")
+	size, _ = strconv.Atoi(digits) // It only decides how many such results share a batch.
+	return size, id, true
 }
 
 // parseRun returns nil for an empty text. The script has checked the form of any other.

@@ -1,6 +1,6 @@
 -- inspect changes no lock. It replies {'status', state, ms left, limit, waiters, the key, cursor, the time,
--- queue, permits in use, runs}, followed by owner, count, ms left and record for each live holder.
--- runs is empty without the flag o, and with it the reply may be {'large', a length}: once.lua has both.
+-- queue, permits in use, result, failure}, followed by owner, count, ms left and record for each live holder.
+-- result and failure are empty without the flag o, and once.lua has their form.
 -- If the cursor is not empty, that is only a page, and a call with it as text gives the next.
 -- The first page's queue has owner, entry and ms waited for the first live waiters.
 
@@ -22,13 +22,6 @@ local function firstWaiters(l)
 end
 
 function verb.inspect(l, c)
-  local runs, large = {}, nil
-  if flagged(c, 'o') then
-    runs, large = once().describe(l, c)
-  end
-  if large then
-    return large
-  end
   l.passive = true
   look(l)
   local holdersAt, waitersAt = match(c.text == '' and '0 0' or c.text, '^(%S+) (%S+)$')
@@ -48,7 +41,10 @@ function verb.inspect(l, c)
   fields, holdersAt = turn(l.key, kinds[l.state] and holdersAt or 'end')
   local cursor = (holdersAt ~= 'end' or waitersAt ~= 'end') and holdersAt .. ' ' .. waitersAt or ''
   local queue = waiters > 0 and c.text == '' and firstWaiters(l) or {}
-  local reply = {'status', l.state or '', l.state and l.ttl or 0, l.limit or 0, waiters, l.key, cursor, now(), queue, l.used or 0, runs}
+  local reply = {'status', l.state or '', l.state and l.ttl or 0, l.limit or 0, waiters, l.key, cursor, now(), queue, l.used or 0, '', ''}
+  if flagged(c, 'o') then
+    reply[11], reply[12] = once().describe(l, c)
+  end
   if #fields > 2 or #fields == 2 and fields[1] ~= 'mode' then
     classify(l, fields, false)
     for i = 1, #l.fields, 2 do

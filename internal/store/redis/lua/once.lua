@@ -2,8 +2,8 @@
 --
 --   <stem>result   string: '<good until> <owner>,<called at>,<ended at> <value>', from the last run that succeeded
 --   <stem>failure  the same with an error's text, from a later run that failed
---   <stem>large    the result's length, if that is too long for it to be read beside other calls.
---                  It only saves time.
+--   <stem>large    '<length> <id>' of a result that is too long to be read into Lua, which takes 2 ms for a
+--                  mebibyte. It only saves time: it may be missing or stale, and nothing is judged by it.
 --   <stem>records  may have a field 'forgotten', which names a holder whose run is to leave nothing
 local LARGE, HEAD = 65536, '^%d+ [^: ]*:%d%S* '
 
@@ -12,26 +12,29 @@ local function idOf(text)
   return match(text, '^%d+ ([^:]*:%d+)') or match(text, '^[^:]*:%d+')
 end
 
-local function markLarge(l, length)
-  pcall_('set', l.stem .. 'large', int(length), 'px', int(math.max(call('pttl', l.stem .. 'result'), 1)))
+local function markLarge(l, result)
+  pcall_('set', l.stem .. 'large', int(#result) .. ' ' .. idOf(result), 'px', int(math.max(call('pttl', l.stem .. 'result'), 1)))
 end
 
--- runs returns the result and the failure, with '' for one that is not there. Where the call must come
--- again with the flag h, it returns only a third value, which is the reply that says so:
--- {'large', the result's length}.
+-- runs returns the result and the failure, with '' for one that is not there. Without the flag h, it
+-- gives a large result as a stub: '@<length> <id>'. The client then reads it by itself, or comes again with h.
 local function runs(l, c)
   if call('exists', l.stem .. 'result', l.stem .. 'failure') == 0 then
     return '', ''
   end
-  local marked = tonumber(call('get', l.stem .. 'large') or '')
-  if marked and not flagged(c, 'h') then
-    return nil, nil, {'large', marked}
+  local function read(name)
+    local run = call('get', l.stem .. name) or ''
+    return find(run, HEAD) and run or ''
   end
-  local result, failure = call('get', l.stem .. 'result') or '', call('get', l.stem .. 'failure') or ''
-  if #result > LARGE and not marked then
-    markLarge(l, #result) -- Not every client that stores a result marks it, and the mark can be evicted.
+  local mark = call('get', l.stem .. 'large')
+  if mark and not flagged(c, 'h') then
+    return '@' .. mark, read('failure')
   end
-  return find(result, HEAD) and result or '', find(failure, HEAD) and failure or ''
+  local result = read('result')
+  if #result > LARGE then
+    markLarge(l, result) -- Not every client that stores a result marks it, and the mark can be evicted.
+  end
+  return result, read('failure')
 end
 
 -- named reports whether a call's text has '<id>;' for a run.
@@ -44,9 +47,9 @@ local once = {}
 -- recall is for an ask, whose text names the runs that do not count for its callers. If there is
 -- another, it returns {'finished', the time, result, failure}.
 function once.recall(l, c)
-  local result, failure, large = runs(l, c)
-  if large then
-    return large
+  local result, failure = runs(l, c)
+  if find(result, '^@') then
+    return {'finished', now(), result, failure} -- It may come again, so it keeps its place in the queue.
   elseif result ~= '' and not named(c, result) or failure ~= '' and not named(c, failure) then
     leave(l, c.owner)
     return {'finished', now(), result, failure}
@@ -55,8 +58,8 @@ end
 
 -- describe is for inspect. The result comes without its value unless number is 1.
 function once.describe(l, c)
-  local result, failure, large = runs(l, c)
-  return result and {c.number == '1' and result or match(result, HEAD) or '', failure}, large
+  local result, failure = runs(l, c)
+  return c.number ~= '1' and match(result, HEAD) or result, failure
 end
 
 -- finish releases a holder and leaves its result, or with the flag d its failure. text is
@@ -87,11 +90,12 @@ function once.finish(l, c, held, drop)
   -- period than this one's are not to lose sight of the success that it replaces.
   local life = keep == '0' and math.max(ends - now(), 0) + 3600000 or math.max(ends - now(), LIVENESS)
   life = math.max(life, call('pttl', key))
-  call('set', key, int(ends) .. ' ' .. owner .. ',' .. called .. ',' .. int(now()) .. ' ' .. value, 'px', int(life))
+  local run = int(ends) .. ' ' .. owner .. ',' .. called .. ',' .. int(now()) .. ' ' .. value
+  call('set', key, run, 'px', int(life))
   if not flagged(c, 'd') then
     call('del', l.stem .. 'failure', l.stem .. 'large')
-    if #value > LARGE then
-      markLarge(l, #value)
+    if #run > LARGE then
+      markLarge(l, run)
     end
   end
   return 1
@@ -99,30 +103,24 @@ end
 
 -- forget removes the runs that text names, and those of the owner. If the owner still holds, its run will
 -- leave nothing. It names them all, so that a late copy cannot remove what has come since.
--- It replies {'forgot', 1 if the owner holds}, followed by the id of each run that it has removed.
+-- It has the flag h. It replies {'forgot', 1 if the owner holds}, followed by the id of each run that it has removed.
 function once.forget(l, c)
-  local result, failure, large = runs(l, c)
-  if large then
-    return large
-  end
+  local result, failure = runs(l, c)
   look(l)
   -- A second copy must write something for WAIT to wait for. The first of these lets that through on a full server.
   call('del', l.stem .. 'large')
-  markLarge(l, #result)
+  call('set', l.stem .. 'large', '', 'px', '1')
+  call('del', l.stem .. 'large')
 
   local running = l.state == 'mutex' and l.holder == c.owner
   local reply = {'forgot', running and 1 or 0}
   local function remove(name, run)
-    local goes = named(c, run) or run ~= '' and idOf(run) == idOf(c.owner)
-    if goes then
+    if named(c, run) or run ~= '' and idOf(run) == idOf(c.owner) then
       call('del', l.stem .. name)
       reply[#reply + 1] = idOf(run)
     end
-    return goes
   end
-  if remove('result', result) or #result <= LARGE then
-    call('del', l.stem .. 'large')
-  end
+  remove('result', result)
   remove('failure', failure)
   if running then
     call('hset', l.records, 'forgotten', c.owner)

@@ -11,7 +11,7 @@
 --        o it is for work done once       n a leader's owner is text from now on
 --        e it upgrades the reader in text z its limit may differ from others'
 --        y the tokens that it was given are unused     g it is an upgradeable reader's
---        h it is sent alone, and may read a large result     d its work has failed
+--        h it is sent alone, and reads a large result     d its work has failed
 -- On a release, t says only that the token counter is declared.
 local verb = {}
 
