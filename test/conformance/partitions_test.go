@@ -7,7 +7,6 @@ import (
 	"github.com/redlatch/redlatch/internal/locktest"
 )
 
-// partitionsAreShared has no kinds, since a Partitions is not a Locker.
 func partitionsAreShared(w *world) {
 	const n = 11
 	partitions := w.client().Partitions(name, n)

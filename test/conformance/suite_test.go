@@ -45,6 +45,12 @@ var behaviours = map[string]func(*world){
 	"CloseEndsHoldsAndWaits":            closeEndsHoldsAndWaits,
 }
 
+// recipes have no kinds, since they are no Lockers.
+var recipes = map[string]func(*world){
+	"PartitionsAreShared":      partitionsAreShared,
+	"RunsAreFoundAndForgotten": runsAreFoundAndForgotten,
+}
+
 func TestStandalone(t *testing.T) { conform(t, standalone) }
 func TestSentinel(t *testing.T)   { conform(t, sentinel) }
 func TestCluster(t *testing.T)    { conform(t, cluster) }
@@ -61,10 +67,12 @@ func conform(t *testing.T, start func(*testing.T) deployment) {
 	for i := 0; i < len(d.nodes) && *clients != "go-redis"; i++ {
 		d.valkeyGo = append(d.valkeyGo, valkeybed.New(t, d.forValkeyGo[i]))
 	}
-	t.Run("PartitionsAreShared", func(t *testing.T) {
-		t.Parallel()
-		partitionsAreShared(newWorld(t, d, kind{}))
-	})
+	for name, recipe := range recipes {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			recipe(newWorld(t, d, kind{}))
+		})
+	}
 	for name, behaviour := range behaviours {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
