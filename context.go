@@ -9,11 +9,13 @@ import (
 // HoldFrom returns the innermost hold that ctx descends from, live or not. Under
 // nested locks that may not be the one meant: for a fencing token, use [TokenOf].
 func HoldFrom(ctx context.Context) (*Hold, bool) {
-	h := hold.From(ctx)
-	if h == nil {
-		return nil, false
+	for h := hold.From(ctx); h != nil; h = h.Outer() {
+		// A hold that the library has taken for itself has no handle.
+		if public, isCallers := h.Handle.(*Hold); isCallers {
+			return public, true
+		}
 	}
-	return h.Handle.(*Hold), true
+	return nil, false
 }
 
 // Detach returns a context that cannot re-enter any lock that ctx holds, for

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/fault"
@@ -42,36 +43,49 @@ type roster struct {
 
 // join sees to it that the member has its two permits. It takes the place of one that is lost or revoked.
 func (m *membership) join() error {
-	name := m.Client.Name(m.Key)
-	if m.count == nil || !m.count.Held() {
-		giveBack(&m.count)
-		result := m.takePermit(countPart, countBase+m.N, m.Terms.Label)
-		if fault.Is(result.Err, fault.ErrWrongKind) {
-			return cmp.Or(m.otherCount(), result.Err)
-		} else if result.Err != nil {
-			return result.Err
-		}
-		m.count = result.Hold
+	if err := m.takeCount(); err != nil {
+		return err
 	}
 	if m.permit != nil && !stopped(m.permit) {
 		return nil
 	}
 	giveBack(&m.permit)
-	result := m.takePermit(membersPart, partition.MaxMembers, m.id)
+	result := m.takePermit(membersPart, partition.MaxMembers, m.id, Patience{OneAttempt: true})
+	if fault.Outage(result.Err) {
+		// Only a call that waits gets through a long lock-delay. It has a limit, since the fleet may be full.
+		result = m.takePermit(membersPart, partition.MaxMembers, m.id, Patience{Wait: time.Minute + m.Client.config.Servers.Guard.Wait})
+	}
 	switch {
 	case result.Err == nil:
 		m.permit, m.roster = result.Hold, roster{}
 		m.joins++
 	case fault.Is(result.Err, fault.ErrBusy) && m.joins == 0: // Otherwise its own last permit may be in the way.
-		return fault.New(name, fault.ErrInvalid, "it has %d members already, which is the most", partition.MaxMembers)
+		return fault.New(m.Client.Name(m.Key), fault.ErrInvalid, "it has %d members already, which is the most", partition.MaxMembers)
 	}
 	return result.Err
 }
 
-func (m *membership) takePermit(part string, limit int, label string) Result {
+// takeCount sees to the permit under which all the member's work runs.
+func (m *membership) takeCount() error {
+	if m.count != nil && !stopped(m.count) {
+		return nil
+	}
+	giveBack(&m.permit) // It does no work meanwhile, so the others are to have its share.
+	result := m.takePermit(countPart, countBase+m.N, m.Terms.Label, Patience{})
+	if fault.Is(result.Err, fault.ErrWrongKind) {
+		return cmp.Or(m.otherCount(), result.Err)
+	} else if result.Err != nil {
+		return result.Err
+	}
+	giveBack(&m.count) // One that was only revoked is kept until now, since work under it may be yet to stop.
+	m.count = result.Hold
+	return nil
+}
+
+func (m *membership) takePermit(part string, limit int, label string, p Patience) Result {
 	r := m.request(part, core.Terms{Watchdog: m.Terms.Watchdog, Label: label})
 	r.Mode, r.Permits, r.Limit = store.Semaphore, 1, int32(limit)
-	return Acquire(m.ctx, r, Patience{OneAttempt: true})
+	return Acquire(m.ctx, r, p)
 }
 
 // otherCount returns the error that names the others' number of partitions, or nil if that cannot be read.

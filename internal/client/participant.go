@@ -16,9 +16,7 @@ import (
 const (
 	// planLife is for how long a plan is stored. The members store it again when half of that is over.
 	planLife = 10 * time.Minute
-	// planLease is that of the plan's mutex. It is short, since no plan is made while a dead member has that.
-	planLease = 2 * time.Second
-	// othersReturnIn is how long a member that has joined again waits for others, who may have met the same fault.
+	// othersReturnIn is how long a member waits for others after a fault, which they may have met too.
 	othersReturnIn = 3 * time.Second
 )
 
@@ -54,7 +52,7 @@ func (m *participant) update() (store.Topic, error) {
 		return topic, err
 	}
 	if joins > 0 && m.joins > joins {
-		m.patientUntil = m.Client.Engine.Now().Add(othersReturnIn)
+		m.awaitOthers()
 	}
 	if err := m.checkRoster(); err != nil {
 		return topic, err
@@ -67,6 +65,9 @@ func (m *participant) update() (store.Topic, error) {
 	}
 	return topic, m.replan(stored.Runs)
 }
+
+// awaitOthers follows a fault. If the member planned at once, it would share out the partitions of those who are about to be back.
+func (m *participant) awaitOthers() { m.patientUntil = m.Client.Engine.Now().Add(othersReturnIn) }
 
 // readPlan returns the state of the plan's lock, and takes in the plan if that is a new one.
 func (m *participant) readPlan() (store.Status, error) {
@@ -96,8 +97,8 @@ func (m *participant) adopt(plan partition.Plan, id string) {
 // replan stores the plan for the present members in the place of the one that has been seen. It does not
 // if another member stores one first. That member's release brings on the next round.
 func (m *participant) replan(seen store.Runs) error {
-	r := m.request(planPart, core.Terms{Watchdog: planLease, Label: m.Terms.Label, Once: true, Passed: seen.IDs()})
-	result := Acquire(m.ctx, r, Patience{Wait: planLease})
+	r := m.request(planPart, core.Terms{Watchdog: m.Terms.Watchdog, Label: m.Terms.Label, Once: true, Passed: seen.IDs()})
+	result := Acquire(m.ctx, r, Patience{})
 	if result.Hold == nil {
 		return result.Err
 	}

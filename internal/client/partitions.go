@@ -12,8 +12,9 @@ import (
 //
 //   - Each partition is a mutex, which alone decides who works on it.
 //   - The members are the holders of a semaphore, so one that dies drops out with its lease.
-//   - The limit of a second semaphore tells the number of partitions. A member keeps a permit of that until all
-//     its work has ended, so nobody works meanwhile on partitions that stand for other data.
+//   - The limit of a second semaphore tells the number of partitions. A member works only under a permit
+//     of that, and keeps it until all its work has ended. So nobody starts meanwhile on partitions that stand
+//     for other data.
 //   - The plan, which says who is to ask for which mutex, is the result of work that is done once.
 //     Whoever finds that it is not for the present members runs that work again.
 type Partitions struct {

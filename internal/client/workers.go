@@ -21,7 +21,7 @@ type PartitionWork func(h *hold.Hold, partition int) error
 func (p *Partitions) Run(ctx context.Context, work PartitionWork) error {
 	ctx, stop := context.WithCancel(ctx)
 	m := p.newParticipant(ctx)
-	w := &workers{Partitions: p, ctx: ctx, stop: stop, work: work, latest: make([]worker, p.N)}
+	w := &workers{Partitions: p, stop: stop, work: work, latest: make([]worker, p.N)}
 	defer func() {
 		stop()
 		// It leaves before its work has ended, so that each partition passes on as soon as it is free.
@@ -40,7 +40,10 @@ func (p *Partitions) Run(ctx context.Context, work PartitionWork) error {
 				w.end(err)
 				return watch.Observation{Done: true}
 			}
-			complete := w.assign(m.share)
+			if fault.Outage(err) {
+				m.awaitOthers()
+			}
+			complete := w.assign(m.count, m.share)
 			if complete || err != nil {
 				return watch.Observation{Topic: topic, Changed: m.planID != before, Trouble: err}
 			}
@@ -53,10 +56,10 @@ func (p *Partitions) Run(ctx context.Context, work PartitionWork) error {
 // workers are the goroutines of one member, one for each of its partitions. So none waits for another's work to stop.
 type workers struct {
 	*Partitions
-	ctx     context.Context
 	stop    context.CancelFunc
 	work    PartitionWork
-	latest  []worker // by partition; only Run's goroutine uses this
+	latest  []worker   // by partition; only Run's goroutine uses this
+	under   *hold.Hold // the one whose context they have
 	outcome atomic.Pointer[error]
 }
 
@@ -77,17 +80,24 @@ func (w *workers) end(err error) {
 const startsInARound = 512
 
 // assign starts and stops workers, and waits for none. It reports false if some are still to be started.
-func (w *workers) assign(share []bool) (complete bool) {
-	missing := 0
+//
+// They run under the permit that tells the number of partitions. So they have all been told to stop
+// before a member with another number can begin.
+func (w *workers) assign(count *hold.Hold, share []bool) (complete bool) {
+	missing, isNew := 0, count != w.under
+	w.under = count
 	for i, wanted := range share {
 		last := &w.latest[i]
-		switch {
-		case wanted && last.cancel == nil:
+		if last.cancel != nil && (!wanted || isNew) {
+			last.cancel()
+			last.cancel = nil
+		}
+		if wanted && last.cancel == nil {
 			missing++
 			if missing > startsInARound {
 				continue
 			}
-			ctx, cancel := context.WithCancel(w.ctx)
+			ctx, cancel := context.WithCancel(count.Context())
 			previous, done := last.done, make(chan struct{})
 			*last = worker{cancel, done}
 			w.Client.Sched.Go(func() {
@@ -96,9 +106,6 @@ func (w *workers) assign(share []bool) (complete bool) {
 				w.awaitWorker(previous)
 				w.own(ctx, i)
 			})
-		case !wanted && last.cancel != nil:
-			last.cancel()
-			last.cancel = nil
 		}
 	}
 	return missing <= startsInARound

@@ -11,16 +11,17 @@ type Reason uint8
 
 // The reasons.
 const (
-	None            Reason = iota // it has not failed
-	Answered                      // the store's outcome says why
-	NoAnswer                      // Redis has not answered
-	TooLate                       // the grant arrived after its lease had run out
-	ClientClosed                  // the client is closed
-	HoldEnded                     // the hold that the call is about, or under, has ended
-	WasLost                       // the grant was lost
-	SiblingInside                 // another nested hold has the turn
-	CannotUpgrade                 // Redis no longer has the read, or its gate
-	WriteInsideRead               // the rest are refusals to nest or to transfer
+	None             Reason = iota // it has not failed
+	Answered                       // the store's outcome says why
+	NoAnswer                       // Redis has not answered
+	TooLate                        // the grant arrived after its lease had run out
+	ClientClosed                   // the client is closed
+	HoldEnded                      // the hold that the call is about, or under, has ended
+	WasLost                        // the grant was lost
+	SiblingInside                  // another nested hold has the turn
+	CannotUpgrade                  // Redis no longer has the read, or its gate
+	OutlivedByNested               // work that is done once has ended, and a hold that is nested in it has not
+	WriteInsideRead                // the rest are refusals to nest or to transfer
 	UpgradeableInsideRead
 	MinHoldInUpgrade
 	OtherKind

@@ -176,7 +176,7 @@ func (p *player) do(words []string) {
 var (
 	outcomes = []string{"unknown", "done", "busy", "not-held", "wrong-kind", "not-replicated", "withheld", "delayed", "unavailable", "refused", "finished"}
 	reasons  = []string{"ok", "answered", "no answer", "too late", "client closed", "hold ended", "lost", "sibling inside",
-		"cannot upgrade", "write inside read", "upgradeable inside read", "MinHold in upgrade", "other kind", "not fenced", "not alone"}
+		"cannot upgrade", "outlived by nested", "write inside read", "upgradeable inside read", "MinHold in upgrade", "other kind", "not fenced", "not alone"}
 	causes = []string{"", "gone", "lease over", "MaxHold over", "renewals failed", "unconfirmed", "closed", "not reclaimed"}
 )
 

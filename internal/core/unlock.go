@@ -37,6 +37,9 @@ func (s step) onUnlock(w *Waiter, h *Hold, unused bool, finish *store.Finish) {
 		release.waiter, w.state = w, releasing
 	case loss != nil:
 		s.wake(w, Failure{Reason: WasLost, Loss: loss})
+	case finish != nil: // That is stored with the release, which its caller cannot wait for.
+		s.renew(g, forUnlock, nil, 0, 0)
+		s.wake(w, Failure{Reason: OutlivedByNested})
 	case g.trees < trees: // It leaves a cohort, whose size Redis does not know.
 		s.wake(w, Failure{})
 	case unused:

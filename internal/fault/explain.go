@@ -34,6 +34,8 @@ func Of(name string, f core.Failure) error {
 		return New(name, ErrBusy, "another goroutine under the same hold is inside")
 	case core.CannotUpgrade:
 		return New(name, ErrLost, "lost the right to upgrade: unlock the read, and take it again")
+	case core.OutlivedByNested:
+		return New(name, ErrInvalid, "its work has left a nested hold locked, and nothing is stored until that is unlocked")
 	case core.WriteInsideRead:
 		return New(name, ErrDeadlock, "cannot write inside a read: unlock the read first")
 	case core.UpgradeableInsideRead:

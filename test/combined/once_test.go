@@ -223,6 +223,21 @@ func TestCallThatFindsARunHasAnOutcomeOfItsOwn(t *testing.T) {
 	})
 }
 
+func TestSuccessThatANestedHoldDelaysIsNotSaidToBeStored(t *testing.T) {
+	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
+		c := server.Client()
+		var nested *redlatch.Hold
+		_, err := c.Once("x", time.Hour).Do(t.Context(), func(ctx context.Context) (err error) {
+			nested, err = c.Mutex("x").Lock(ctx)
+			return err
+		})
+		var e *redlatch.Error
+		equal(t, "Completed", errors.As(err, &e) && e.Completed, true)
+		unlock(t, nested)
+		runs(t, c.Once("x", time.Hour), false)
+	})
+}
+
 type scheduleFunc func(time.Time) time.Time
 
 func (f scheduleFunc) Next(t time.Time) time.Time { return f(t) }

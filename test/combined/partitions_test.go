@@ -259,39 +259,57 @@ func TestMemberWithAnotherNumberOfPartitionsIsRefusedUntilAllHaveLeft(t *testing
 }
 
 func TestNoPartitionChangesHandsInAnOutageThatAllMembersShare(t *testing.T) {
-	withFleet(t, 12, func(f *fleet) {
-		var members []*fleetMember
-		for range 4 {
-			members = append(members, f.join(redlatch.Watchdog(3*time.Second)))
-			f.after(100 * time.Millisecond)
-		}
-		before, _ := f.evenAfter(evenWithin, members...)
-		f.server.Down()
-		f.after(5 * time.Second)
-		f.server.Up()
-		after, starts := f.evenAfter(10*time.Second, members...)
-		equal(f, "the starts, and whether the owners are the same", fmt.Sprint(starts, maps.Equal(before, after)), "12 true")
+	// The shorter one takes only some of the members' leases.
+	for _, outage := range []time.Duration{22 * time.Second, 35 * time.Second} {
+		t.Run(outage.String(), func(t *testing.T) {
+			withFleet(t, 12, func(f *fleet) {
+				var members []*fleetMember
+				for range 4 {
+					members = append(members, f.join())
+					f.after(2300 * time.Millisecond)
+				}
+				before, _ := f.evenAfter(evenWithin, members...)
+				f.server.Down()
+				f.after(outage)
+				f.server.Up()
+				after, starts := f.evenAfter(10*time.Second, members...)
+				equal(f, "whether work has restarted, once at most, and on the same members", starts > 0 && starts <= f.n && maps.Equal(before, after), true)
+			})
+		})
+	}
+}
+
+func TestMemberThatWasCutOffStartsNoWorkBesideAnotherNumberOfPartitions(t *testing.T) {
+	withFleet(t, 6, func(f *fleet) {
+		a := f.join(redlatch.Watchdog(3 * time.Second))
+		f.evenAfter(evenWithin, a)
+		heal := f.server.CutOff(a.locks)
+		f.after(4 * time.Second)
+		f.n = 4
+		f.evenAfter(evenWithin, f.join())
+		heal()
+		_, starts := f.after(evenWithin)
+		equal(f, "the number of starts", starts, 0)
+		locktest.Is(f, <-a.ended, redlatch.ErrWrongKind)
 	})
 }
 
-func TestMemberThatCrashesWhileItPlansHoldsUpNoLeaveForLong(t *testing.T) {
-	withFleet(t, 6, func(f *fleet) {
-		a, b := f.join(), f.join()
-		f.evenAfter(evenWithin, a, b)
-		var doomed *redlatch.Client
-		doomed = f.server.Client(redlatch.WithObserver(redlatch.ObserverFunc(func(_ context.Context, e redlatch.Event) {
-			if e.Type == redlatch.EventGrant && e.Name == "p:partition:plan" {
-				f.server.CutOff(doomed)
-			}
-		})))
-		f.joinWith(doomed)
-		f.after(time.Second)
-		a.leave()
-		// The one that has crashed is a member until its lease is over.
-		owners, _ := f.after(2 * evenWithin)
-		status, err := b.locks.Once("p:partition:plan", time.Hour).Peek(f.Context())
-		locktest.Must(f, err)
-		equal(f, "the survivor's share, and whether there is a new plan", fmt.Sprint(len(shareOf(b, owners)), time.Since(status.Ended) < 2*evenWithin), "3 true")
+func TestWorkStopsWithThePermitThatTellsTheNumberOfPartitions(t *testing.T) {
+	withFleet(t, 3, func(f *fleet) {
+		a := f.join()
+		f.evenAfter(evenWithin, a)
+		f.server.Lose("p:partition:count")
+		owners, _ := f.after(0)
+		equal(f, "the number of partitions that are worked on", len(owners), 0)
+		f.evenAfter(evenWithin, a)
+	})
+}
+
+func TestFleetStartsOnASlowLink(t *testing.T) {
+	withFleet(t, 3, func(f *fleet) {
+		locks, link := linked(f.T, f.server)
+		link.setRoundTrip(2200 * time.Millisecond)
+		f.evenAfter(time.Minute, f.joinWith(locks))
 	})
 }
 

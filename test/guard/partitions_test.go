@@ -73,15 +73,18 @@ func TestOldPlanThatASnapshotBringsBackStopsNoWork(t *testing.T) {
 	gone := fleet.Join(s.connect(t, false), "gone")
 	fleet.Even(gone)
 	old := server.Admin().Get(t.Context(), planKey).Val()
-	member := fleet.Join(s.connect(t, false), "member")
+	// They come one by one, so that a plan which was made from the old one would differ from theirs.
+	a := fleet.Join(s.connect(t, false), "a")
+	fleet.Even(gone, a)
+	b := fleet.Join(s.connect(t, false), "b")
+	fleet.Even(gone, a, b)
 	fleet.Leave(gone)
-	before, _ := fleet.Even(member)
+	fleet.Even(a, b)
 
 	locktest.Must(t, server.Admin().Set(t.Context(), planKey, old, time.Minute).Err())
 	testbed.Eventually(t, locktest.Promptly, "a new plan", func() bool { return server.Admin().Get(t.Context(), planKey).Val() != old })
-	for i, work := range before {
-		if work.Hold.Context().Err() != nil {
-			t.Errorf("the work on partition %d has been stopped", i)
-		}
+	// Once they have made room for a newcomer, they have acted on all that came before.
+	if _, moved := fleet.Even(a, b, fleet.Join(s.connect(t, false), "c")); moved != sharedCount/3 {
+		t.Errorf("work has started on %d partitions, and the newcomer needed %d", moved, sharedCount/3)
 	}
 }

@@ -174,6 +174,20 @@ func TestLargeResultIsJudgedAsItIsAndNotByItsMark(t *testing.T) {
 	w.until("a run in the place of a large result that counts no longer", func() bool { return w.fill(brief, "small") == "small" })
 }
 
+func TestCallersThatWaitForALargeResultsSuccessorDoNotReadItAgain(t *testing.T) {
+	w := standalone(t)
+	c, p := w.proxied()
+	w.storeFormat2("x", strings.Repeat("v", 100_000), time.Now().Add(-time.Second))
+	_, err := w.a.Once("x", time.Hour).Do(w.ctx, func(context.Context) error {
+		_, err := c.Once("x", time.Hour, redlatch.Wait(0)).Do(w.ctx, nothing)
+		locktest.Is(t, err, redlatch.ErrBusy)
+		return nil
+	})
+	locktest.Must(t, err)
+	// One ask finds the old result, and one is refused. A third would be the one that reads it in Lua.
+	equal(t, "the number of asks", p.Count(testbed.And(testbed.HasArg("acquire"), testbed.HasArg("x"))), 2)
+}
+
 // prefixing is a hook that puts a prefix before the keys of scripts, and leaves other commands alone.
 type prefixing struct{}
 

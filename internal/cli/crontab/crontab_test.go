@@ -62,6 +62,15 @@ func TestSundayIsSevenToo(t *testing.T) {
 	}
 }
 
+func TestADayThatMatchesEitherRestrictedFieldIsDue(t *testing.T) {
+	for expression, want := range map[string]string{"0 12 * * mon": "04, 11, 18", "0 12 6 * mon": "04, 06, 11", "0 12 1,* * mon": "04, 05, 06"} {
+		got := ticksAfter(t, expression, "UTC", "2027-01-04T00:00:00Z", 3, "02")
+		if got != want {
+			t.Errorf("%s: got %s, want %s", expression, got, want)
+		}
+	}
+}
+
 func TestTheZoneBeforeAnExpressionWins(t *testing.T) {
 	for expression, want := range map[string]string{
 		"0 0 * * *":                           "00:00+0900",

@@ -84,6 +84,8 @@ func parseTimes(words []string) (cron.Schedule, error) {
 			return nil, fmt.Errorf("field %d, the %s, takes %s: as a value, a rising range, a list or *, and with an optional /step", i+1, field.name, field.values)
 		}
 	}
+	// To cron(8) a day field is unrestricted only if it begins with a star. To the library, a star anywhere makes it so.
+	words[2], words[4] = strings.ReplaceAll(words[2], ",*", ",1-31"), strings.ReplaceAll(words[4], ",*", ",0-6")
 	return cron.ParseStandard(strings.Join(words, " "))
 }
 

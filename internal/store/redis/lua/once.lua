@@ -49,7 +49,10 @@ local once = {}
 function once.recall(l, c)
   local result, failure = runs(l, c)
   if find(result, '^@') then
-    return {'finished', now(), result, failure} -- It may come again, so it keeps its place in the queue.
+    look(l)
+    -- A caller that has passed a large result, and is going to be refused, need not find out whether that is still the one.
+    local waits = named(c, string.sub(result, 2)) and l.state and not holds(l, c.owner) and (failure == '' or named(c, failure))
+    return not waits and {'finished', now(), result, failure} -- It may come again, so it keeps its place in the queue.
   elseif result ~= '' and not named(c, result) or failure ~= '' and not named(c, failure) then
     leave(l, c.owner)
     return {'finished', now(), result, failure}
