@@ -33,6 +33,10 @@ func (r *run) loseUnder(h *hold) {
 	if !r.mayLoseData() {
 		return
 	}
+	if a := r.addresses[0]; len(r.addresses) == 1 && a.primary.evicts && r.seed%5 == 0 {
+		r.evictBeforeAQueue(h, a)
+		return
+	}
 	a, cutOff := r.someAddress(), oneOf(r, r.pause, r.partition)
 	if len(r.addresses) == 1 && a.primary.lag == nil && !a.primary.durable && r.IntN(4) == 0 {
 		r.undoExtend(h, a)
@@ -72,6 +76,28 @@ func (r *run) loseUnder(h *hold) {
 		r.abortTransfer(h)
 	}
 	h.client.Sleep(r.upTo(longestLease))
+}
+
+// evictBeforeAQueue evicts h's key while a rival waits. The ask of a second rival then passes the lock to the first by message.
+func (r *run) evictBeforeAQueue(h *hold, a *address) {
+	want := core.Want{Lock: h.want.Lock}
+	if want.Mode == store.Read {
+		want.Mode, want.Upgradeable = store.Write, false
+	}
+	contend := func(c *client) {
+		r.spawn(c, func() {
+			if rival := c.newCall(nil, want).take(); rival != nil {
+				rival.unlock()
+			}
+		})
+	}
+	contend(r.someClient())
+	h.client.Sleep(20 * r.latency)
+	if r.mayLoseData() && !a.primary.down {
+		r.evictKey(a, h.want.Key)
+		contend(r.someClient())
+	}
+	h.client.Sleep(r.upTo(lockDelay))
 }
 
 // undoExtend has the only server go back to a snapshot from before h's lease was made longer.
