@@ -30,8 +30,9 @@ type fleet struct {
 	members []*member // those that have not been told to leave
 	all     []*member
 	// slow is a partition whose work takes long to stop, or -1.
-	slow   int
-	starts int // since the last change of members
+	slow        int
+	slowStopped time.Duration // when that work last returned
+	starts      int           // since the last change of members
 }
 
 type member struct {
@@ -126,7 +127,9 @@ func (f *fleet) even(members []*member, allowSlow bool) bool {
 		missing, least, most = missing-share, min(least, share), max(most, share)
 	}
 	stopping := func(m *member) bool { return m.working[f.slow] != nil && m.working[f.slow].Context().Err() != nil }
-	if allowSlow && missing == 1 && slices.ContainsFunc(f.all, stopping) {
+	// Its next owner may be one that only polls.
+	passing := f.slowStopped > 0 && f.now < f.slowStopped+600*time.Millisecond
+	if allowSlow && missing == 1 && (passing || slices.ContainsFunc(f.all, stopping)) {
 		f.see("slow partition", 1)
 		return most <= (f.n+len(members)-1)/len(members) && least >= f.n/len(members)-1
 	}
@@ -167,6 +170,7 @@ func (f *fleet) workOn(m *member, k *call, single *shipped.Hold, partition int) 
 	m.client.Wait(single.Context().Done(), nil, nil)
 	if partition == f.slow {
 		m.client.Sleep(evenWithin + f.upTo(watchdogLease))
+		f.slowStopped = f.now
 	} else {
 		m.client.Sleep(f.upTo(10 * f.latency))
 	}
