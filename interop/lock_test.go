@@ -235,9 +235,16 @@ func contend(w world, kind string, locker func() redlatch.Locker) {
 	java, goSide := new(atomic.Int64), new(atomic.Int64)
 	enough := func() bool { return java.Load() >= turns && goSide.Load() >= turns }
 	var running []<-chan outcome[bool]
+	// A writer's release wakes only those of Redisson's threads that are asleep already. One that has been refused, and
+	// is about to sleep, needs a later release or sleeps for the lease. So Go goes on until every Java thread has stopped.
+	var javaRunning atomic.Int64
+	javaRunning.Store(workers)
 	repeat := func(count *atomic.Int64, increment func() error) {
 		running = append(running, async(func() (bool, error) {
-			for ; !enough(); count.Add(1) {
+			if count == java {
+				defer javaRunning.Add(-1)
+			}
+			for ; !enough() || count == goSide && javaRunning.Load() > 0; count.Add(1) {
 				if err := increment(); err != nil {
 					return false, err
 				}
