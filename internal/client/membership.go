@@ -23,7 +23,7 @@ const countBase = 100_000
 type membership struct {
 	*Partitions
 	ctx context.Context
-	// id is the label of each of its permits, so that it is the same member after it has lost one.
+	// id is the label of each permit that it takes of the members' semaphore, so that it is the same member after it has lost one.
 	id string
 
 	count  *hold.Hold // of the semaphore that tells the number of partitions, or nil

@@ -28,15 +28,13 @@ type participant struct {
 	// next is made from this one, so that no partition moves for that.
 	plan   partition.Plan
 	planID string
-	// share has the partitions that this plan gives it.
-	share []bool
 	// patientUntil is until when it makes no plan, unless that is needed to take itself in.
 	patientUntil core.Instant
 }
 
 func (p *Partitions) newParticipant(ctx context.Context) *participant {
 	id := redisstore.IDOf(p.Client.owners.Next(store.Traits{}))
-	return &participant{membership: membership{Partitions: p, ctx: ctx, id: id}, share: make([]bool, p.N)}
+	return &participant{membership: membership{Partitions: p, ctx: ctx, id: id}}
 }
 
 // update makes one round of a member's duties. At rest that is two reads, whose cost does not grow with the
@@ -80,19 +78,15 @@ func (m *participant) readPlan() (store.Status, error) {
 		// A snapshot can bring back an older plan. To follow that would stop work that nobody can take over
 		// during the grace period.
 		if plan, valid := partition.Decode(run.Value, m.N); valid && plan.Serial >= m.plan.Serial {
-			m.adopt(plan, run.ID)
+			m.plan, m.planID = plan, run.ID
 			m.roster = roster{} // It may be older than the plan.
 		}
 	}
 	return s, err
 }
 
-func (m *participant) adopt(plan partition.Plan, id string) {
-	m.plan, m.planID = plan, id
-	for i := range m.share {
-		m.share[i] = plan.Gives(i, m.id)
-	}
-}
+// isGiven reports whether the plan gives a partition to this member.
+func (m *participant) isGiven(partition int) bool { return m.plan.Gives(partition, m.id) }
 
 // replan stores the plan for the present members in the place of the one that has been seen. It does not
 // if another member stores one first. That member's release brings on the next round.
@@ -110,7 +104,7 @@ func (m *participant) replan(seen store.Runs) error {
 	next, id := m.plan.Next(m.N, m.roster.ids), redisstore.IDOf(result.Hold.Core().Owner().Name)
 	err := result.Hold.Unlock(core.Unlock{Finish: &store.Finish{Value: next.Encode(), Keep: planLife}})
 	if err == nil {
-		m.adopt(next, id)
+		m.plan, m.planID = next, id
 	}
 	return err
 }

@@ -43,7 +43,7 @@ func (p *Partitions) Run(ctx context.Context, work PartitionWork) error {
 			if fault.Outage(err) {
 				m.awaitOthers()
 			}
-			complete := w.assign(m.count, m.share)
+			complete := w.assign(m.count, m.isGiven)
 			if complete || err != nil {
 				return watch.Observation{Topic: topic, Changed: m.planID != before, Trouble: err}
 			}
@@ -83,11 +83,11 @@ const startsInARound = 512
 //
 // They run under the permit that tells the number of partitions. So they have all been told to stop
 // before a member with another number can begin.
-func (w *workers) assign(count *hold.Hold, share []bool) (complete bool) {
+func (w *workers) assign(count *hold.Hold, isGiven func(partition int) bool) (complete bool) {
 	missing, isNew := 0, count != w.under
 	w.under = count
-	for i, wanted := range share {
-		last := &w.latest[i]
+	for i := range w.latest {
+		last, wanted := &w.latest[i], isGiven(i)
 		if last.cancel != nil && (!wanted || isNew) {
 			last.cancel()
 			last.cancel = nil

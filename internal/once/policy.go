@@ -48,7 +48,7 @@ func (p Policy) successEnd(run *store.Run) int64 {
 	case run.EndedAt == 0: // It does not say when it was, and to guess too early would run the work twice.
 		return run.Until
 	case p.Keep > 0:
-		return run.EndedAt + millis(p.Keep)
+		return run.EndedAt + store.Millis(p.Keep)
 	}
 	return p.periodEndOf(run)
 }
@@ -57,7 +57,7 @@ func (p Policy) successEnd(run *store.Run) int64 {
 func (p Policy) failureEnd(run *store.Run) int64 {
 	until := min(run.Until, p.periodEndOf(run))
 	if p.KeepFailure > 0 {
-		return min(until, run.EndedAt+millis(p.KeepFailure))
+		return min(until, run.EndedAt+store.Millis(p.KeepFailure))
 	}
 	return until
 }
@@ -78,6 +78,3 @@ func (p Policy) PeriodEnd(calledAt int64) (end int64, ok bool) {
 	end, ok = PeriodEnd(p.Schedule, calledAt)
 	return min(end, calledAt+LongestMemory.Milliseconds()), ok
 }
-
-// millis rounds up, as the store does.
-func millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }

@@ -35,6 +35,11 @@ type Store interface {
 	Silence(owner *Owner) error
 }
 
+// Millis returns d as Redis is told it. It rounds up, so that Redis never keeps less than was counted on.
+func Millis(d time.Duration) int64 {
+	return int64((max(d, 0) + time.Millisecond - 1) / time.Millisecond)
+}
+
 // An Origin is the caller that a request is sent for, or nil. Stores and the core only pass it
 // on, to where its trace is given to the Redis client.
 type Origin any

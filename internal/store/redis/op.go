@@ -168,7 +168,7 @@ func (o *op) encode(c *batch.Call, args *[5]any) {
 	}
 	if o.verb == verbAppend || o.verb == verbRecall {
 		c.Script, c.Keys = historyScript, []any{key, stem(key)}
-		c.Args = append(args[:0], words[o.verb], millis(o.lease), o.text)
+		c.Args = append(args[:0], words[o.verb], store.Millis(o.lease), o.text)
 		return
 	}
 	if o.onLatch() {
@@ -183,13 +183,13 @@ func (o *op) encode(c *batch.Call, args *[5]any) {
 	c.Keys = declared(o)
 	switch {
 	case o.lone && o.verb == verbAcquire:
-		c.Script, c.Args = loneAcquireScript, append(args[:0], words[o.verb], millis(o.lease), name)
+		c.Script, c.Args = loneAcquireScript, append(args[:0], words[o.verb], store.Millis(o.lease), name)
 	case o.lone:
 		c.Script, c.Args = loneReleaseScript, append(args[:0], words[o.verb], name)
 	default:
 		var buffer [64]byte
 		mode, detail := o.appendDetail(buffer[:0])
-		c.Script, c.Args = lockScript, append(args[:0], words[o.verb], modeWords[mode], name, millis(o.lease), string(detail))
+		c.Script, c.Args = lockScript, append(args[:0], words[o.verb], modeWords[mode], name, store.Millis(o.lease), string(detail))
 	}
 }
 
@@ -218,7 +218,7 @@ func (o *op) appendDetail(detail []byte) (store.Mode, []byte) {
 func touchOf(behind string, asks ...op) op {
 	var text []byte
 	for _, ask := range asks {
-		text = fmt.Appendf(text, "%s %s %d ", ask.owner.Name, ask.owner.Mode, millis(ask.lease))
+		text = fmt.Appendf(text, "%s %s %d ", ask.owner.Name, ask.owner.Mode, store.Millis(ask.lease))
 		_, text = ask.appendDetail(text)
 		text = append(text, ',')
 	}
@@ -228,9 +228,4 @@ func touchOf(behind string, asks ...op) op {
 // outsider is the owner of a call by somebody who does not hold the lock.
 func outsider(key, name string) *store.Owner {
 	return &store.Owner{Lock: store.Lock{Key: key}, Name: name}
-}
-
-// millis rounds up, so that Redis never keeps less than was counted on.
-func millis(d time.Duration) int64 {
-	return int64((max(d, 0) + time.Millisecond - 1) / time.Millisecond)
 }

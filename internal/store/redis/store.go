@@ -169,7 +169,7 @@ func (s *Store) Release(r store.Release, done func(store.ReleaseResult)) {
 		fair.when(r.Fair && r.Owner.Mode == store.Mutex)
 	if f := r.Finish; f != nil {
 		o.flags |= once | failedRun.when(f.Failed)
-		o.text = fmt.Sprint(millis(f.Keep), " ", f.Until, " ", f.CalledAt, " ", r.Recipient, " ", f.Value)
+		o.text = fmt.Sprint(store.Millis(f.Keep), " ", f.Until, " ", f.CalledAt, " ", r.Recipient, " ", f.Value)
 	} else if r.Keep > 0 {
 		o.number = r.Age.Milliseconds()
 	} else if !r.Held {
