@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -60,7 +61,8 @@ func TestPartitionsAreSharedAgainAfterAFlush(t *testing.T) {
 	locktest.Must(t, server.Admin().FlushAll(t.Context()).Err())
 	for _, work := range before {
 		locktest.Receive(t, work.Hold.Done())
-		locktest.Is(t, work.Hold.Err(), redlatch.ErrLost)
+		// Work that hears first of its member's lost permit stops and unlocks, so only its context is sure to tell of the loss.
+		locktest.Is(t, context.Cause(work.Hold.Context()), redlatch.ErrLost)
 	}
 	fleet.Even(members...)
 }
