@@ -32,7 +32,7 @@ type Leader struct {
 // I/O; a bad name or option fails each call.
 func (c *Client) Election(name string, opts ...Option) *Election {
 	e := &Election{c.newLock(name, store.Mutex, opts)}
-	e.lock.opts.terms.Fenced, e.lock.opts.noReentry = true, true
+	e.lock.opts = e.lock.opts.with(Fenced(), NoReentry())
 	return e
 }
 

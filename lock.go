@@ -14,16 +14,13 @@ type lock struct {
 	client *Client
 	name   string
 	target store.Lock
-	opts   options
-	err    error // what is wrong with it, for every call to return
+	opts   *options // never changed, since locks share them
+	err    error    // what is wrong with it, for every call to return
 }
 
 func (c *Client) newLock(name string, mode store.Mode, opts []Option) lock {
-	l := lock{client: c, name: name, target: store.Lock{Mode: mode}}
+	l := lock{client: c, name: name, target: store.Lock{Mode: mode}, opts: noOptions.with(opts...)}
 	l.target.Key, l.err = c.key(name)
-	if len(opts) > 0 {
-		l.opts = applied(opts) // Doing this in place would move l to the heap.
-	}
 	return l
 }
 
@@ -57,12 +54,7 @@ func (l *lock) take(ctx context.Context, try bool, opts []Option) (*Hold, error)
 
 // request checks a call's options, together with the lock's.
 func (l *lock) request(try bool, opts []Option) (r client.Request, p client.Patience, err error) {
-	o := &l.opts
-	if len(opts) > 0 {
-		copied := l.opts
-		o = &copied
-		o.apply(opts)
-	}
+	o := l.opts.with(opts...)
 	switch t := o.terms; {
 	case l.err != nil:
 		return r, p, l.err
@@ -85,4 +77,4 @@ func (l *lock) request(try bool, opts []Option) (r client.Request, p client.Pati
 }
 
 // invalidLock is a Locker whose every call fails.
-func invalidLock(why string) Locker { return &lock{err: invalid("%s", why)} }
+func invalidLock(why string) Locker { return &lock{opts: &noOptions, err: invalid("%s", why)} }

@@ -72,7 +72,8 @@ func checkMemory(name string, d time.Duration) error {
 func (c *Client) newOnce(name string, policy once.Policy, badPolicy error, opts []Option) *Once {
 	o := &Once{lock: c.newLock(name, store.Mutex, opts), policy: policy}
 	// The option is taken out of the lock's, since a lock refuses it.
-	o.policy.KeepFailure, o.lock.opts.keepFailure = o.lock.opts.keepFailure, 0
+	o.policy.KeepFailure = o.lock.opts.keepFailure
+	o.lock.opts = o.lock.opts.with(func(o *options) { o.keepFailure = 0 })
 	switch {
 	case c.client.Quorum():
 		o.lock.err = invalidFor(name, "a quorum cannot run work once, since its nodes would disagree on the result")

@@ -144,20 +144,22 @@ func checkLease(what string, d time.Duration) error {
 	return nil
 }
 
-func applied(opts []Option) options {
-	var o options
-	o.apply(opts)
-	return o
-}
+var noOptions options
 
-func (o *options) apply(opts []Option) {
+// with returns o and some more options. It leaves o as it is.
+func (o *options) with(opts ...Option) *options {
+	if len(opts) == 0 {
+		return o
+	}
+	more := *o
 	for _, opt := range opts {
 		if opt == nil {
-			o.err = errors.New("an Option is nil")
-			return
+			more.err = errors.New("an Option is nil")
+			break
 		}
-		opt(o)
+		opt(&more)
 	}
+	return &more
 }
 
 // patience says how long a call goes on. try is for one that makes one attempt by default.

@@ -22,7 +22,7 @@ type Partitions struct {
 func (c *Client) Partitions(name string, n int, opts ...Option) *Partitions {
 	p := &Partitions{lock: c.newLock(name, store.Mutex, opts), n: n}
 	const longestName = client.MaxName - len(client.LongestPartitionSuffix)
-	switch o := &p.lock.opts; {
+	switch o := p.lock.opts; {
 	case len(name) > longestName:
 		p.lock.err = invalidFor(name, "the name of partitions must have 1 to %d bytes, not %d", longestName, len(name))
 	case c.client.Quorum():

@@ -23,7 +23,7 @@ func init() {
 	}
 	seam.WithoutWaiting = func(election any) any {
 		once := *election.(*Election)
-		Wait(0)(&once.lock.opts)
+		once.lock.opts = once.lock.opts.with(Wait(0))
 		return &once
 	}
 	seam.WaitInside = func(client any, owners []string) {

@@ -90,7 +90,7 @@ func (s *several) Do(ctx context.Context, fn func(context.Context) error, opts .
 }
 
 func (s *several) take(ctx context.Context, try bool, opts []Option) (*Hold, error) {
-	call := applied(opts)
+	call := noOptions.with(opts...)
 	if s.err != nil {
 		return nil, s.err
 	} else if call.terms.Fenced && !s.takesAny {

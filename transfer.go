@@ -37,7 +37,7 @@ func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Ho
 		return nil, export(err)
 	}
 	target := tk.Holder().Lock
-	l := lock{client: c, name: c.client.Name(target.Key), target: target, opts: options{resizable: tk.Resizable}}
+	l := lock{client: c, name: c.client.Name(target.Key), target: target, opts: &options{resizable: tk.Resizable}}
 	r, patience, err := l.request(true, opts)
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (c *Client) RenewTicket(ctx context.Context, ticket string, opts ...Option)
 	if err != nil {
 		return export(err)
 	}
-	o := applied(opts)
+	o := noOptions.with(opts...)
 	if o.err != nil {
 		return invalidFor(c.client.Name(string(tk.Key)), "%w", o.err)
 	}

@@ -56,7 +56,7 @@ type worker struct {
 }
 
 // New returns a Batcher whose batches go to send, which finishes each call or passes
-// it on. The context ends when nobody waits for the batch any more.
+// it on, and does not keep the slice. The context ends when nobody waits for the batch any more.
 func New(s sched.Scheduler, send func(context.Context, []*Call)) *Batcher {
 	return &Batcher{sched: s, send: send}
 }
@@ -66,6 +66,7 @@ func (b *Batcher) Add(calls ...*Call) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, c := range calls {
+		c.users.Add(1)
 		b.queues[c.Priority] = append(b.queues[c.Priority], c)
 		b.sweepAt[c.Priority] = min(b.sweepAt[c.Priority], c.LeaveBy)
 	}
@@ -122,13 +123,17 @@ func (b *Batcher) next(w *worker) []*Call {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	defer b.dispatch()
-	if w.batch == nil {
+	if len(w.batch) == 0 {
 		b.starting = false
 	}
+	for _, c := range w.batch {
+		c.drop()
+	}
+	clear(w.batch)
 	if !w.stalled {
 		b.active--
 	}
-	w.batch, w.stalled, w.age = nil, false, 0
+	w.batch, w.stalled, w.age = w.batch[:0], false, 0
 	others := len(b.workers) - 1
 	if w.ctx.Err() != nil || !b.due(others) {
 		b.workers = slices.DeleteFunc(b.workers, func(other *worker) bool { return other == w })
@@ -178,19 +183,12 @@ func withinBulk(calls []*Call) (n int) {
 
 // inTime gives up the calls that have waited too long, and returns the others.
 func inTime(calls []*Call, now time.Duration) []*Call {
-	overdue := func(c *Call) bool { return now >= c.LeaveBy }
-	if !slices.ContainsFunc(calls, overdue) {
-		return calls
-	}
-	var rest []*Call
-	for _, c := range calls {
-		if overdue(c) {
+	return Filter(calls, func(c *Call) bool {
+		if now >= c.LeaveBy {
 			c.giveUp(false)
-		} else {
-			rest = append(rest, c)
 		}
-	}
-	return rest
+		return now < c.LeaveBy
+	})
 }
 
 // tick is the Batcher's only timer. It ends the calls that are overdue or withdrawn,
@@ -204,7 +202,7 @@ func (b *Batcher) tick() {
 	unsent, withdrawn := b.sweep(now)
 	for _, w := range b.workers {
 		w.age++
-		if w.batch == nil || w.age < stallAfter {
+		if len(w.batch) == 0 || w.age < stallAfter {
 			continue
 		}
 		if !w.stalled {
@@ -214,6 +212,7 @@ func (b *Batcher) tick() {
 		before := len(sent)
 		for _, c := range w.batch {
 			if now >= c.Deadline {
+				c.Keep() // It is given up below, by when its answer may have come.
 				sent = append(sent, c)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,12 +23,14 @@ type silentServer struct {
 type handler struct {
 	withdrawn bool
 	results   chan Result
+	recycled  atomic.Int32
 }
 
 func (h *handler) Withdrawn() bool { return h.withdrawn }
 func (h *handler) Leaving() bool   { return !h.withdrawn }
 func (h *handler) Finish(r Result) { h.results <- r }
 func (h *handler) Late()           {}
+func (h *handler) Recycle()        { h.recycled.Add(1) }
 
 func withSilentServer(t *testing.T, test func(*testing.T, *silentServer)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -106,4 +109,45 @@ func TestBatchHasAMebibyteOfLongRepliesAtMost(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestCallIsRecycledOnceWhenTheLastBatchThatHasItReturns(t *testing.T) {
+	for _, firstToReturn := range []int{0, 1} {
+		synctest.Test(t, func(t *testing.T) {
+			clock, h := sched.New(), &handler{results: make(chan Result, 1)}
+			defer clock.Close()
+			letGo := [2]chan struct{}{make(chan struct{}), make(chan struct{})}
+			// This is how a cluster's calls go.
+			shard := New(clock, func(_ context.Context, calls []*Call) {
+				calls[0].Finish(Result{})
+				<-letGo[0]
+			})
+			New(clock, func(_ context.Context, calls []*Call) {
+				shard.Add(calls...)
+				<-letGo[1]
+			}).Add(&Call{Handler: h, Deadline: time.Minute, LeaveBy: time.Minute})
+			<-h.results
+
+			for want, batch := range []int{firstToReturn, 1 - firstToReturn} {
+				close(letGo[batch])
+				synctest.Wait()
+				if got := int(h.recycled.Load()); got != want {
+					t.Errorf("after %d of its 2 batches it has been recycled %d times", want+1, got)
+				}
+			}
+			time.Sleep(time.Second) // The timers stop.
+		})
+	}
+}
+
+func TestCallThatWasGivenUpIsNeverRecycled(t *testing.T) {
+	h := &handler{}
+	withSilentServer(t, func(_ *testing.T, s *silentServer) {
+		s.add(Ask, h)
+		<-h.results
+	})
+	// Its batch has returned by now, which it could have done while the timer was still giving the call up.
+	if h.recycled.Load() != 0 {
+		t.Error("it has been recycled")
+	}
 }

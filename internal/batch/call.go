@@ -103,6 +103,7 @@ type Call struct {
 	finished atomic.Bool
 	strayed  atomic.Bool
 	copies   atomic.Int32
+	users    atomic.Int32 // the batchers that have it, and one more for each Keep
 }
 
 // A Caller is somebody that calls are sent for.
@@ -135,6 +136,8 @@ type Handler interface {
 	Finish(Result)
 	// Late is called when a call that was given up has come back after all.
 	Late()
+	// Recycle is called once at most, when the call has ended and nothing refers to it any more.
+	Recycle()
 }
 
 // A Result is the end of a call.
@@ -164,6 +167,18 @@ func (c *Call) AddCopies(n int) { c.copies.Add(int32(n)) }
 
 // Stray notes that a copy of the call has been written, and not answered.
 func (c *Call) Stray() { c.strayed.Store(true) }
+
+// Keep keeps the call from being recycled. It is for whoever refers to the call after the sending
+// of its batch has returned, and must be called before that.
+func (c *Call) Keep() { c.users.Add(1) }
+
+// drop follows a batcher's last use of the call. Any answer has come by then, however late.
+func (c *Call) drop() {
+	users := c.users.Add(-1)
+	if users == 0 {
+		c.Handler.Recycle()
+	}
+}
 
 // Finished reports whether the call has ended.
 func (c *Call) Finished() bool { return c.finished.Load() }
@@ -198,4 +213,20 @@ func HighestProof(calls []*Call) (proof Proof) {
 		proof = max(proof, c.Proof)
 	}
 	return proof
+}
+
+// Filter returns the calls for which keep is true, which it asks once about each. It leaves calls as
+// they are, since a batcher's timer reads them, and copies them only if it must.
+func Filter(calls []*Call, keep func(*Call) bool) []*Call {
+	first := slices.IndexFunc(calls, func(c *Call) bool { return !keep(c) })
+	if first < 0 {
+		return calls
+	}
+	kept := slices.Clone(calls[:first])
+	for _, c := range calls[first+1:] {
+		if keep(c) {
+			kept = append(kept, c)
+		}
+	}
+	return kept
 }

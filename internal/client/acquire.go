@@ -29,15 +29,32 @@ type single struct {
 
 // Acquire takes one lock.
 func Acquire(ctx context.Context, r *Request, p Patience) Result {
-	return run(ctx, r, p, (*single).acquire)
+	k := beginSingle(ctx, r, p)
+	return k.end(k.counted(k.acquire))
 }
 
-// run makes a call of the steps that take is made of.
+// run makes a call of the steps that take is made of. Acquire does without it, since take moves the call to the heap.
 func run(ctx context.Context, r *Request, p Patience, take func(*single) Result) Result {
-	k := &single{call: newCall(ctx, r), oneAttempt: p.OneAttempt}
+	k := beginSingle(ctx, r, p)
+	return k.end(k.counted(func() Result { return take(&k) }))
+}
+
+func beginSingle(ctx context.Context, r *Request, p Patience) single {
+	k := single{call: newCall(ctx, r), oneAttempt: p.OneAttempt}
 	k.limit = p.limit(k.began)
 	k.beginSpan()
-	result := k.counted(take)
+	return k
+}
+
+// counted carries out the steps of the call, as one that a Shutdown waits for.
+func (k *single) counted(take func() Result) Result {
+	k.Client.calls.Add(1)
+	defer k.Client.calls.Add(-1)
+	return take()
+}
+
+// end makes the call's result known, and returns it.
+func (k *single) end(result Result) Result {
 	if result.Found {
 		// The event comes first, since nothing else tells a Tracer that the span does not end in a grant.
 		k.report("found", "", result.Err)
@@ -49,20 +66,15 @@ func run(ctx context.Context, r *Request, p Patience, take func(*single) Result)
 	return result
 }
 
-func (k *single) counted(take func(*single) Result) Result {
-	k.Client.calls.Add(1)
-	defer k.Client.calls.Add(-1)
-	return take(k)
-}
-
 func (k *single) acquire() Result {
 	for {
 		w := k.newWaiter()
-		a, event, err := k.prepare(&w.Waiter)
+		a, err := k.prepare(&w.Waiter)
 		if err != nil {
 			return Result{Err: err}
 		}
-		result, again := k.await(a, w, event)
+		k.begin(a, &w.Waiter)
+		result, again := k.await(a, w)
 		if !again {
 			return result
 		}
@@ -71,18 +83,14 @@ func (k *single) acquire() Result {
 
 func (k *single) newWaiter() *engine.Call {
 	w := k.Client.Engine.NewCall()
-	w.OneAttempt, w.Limit = k.oneAttempt, k.limit
-	if k.Client.Observe != nil {
-		w.OnBlocked = k.reportWait
-	}
+	w.OneAttempt, w.Limit, w.TellsBlocked = k.oneAttempt, k.limit, k.Client.Observe != nil
 	return w
 }
 
-// await gives the lock the event of an attempt, and returns its hold once that has started. It uses up w.
-func (k *single) await(a attempt, w *engine.Call, event core.Event) (r Result, again bool) {
+// await returns the hold of an attempt that has begun, once that has started. It uses up w.
+func (k *single) await(a attempt, w *engine.Call) (r Result, again bool) {
 	e := k.Client.Engine
-	e.Step(k.Key, event)
-	cancelled := e.Await(k.Key, w, k.ctx.Done(), k.waitDone())
+	cancelled := e.Await(k.Key, w, k.ctx.Done(), k.waitDone(), k.reportWait)
 	again, r.Err = k.finish(a, w.Failure)
 	r.Found, r.recall = w.Failure.Outcome == store.Finished, w.Recall
 	if k.limit != 0 {
@@ -122,6 +130,7 @@ func (k *single) discard(h *hold.Hold) {
 func (k *single) resume(t *core.Ticket, leaderValue *string) Result {
 	w := k.newWaiter()
 	a := attempt{hold: k.newHold(&w.Waiter, nil)}
-	result, _ := k.await(a, w, core.Resume{Waiter: &w.Waiter, Ticket: t, LeaderValue: leaderValue})
+	k.Client.Engine.Step(k.Key, core.Resume{Waiter: &w.Waiter, Ticket: t, LeaderValue: leaderValue})
+	result, _ := k.await(a, w)
 	return result
 }

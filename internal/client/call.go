@@ -78,21 +78,27 @@ type attempt struct {
 }
 
 // prepare has w, whose OneAttempt and Limit are set, ask for a new hold. It decides whether that is a re-entry.
-func (k *call) prepare(w *core.Waiter) (attempt, core.Event, error) {
+func (k *call) prepare(w *core.Waiter) (attempt, error) {
 	parent, err := hold.Parent(k.ctx, k.ID(), k.Want, k.NoReentry)
 	err = cmp.Or(err, k.stopped(nil))
 	if err != nil {
-		return attempt{}, nil, err
+		return attempt{}, err
 	}
 	a := attempt{hold: k.newHold(w, parent), parent: parent}
 	if d := k.Client.detector; d != nil && w.UnderHold && !w.OneAttempt && !k.alternative {
 		a.watched = &deadlock.Waiter{Hold: a.hold, Lock: k.Lock, Call: w}
 		d.Add(a.watched)
 	}
-	if parent != nil {
-		return a, core.Nest{Waiter: w, Parent: parent.Core()}, nil
+	return a, nil
+}
+
+// begin gives the lock an attempt that has been prepared with w.
+func (k *call) begin(a attempt, w *core.Waiter) {
+	if a.parent != nil {
+		k.Client.Engine.Step(k.Key, core.Nest{Waiter: w, Parent: a.parent.Core()})
+	} else {
+		k.Client.Engine.Step(k.Key, core.Acquire{Waiter: w})
 	}
-	return a, core.Acquire{Waiter: w}, nil
 }
 
 func (k *call) newHold(w *core.Waiter, parent *hold.Hold) *hold.Hold {
@@ -145,16 +151,15 @@ func (k *call) report(event, holder string, err error) {
 	if k.span != nil {
 		ctx = k.span.Context
 	}
-	k.Client.Observe(ctx, hold.Event{Type: event, Name: k.name, Mode: k.Mode, Duration: k.took(), Holder: holder, Err: err})
+	took := k.Client.Engine.Now().Sub(k.began)
+	k.Client.Observe(ctx, hold.Event{Type: event, Name: k.name, Mode: k.Mode, Duration: took, Holder: holder, Err: err})
 }
-
-func (k *call) took() time.Duration { return k.Client.Engine.Now().Sub(k.began) }
 
 // conclude makes the outcome of a call known.
 func (k *call) conclude(h *hold.Hold, err error) {
 	if err != nil {
 		k.report("fail", "", err)
 	} else {
-		h.Announce(k.Label, k.took())
+		h.Announce(k.Label, k.began)
 	}
 }

@@ -65,7 +65,7 @@ func (s *several) ask(m *member, command multi.Command) {
 		// Each client has a clock of its own.
 		r.Limit = max(m.Client.Engine.Now().Add(command.Limit.Sub(s.first.Engine.Now())), 1)
 	}
-	a, event, err := m.prepare(&r.Waiter)
+	a, err := m.prepare(&r.Waiter)
 	m.attempt, m.waiter = a, &r.Waiter
 	answer := func(err error) {
 		m.endSpan(err)
@@ -86,7 +86,7 @@ func (s *several) ask(m *member, command multi.Command) {
 			answer(nil)
 		}
 	}
-	m.Client.Engine.Step(m.Key, event)
+	m.begin(a, &r.Waiter)
 }
 
 func outcomeOf(f core.Failure, err error) multi.Outcome {

@@ -21,7 +21,7 @@ func (s step) newAcquisition(w *Waiter, style style) *acquisition {
 		v := &voter{began: s.now}
 		a, v.machine = &v.acquisition, v
 	} else {
-		q := &queuer{}
+		q := s.out.spares.queuers.Get()
 		a, q.machine = &q.acquisition, q
 	}
 	a.style, a.want = style, w.Want

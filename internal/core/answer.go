@@ -10,9 +10,10 @@ import (
 func (s step) onAskAnswered(ask *Ask, r store.AcquireResult) {
 	a := ask.acquisition
 	if a.ask != ask {
+		recycle(&s.out.spares.asks, ask)
 		return // Its owner has been released, and the store sees to what it may have left.
 	}
-	a.process = r.Process
+	ask.answered, a.process = true, r.Process
 	lease := a.want.span(s.config.WatchdogLease)
 	switch {
 	case a.turn != nil && a.turn.state != live:

@@ -34,9 +34,11 @@ func (s step) newOwner(a *acquisition) {
 func (s step) newAsk(a *acquisition) *Ask {
 	first := a.waiters.first()
 	a.seq++
-	s.becomeAsking(a, &Ask{acquisition: a, sentAt: s.now, listened: a.listening()})
+	ask := s.out.spares.asks.Get()
+	ask.acquisition, ask.sentAt, ask.listened = a, s.now, a.listening()
+	s.becomeAsking(a, ask)
 
-	r := &a.ask.Request
+	r := &ask.Request
 	*r = store.Acquire{
 		Origin: first.Origin, Owner: a.owner, Lease: a.want.asked(s.config.WatchdogLease), Seq: a.seq, Patience: a.machine.patience(),
 		Waits: !first.OneAttempt, Fair: a.want.Fair, SkipQueue: a.style == queueJump || a.swap != nil,
@@ -57,7 +59,7 @@ func (s step) newAsk(a *acquisition) *Ask {
 		// of its caller's Grace to leave in, and the other half to come back.
 		r.LeaveWithin = max(first.limit().Sub(s.now), 0) + Grace/2
 	}
-	return a.ask
+	return ask
 }
 
 // endStandBy has those who stand by ask at the given time.
@@ -114,7 +116,8 @@ func (s step) releaseOwner(a *acquisition, noNotify bool) *Release {
 }
 
 func (s step) send(request store.Release) *Release {
-	r := &Release{Request: request, sentAt: s.now}
+	r := s.out.spares.releases.Get()
+	r.Request, r.sentAt = request, s.now
 	s.out.Releases = append(s.out.Releases, r)
 	return r
 }

@@ -70,6 +70,8 @@
 // event: a caller's, a batch's, a subscriber connection's or a timer's. Under the same mutex
 // it carries out the [Effects], in the order of their fields. Only the logging comes after.
 //
+// The Effects also keep the objects that steps have finished with. reuse.go says when those are used again.
+//
 // The lock order is: a hub's "telling" mutex, a quorum subscription's, a shard's, the mailbox's,
 // and then any one of a hold's (a member's before its group's), a vote's, a hub's, the sweeper's or a
 // batcher's. Nothing below a shard calls up

@@ -32,6 +32,8 @@ type Effects struct {
 
 	// Outages are failures that somebody is waiting out.
 	Outages []Failure
+
+	spares spares
 }
 
 // An Ending is the end of a hold. Loss is nil if it was unlocked or transferred.
@@ -65,11 +67,12 @@ type Blocked struct {
 // It is only a hint, and gives Next nothing.
 type Succession struct{ Served, Next *Waiter }
 
-// An Ask is to be sent, and its result given back in AskAnswered.
+// An Ask is to be sent, and its result given back in AskAnswered. That must be its last use.
 type Ask struct {
 	Request     store.Acquire
 	acquisition *acquisition
 	sentAt      Instant
+	answered    bool
 	inHeartbeat bool
 	listened    bool // its subscription has been up ever since it was sent
 }
@@ -107,7 +110,7 @@ type Renewal struct {
 	reclaim    *reclaim // the one that it is, if any
 }
 
-// A Release is to be sent, and its result given back in ReleaseAnswered.
+// A Release is to be sent, and its result given back in ReleaseAnswered. That must be its last use.
 type Release struct {
 	Request store.Release
 	grant   *grant  // nil for a withdrawal

@@ -9,7 +9,9 @@ import (
 // An Event is one of the types in this file. Each Waiter in one is new.
 type Event interface{ isEvent() }
 
-type event struct{}
+// event has a size so that no Event is a bare pointer. If one were, the compiler would take every
+// Event that is given to Step to escape, and allocate it.
+type event struct{ _ byte }
 
 func (event) isEvent() {}
 

@@ -58,7 +58,7 @@ type player struct {
 func play(scenario string) string {
 	owners := 0
 	p := &player{waiters: make(map[string]*Waiter), requests: make(map[string]any)}
-	p.lock = NewLock(&Config{
+	p.lock.Configure(&Config{
 		WatchdogLease: 30 * time.Second,
 		NewOwner:      func(store.Traits) string { owners++; return fmt.Sprint("owner", owners) },
 		Jitter:        func(time.Duration) time.Duration { return 0 },

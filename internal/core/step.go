@@ -1,7 +1,7 @@
 package core
 
-// NewLock returns a Lock that has no state.
-func NewLock(config *Config) Lock { return Lock{config: config} }
+// Configure must come before a Lock's first Step. The zero Lock has no state.
+func (l *Lock) Configure(config *Config) { l.config = config }
 
 // NextWake is when the Lock needs a Tick, or Never.
 func (l *Lock) NextWake() Instant { return Instant(l.alarms.Next()) }
@@ -59,6 +59,7 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 		s.onRenewalAnswered(e.Renewal, e.Result)
 	case ReleaseAnswered:
 		s.onReleaseAnswered(e.Release, e.Result)
+		recycle(&out.spares.releases, e.Release)
 	case Alerted:
 		s.onAlerted(e.Owner)
 	case LossSuspected:
@@ -67,6 +68,7 @@ func (l *Lock) Step(now Instant, e Event, out *Effects) {
 		s.onNotice(e.Subscription, e.Notice)
 	}
 	s.ringAlarms()
+	s.recycleFinished()
 }
 
 func (s step) ringAlarms() {

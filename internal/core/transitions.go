@@ -119,6 +119,7 @@ func (a *acquisition) refused() bool { return a.refusedBy != nobody }
 func (s step) becomeIdle(a *acquisition) {
 	s.stopListening(a)
 	s.alarms.Clear(&a.alarm)
+	s.dropAsk(a)
 	a.state, a.attempt = idle, attempt{}
 }
 
@@ -128,6 +129,7 @@ func (s step) becomeStandingBy(a *acquisition, until Instant) {
 }
 
 func (s step) becomeAsking(a *acquisition, ask *Ask) {
+	s.dropAsk(a)
 	a.state, a.ask = asking, ask
 	s.alarms.Clear(&a.alarm)
 }
@@ -156,6 +158,7 @@ func (s step) becomeFinished(a *acquisition) {
 	s.becomeIdle(a)
 	a.state = finished
 	s.listOf(a).remove(&a.link)
+	s.out.spares.finished.push(&a.link, a)
 }
 
 // askAt sets the time of a's next ask, and leaves its state as it is.

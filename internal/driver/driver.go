@@ -61,6 +61,7 @@ type Node interface {
 
 // A Command is one command of an exchange.
 type Command struct {
+	// Args may be shared with other commands, unless it is a script.
 	Args []any
 	// Script is true for EVAL and EVALSHA. Their last argument is a string.
 	Script bool

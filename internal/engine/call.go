@@ -10,8 +10,8 @@ import (
 // A Call is a core.Waiter that a goroutine blocks on.
 type Call struct {
 	core.Waiter
-	// OnBlocked, if set, is called on that goroutine when the call has to wait.
-	OnBlocked func(holder string, pause error)
+	// TellsBlocked has Await say when the call has to wait.
+	TellsBlocked bool
 
 	// bell may ring for nothing, also after Recycle. The flags say what has happened.
 	bell           sched.Bell
@@ -23,9 +23,9 @@ type Call struct {
 
 // NewCall returns a Call for one event.
 func (e *Engine) NewCall() *Call {
-	c, _ := e.spareCalls.Get().(*Call)
-	if c == nil {
-		c = &Call{bell: sched.NewBell()}
+	c := sched.Take[Call](e.spareCalls)
+	if c.bell == nil {
+		c.bell = sched.NewBell()
 	}
 	c.Caller = c
 	return c
@@ -42,7 +42,7 @@ func (e *Engine) Recycle(c *Call) {
 
 // Blocked implements Caller.
 func (c *Call) Blocked(holder string, pause error) {
-	if c.OnBlocked != nil {
+	if c.TellsBlocked {
 		c.holder, c.pause = holder, pause
 		c.raise(&c.blocked)
 	}
@@ -65,13 +65,13 @@ func (c *Call) raise(flag *atomic.Bool) {
 }
 
 // Await blocks until c, which has been given to the lock on key, has its result. It cancels c if
-// either channel is closed first, and reports whether it has.
-func (e *Engine) Await(key string, c *Call, ended, alsoEnded <-chan struct{}) (cancelled bool) {
+// either channel is closed first, and reports whether it has. onBlocked is called only if c.TellsBlocked.
+func (e *Engine) Await(key string, c *Call, ended, alsoEnded <-chan struct{}, onBlocked func(holder string, pause error)) (cancelled bool) {
 	for {
 		woken := c.woken.Load() // This is read first, so that no Blocked before it is missed.
 		if c.blocked.Load() {
 			c.blocked.Store(false)
-			c.OnBlocked(c.holder, c.pause)
+			onBlocked(c.holder, c.pause)
 		}
 		if woken {
 			// The next in line becomes runnable while this call's hold lasts. To wake a parked goroutine, Go often

@@ -12,6 +12,7 @@ import (
 	"github.com/redlatch/redlatch/internal/alarm"
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/sched"
+	"github.com/redlatch/redlatch/internal/spare"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -79,7 +80,7 @@ type Engine struct {
 type shard struct {
 	mu      sync.Mutex
 	locks   map[string]*entry
-	spare   *entry // an empty one, for the next key
+	spare   spare.List[entry] // empty ones, for the next keys
 	effects core.Effects
 	// ending is nil, or the Drain or the Close that each new Lock must be told of.
 	ending core.Event
@@ -142,11 +143,9 @@ func (e *Engine) step(s *shard, key string, event core.Event) (outages []core.Fa
 	now := e.Now()
 	en, known := s.locks[key]
 	if !known {
-		en, s.spare = s.spare, nil
-		if en == nil {
-			en = &entry{lock: core.NewLock(&e.config)}
-		}
+		en = s.spare.Get()
 		en.key = key
+		en.lock.Configure(&e.config)
 		if s.ending != nil {
 			en.lock.Step(now, s.ending, &s.effects)
 		}
@@ -171,7 +170,7 @@ func (e *Engine) step(s *shard, key string, event core.Event) (outages []core.Fa
 
 	s.alarms.Set(&en.alarm, en, int64(en.lock.NextWake()))
 	if en.lock.Empty() {
-		s.spare = en
+		s.spare.Put(en)
 	}
 	if known && en.lock.Empty() {
 		delete(s.locks, key)
@@ -221,10 +220,14 @@ func (e *Engine) send(key string, out *core.Effects) {
 		e.renew(key, r)
 	}
 	for _, r := range out.Releases {
-		e.store.Release(r.Request, func(result store.ReleaseResult) { e.Step(key, core.ReleaseAnswered{Release: r, Result: result}) })
+		e.store.Release(r.Request, func(result store.ReleaseResult) {
+			e.Step(r.Request.Owner.Key, core.ReleaseAnswered{Release: r, Result: result})
+		})
 	}
 	for _, a := range out.Asks {
-		e.store.Acquire(a.Request, func(result store.AcquireResult) { e.Step(key, core.AskAnswered{Ask: a, Result: result}) })
+		e.store.Acquire(a.Request, func(result store.AcquireResult) {
+			e.Step(a.Request.Owner.Key, core.AskAnswered{Ask: a, Result: result})
+		})
 	}
 	for _, h := range out.Heartbeats {
 		e.store.Heartbeat(h.Request, func(result store.HeartbeatResult) { e.Step(key, core.HeartbeatAnswered{Heartbeat: h, Result: result}) })

@@ -23,7 +23,7 @@ func (s *State) begin(event func(*core.Waiter) core.Event) *engine.Call {
 
 // await returns the error of a call that has begun.
 func (s *State) await(ctx context.Context, call *engine.Call) error {
-	cancelled := s.env.Engine.Await(s.key(), call, ctx.Done(), nil)
+	cancelled := s.env.Engine.Await(s.key(), call, ctx.Done(), nil, nil)
 	err := fault.Of(s.name(), call.Failure)
 	if err != nil && cancelled {
 		return s.env.Stopped(ctx, s.name(), err)

@@ -1,27 +1,29 @@
 package hold
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 type holdKey struct{}
 
-// A holdContext is the one context that a hold adds.
-type holdContext struct {
-	context.Context
-	hold *Hold
-	// traced has what a Tracer has added, if anything. It leads to no other context's values.
-	traced context.Context
-}
+// A holdContext is a Hold as the one context that it adds.
+type holdContext Hold
+
+func (c *holdContext) Deadline() (time.Time, bool) { return c.ctx.Deadline() }
+func (c *holdContext) Done() <-chan struct{}       { return c.ctx.Done() }
+func (c *holdContext) Err() error                  { return c.ctx.Err() }
 
 func (c *holdContext) Value(key any) any {
 	if key == (holdKey{}) {
-		return c.hold
+		return (*Hold)(c)
 	}
-	if c.traced != nil {
-		if value := c.traced.Value(key); value != nil {
+	if c.span != nil {
+		if value := c.span.values.Value(key); value != nil {
 			return value
 		}
 	}
-	return c.Context.Value(key)
+	return c.ctx.Value(key)
 }
 
 // From returns the innermost hold that ctx descends from, or nil.
@@ -31,7 +33,9 @@ func From(ctx context.Context) *Hold {
 }
 
 // Detach returns a context that descends from no hold, and ends when ctx does.
-func Detach(ctx context.Context) context.Context { return &holdContext{Context: ctx} }
+func Detach(ctx context.Context) context.Context {
+	return context.WithValue(ctx, holdKey{}, (*Hold)(nil))
+}
 
 // A parentContext is the application's context, as the parent of a hold's. To cancel a
 // context, package context calls its parent's Done and Value, as it did to derive it. A hold
@@ -39,30 +43,56 @@ func Detach(ctx context.Context) context.Context { return &holdContext{Context: 
 // holds from hearing of their loss. So the answers from the first time are given again.
 type parentContext struct {
 	context.Context
-	done       <-chan struct{}
-	key, value any
+	done      <-chan struct{}
+	canceller any // its value for cancellerKey
+}
+
+// hasEnded runs none of the application's code.
+func (p *parentContext) hasEnded() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
 }
 
 func (p *parentContext) withCancel() (context.Context, context.CancelCauseFunc) {
-	p.done, p.key = p.Context.Done(), deriving{}
-	ctx, cancel := context.WithCancelCause(p)
-	if p.key == (deriving{}) {
-		p.key = nil // The parent has ended or never will, so it was not asked.
-	}
-	return ctx, cancel
+	p.canceller = p.Context.Value(cancellerKey)
+	return context.WithCancelCause(p)
 }
-
-// deriving is a parentContext's key until package context has asked for its own.
-type deriving struct{}
 
 func (p *parentContext) Done() <-chan struct{} { return p.done }
 
 func (p *parentContext) Value(key any) any {
-	if p.key == (deriving{}) {
-		p.key, p.value = key, p.Context.Value(key)
-	}
-	if key == p.key {
-		return p.value
+	if key == cancellerKey {
+		return p.canceller
 	}
 	return p.Context.Value(key)
 }
+
+// cancellerKey is the key under which package context looks for its own state in a parent. It does not export that.
+var cancellerKey = func() any {
+	parent, stop := context.WithCancel(context.Background())
+	defer stop()
+	asked := &keyRecorder{Context: parent}
+	_, cancel := context.WithCancel(asked)
+	cancel()
+	return asked.key
+}()
+
+// A keyRecorder notes the last key that it has been asked for.
+type keyRecorder struct {
+	context.Context
+	key any
+}
+
+func (r *keyRecorder) Value(key any) any {
+	r.key = key
+	return r.Context.Value(key)
+}
+
+// A neverEnding has a context's values and deadline, and hides its end.
+type neverEnding struct{ context.Context }
+
+func (neverEnding) Done() <-chan struct{} { return nil }

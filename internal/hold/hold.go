@@ -18,7 +18,11 @@ type Hold struct {
 	// Handle is what the API has given its caller for the Hold.
 	Handle any
 
-	ctx   holdContext
+	// ctx is nil until it is asked for, which most holds are spared.
+	ctx context.Context
+	// span has the values that a Tracer has added to the context, if any. They lead to no other context's.
+	span *Span
+
 	state *State
 	outer *Hold // the innermost hold in the context that it was acquired with
 	group *group
@@ -33,9 +37,9 @@ type group struct {
 // New returns a hold that is yet to be asked for. parent is the hold that it re-enters, and
 // call the span of the call that asks; either may be nil.
 func New(ctx context.Context, env *Env, parent *Hold, call *Span) *Hold {
-	h := &Hold{state: &State{env: env, base: parentContext{Context: ctx}}, outer: From(ctx)}
+	h := &Hold{state: &State{env: env, base: parentContext{Context: ctx, done: ctx.Done()}}, outer: From(ctx)}
 	s := h.state
-	h.ctx.hold, s.core.Caller, s.handle = h, s, h
+	s.core.Caller, s.handle = s, h
 	if parent != nil {
 		s.rarely().parent = parent.state
 	}
@@ -104,9 +108,6 @@ func Under(ctx context.Context, env *Env) *Hold {
 	}
 	return nil
 }
-
-// Context returns the one to work under.
-func (h *Hold) Context() context.Context { return &h.ctx }
 
 // Done is closed when the hold ends.
 func (h *Hold) Done() <-chan struct{} { return h.state.doneChannel() }

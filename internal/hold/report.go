@@ -20,13 +20,17 @@ const (
 	endReported
 )
 
-// Announce reports the grant of a hold that its caller is about to get, which took so long.
-func (h *Hold) Announce(label string, took time.Duration) {
+// Announce reports the grant of a hold that its caller is about to get, for a call that began at the given time.
+func (h *Hold) Announce(label string, began core.Instant) {
 	s, env := h.state, h.state.env
 	asked := s.Context()
+	var took time.Duration
+	if env.Observe != nil {
+		took = env.Engine.Now().Sub(began)
+	}
 	span := env.BeginHold.Begin(s.base.Context, s.name(), s.core.Mode())
 	if span != nil {
-		h.ctx.traced = span.values
+		h.span = span
 	}
 	if span != nil || env.Record != nil {
 		s.mu.Lock()

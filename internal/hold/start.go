@@ -6,14 +6,31 @@ import (
 	"slices"
 )
 
-// Start gives a hold that has been granted its context.
+// Start follows a hold's grant. A context that is to outlast its parent is made now, since it must see each end as that comes.
 func (h *Hold) Start() {
-	var cancel context.CancelCauseFunc
-	if writes := h.outlasts(); len(writes) > 0 && h.state.base.Context.Done() != nil {
-		h.ctx.Context, cancel = h.outlast(writes)
-	} else {
-		h.ctx.Context, cancel = h.state.base.withCancel()
+	if writes := h.outlasts(); len(writes) > 0 && h.state.base.done != nil {
+		h.setContext(h.outlast(writes))
 	}
+}
+
+// Context returns the one to work under. It is made when it is first asked for, and ends as it would have
+// if it had been made at the grant. Nobody gets it before the hold's end would cancel it.
+func (h *Hold) Context() context.Context {
+	s := h.state
+	s.deriving.Lock()
+	defer s.deriving.Unlock()
+	switch {
+	case h.ctx != nil:
+	case s.hasStoppedFirst():
+		h.setContext(context.WithCancelCause(neverEnding{s.base.Context}))
+	default:
+		h.setContext(s.base.withCancel())
+	}
+	return (*holdContext)(h)
+}
+
+func (h *Hold) setContext(ctx context.Context, cancel context.CancelCauseFunc) {
+	h.ctx = ctx
 	h.state.cancelOnEnd(cancel)
 }
 
@@ -21,8 +38,9 @@ func (h *Hold) Start() {
 func NewGroup(ctx context.Context, members []*Hold) *Hold {
 	h := New(ctx, members[0].state.env, nil, nil)
 	h.group = &group{members: members, byID: make(map[ID]*Hold, len(members))}
-	h.state.members, h.state.handle, h.ctx.traced = int32(len(members)), nil, members[0].ctx.traced
+	h.state.members, h.state.handle, h.span = int32(len(members)), nil, members[0].span
 	h.Start()
+	h.Context() // Its members may stop it for several reasons, of which the context is to have the first.
 	for _, m := range members {
 		h.group.byID[m.ID()] = m
 		m.state.join(h.state)

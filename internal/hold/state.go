@@ -19,14 +19,19 @@ type State struct {
 	deadline atomic.Int64  // a core.Instant
 	members  int32         // how many, if it is a group
 
+	// deriving is held while the hold's context is made. That runs the application's code, so it cannot be mu.
+	deriving sync.Mutex
+
 	mu       sync.Mutex
 	unlocked bool
 	report   reportState
-	cancel   context.CancelCauseFunc
-	done     chan struct{} // made when it is first asked for
-	err      error         // why it has ended
-	rare     *rare
-	handle   *Hold // until the first renewal
+	// stoppedFirst is true if it was ended or revoked before its context was made, and before its parent context ended.
+	stoppedFirst bool
+	cancel       context.CancelCauseFunc // nil until its context is made
+	done         chan struct{}           // made when it is first asked for
+	err          error                   // why it has ended
+	rare         *rare
+	handle       *Hold // until the first renewal
 }
 
 // rare is what most holds never need.
@@ -121,6 +126,8 @@ func (s *State) stopContexts(why error) {
 	}
 	if s.cancel != nil {
 		s.cancel(cause)
+	} else if !s.base.hasEnded() {
+		s.stoppedFirst = true
 	}
 	if s.rare == nil {
 		return
@@ -172,6 +179,12 @@ func (s *State) cancelOnEnd(cancel context.CancelCauseFunc) {
 	if why != nil {
 		s.stopContexts(why)
 	}
+}
+
+func (s *State) hasStoppedFirst() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stoppedFirst
 }
 
 // join makes s a member of group, which is stopped when s is.

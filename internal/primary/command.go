@@ -21,8 +21,8 @@ type style struct {
 	source  bool // EVAL, since the server does not have the script
 }
 
-func (st style) commands(calls []*batch.Call) []*command {
-	var commands []*command
+// appendCommands appends those that carry calls.
+func (st style) appendCommands(commands []command, calls []*batch.Call) []command {
 	for len(calls) > 0 {
 		if calls[0].Script == nil {
 			calls = calls[1:] // A check has no command of its own.
@@ -38,9 +38,9 @@ func (st style) commands(calls []*batch.Call) []*command {
 	return commands
 }
 
-func (st style) command(calls []*batch.Call) *command {
+func (st style) command(calls []*batch.Call) command {
 	if calls[0].Script == batch.Get {
-		return &command{driver.Command{Args: []any{"get", calls[0].Keys[0]}}, calls}
+		return command{driver.Command{Args: []any{"get", calls[0].Keys[0]}}, calls}
 	}
 	keys := 0
 	for _, c := range calls {
@@ -66,7 +66,7 @@ func (st style) command(calls []*batch.Call) *command {
 	for _, c := range calls {
 		args = append(args, c.Args...)
 	}
-	return &command{driver.Command{Args: args, Script: true}, calls}
+	return command{driver.Command{Args: args, Script: true}, calls}
 }
 
 // countCopies notes how often the script may have run for the command's calls. That

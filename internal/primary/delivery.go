@@ -8,6 +8,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/sched"
 )
 
 // maxRounds is more than the reasons there are to send a batch again.
@@ -17,6 +18,8 @@ const maxRounds = 10
 // fields are what the rounds so far have shown it to need.
 type delivery struct {
 	*Endpoint
+	buffers *buffers
+
 	sendsSource    bool     // the server does not have the script
 	split          bool     // one script for each call
 	mergeErr       error    // what the server said to a merged command
@@ -33,20 +36,22 @@ type delivery struct {
 func (e *Endpoint) Send(ctx context.Context, calls []*batch.Call) {
 	if slices.ContainsFunc(calls, isCheck) && e.marker.Fresh(e.deployment.Sched.Now()) {
 		finishChecks(calls, nil)
-		calls = slices.DeleteFunc(slices.Clone(calls), isCheck)
+		calls = batch.Filter(calls, func(c *batch.Call) bool { return !isCheck(c) })
 	}
 	// A holder must hear of a loss within the lock-delay, which a silent replica would use up. So what
 	// needs no acknowledgement does not share a round trip with a WAIT.
 	unacknowledged := func(c *batch.Call) bool { return c.Proof == batch.OnPrimary }
 	if batch.HighestProof(calls) == batch.Acknowledged && slices.ContainsFunc(calls, unacknowledged) && e.deployment.required(e.snapshot().facts) > 0 {
-		e.deliverAll(ctx, slices.DeleteFunc(slices.Clone(calls), func(c *batch.Call) bool { return !unacknowledged(c) }))
-		calls = slices.DeleteFunc(slices.Clone(calls), unacknowledged)
+		e.deliverAll(ctx, batch.Filter(calls, unacknowledged))
+		calls = batch.Filter(calls, func(c *batch.Call) bool { return !unacknowledged(c) })
 	}
 	e.deliverAll(ctx, calls)
 }
 
 func (e *Endpoint) deliverAll(ctx context.Context, calls []*batch.Call) {
-	d := delivery{Endpoint: e}
+	d := delivery{Endpoint: e, buffers: sched.Take[buffers](e.spareBuffers)}
+	defer e.spareBuffers.Put(d.buffers)
+	defer d.buffers.empty()
 	for range maxRounds {
 		before := len(calls)
 		calls = d.admit(ctx, calls)
@@ -78,16 +83,13 @@ func finishChecks(calls []*batch.Call, err error) {
 
 // leaving ends the calls that nobody needs any more, and returns the rest.
 func leaving(calls []*batch.Call) []*batch.Call {
-	rest := make([]*batch.Call, 0, len(calls))
-	for _, c := range calls {
+	return batch.Filter(calls, func(c *batch.Call) bool {
 		needed := !c.Finished() && c.Handler.Leaving()
-		if needed {
-			rest = append(rest, c)
-		} else {
+		if !needed {
 			c.Finish(batch.Result{Err: batch.ErrWithdrawn})
 		}
-	}
-	return rest
+		return needed
+	})
 }
 
 // admit ends the calls that must not be sent through the node, and returns the others.
@@ -199,7 +201,7 @@ func (d *delivery) round(ctx context.Context, calls []*batch.Call) (again []*bat
 }
 
 // deliver finishes the calls that have their answer, and returns the others.
-func (d *delivery) deliver(commands []*command, v verdict) (again []*batch.Call) {
+func (d *delivery) deliver(commands []command, v verdict) (again []*batch.Call) {
 	allRan := true
 	for _, cmd := range commands {
 		replies, err := cmd.replies(), cmd.Err

@@ -7,6 +7,7 @@ import (
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/driver"
 	"github.com/redlatch/redlatch/internal/guard"
+	"github.com/redlatch/redlatch/internal/sched"
 )
 
 // An Endpoint is one address: a server, the primary of a Sentinel group, or a node
@@ -16,6 +17,8 @@ type Endpoint struct {
 	node       driver.Node
 	failed     func(*batch.Call, error)
 	marker     guard.Memory
+
+	spareBuffers sched.Pool
 
 	mu    sync.Mutex
 	state state
@@ -47,7 +50,7 @@ type state struct {
 // NewEndpoint returns the endpoint on node. It gives each call that fails to failed,
 // which finishes it or sends it elsewhere.
 func NewEndpoint(d *Deployment, node driver.Node, failed func(*batch.Call, error)) *Endpoint {
-	e := &Endpoint{deployment: d, node: node, failed: failed}
+	e := &Endpoint{deployment: d, node: node, failed: failed, spareBuffers: d.Sched.NewPool()}
 	e.state = state{facts: Facts{Needs: AllSections}, sharded: d.Driver.Clustered()}
 	return e
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/driver"
@@ -48,9 +47,9 @@ func newQuery(source infoSource, sections Sections) (q query) {
 	switch source {
 	case byInfo:
 		q.sections = sections
-		for i, name := range sectionNames {
+		for i, args := range sectionCommands {
 			if sections&(1<<i) != 0 {
-				q.commands = append(q.commands, driver.NewCommand("info", name))
+				q.commands = append(q.commands, driver.NewCommand(args...))
 			}
 		}
 	case byHello:
@@ -65,17 +64,17 @@ func (e *Endpoint) learn(q query) (Facts, error) {
 	if q.sections == 0 {
 		return e.learnWithoutInfo(q)
 	}
-	var text strings.Builder
+	var info Info
 	var failure error
 	for _, cmd := range q.commands {
-		text.WriteString(cmd.Text())
+		info += Info(cmd.Text())
 		// Not every server has commandstats, and all that it adds is a departed replica.
 		lacking := cmd.Args[1] == "commandstats" && driver.FromServer(cmd.Err) && !driver.Passing(cmd.Err)
 		if cmd.Err != nil && !lacking && !driver.RefusesInfo(cmd.Err) {
 			failure = cmd.Err
 		}
 	}
-	info, refusal := Info(text.String()), q.commands[0].Err
+	refusal := q.commands[0].Err
 	switch {
 	case driver.RefusesInfo(refusal):
 		e.suspendInfo("the server refuses INFO", refusal)

@@ -23,8 +23,8 @@ const (
 	AllSections = Replication | Identity | Commands
 )
 
-// sectionNames are in the order of the sections' bits.
-var sectionNames = [...]any{"replication", "server", "commandstats"}
+// sectionCommands are in the order of the sections' bits.
+var sectionCommands = [...][]any{{"info", "replication"}, {"info", "server"}, {"info", "commandstats"}}
 
 // Facts are what one connection's answer to INFO has established. The zero value
 // has established nothing.

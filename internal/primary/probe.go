@@ -158,7 +158,7 @@ func (e *Endpoint) mendProbe(ctx context.Context, x *exchange) bool {
 func (e *Endpoint) narrow(ctx context.Context, x *exchange) bool {
 	const longestScope = 128
 	// If the calls were merged, one forbidden key has stopped them all. They are sent again one by one.
-	i := slices.IndexFunc(x.commands, func(cmd *command) bool { return cmd.Err == nil })
+	i := slices.IndexFunc(x.commands, func(cmd command) bool { return cmd.Err == nil })
 	if i < 0 {
 		return false
 	}

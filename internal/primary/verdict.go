@@ -51,7 +51,7 @@ func (d *delivery) judge(ctx context.Context, x *exchange) verdict {
 	}
 	// A release goes without INFO, but a replica gives itself away by refusing it.
 	s := d.snapshot()
-	refused := !s.sharded && slices.ContainsFunc(x.commands, func(cmd *command) bool { return driver.FromReplica(cmd.Err) })
+	refused := !s.sharded && slices.ContainsFunc(x.commands, func(cmd command) bool { return driver.FromReplica(cmd.Err) })
 	if (facts.Role == Replica || refused) && !d.redialed {
 		d.leaveReplica(ctx, x.key)
 		return verdict{misplaced: true, again: true}

@@ -38,6 +38,7 @@ type checker struct {
 func (*checker) Withdrawn() bool { return false }
 func (*checker) Leaving() bool   { return true }
 func (*checker) Late()           {}
+func (*checker) Recycle()        {}
 
 func (c *checker) Finish(r batch.Result) {
 	c.failed.Store(r.Err != nil)

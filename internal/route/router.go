@@ -161,6 +161,7 @@ func (r *Router) failed(c *batch.Call, err error) {
 	mayPass := (driver.Passing(err) || !driver.FromServer(err)) && !driver.Permanent(err) && c.Failures <= maxFailures
 	if r.Driver.Clustered() && !c.Finished() && c.Script != nil && (rerouted || mayPass) {
 		r.Driver.Reload()
+		c.Keep()
 		r.Sched.After(rerouteDelay, func() { r.front.Add(c) })
 	} else {
 		c.Finish(batch.Result{Err: err})

@@ -34,6 +34,7 @@ type finished chan struct{}
 func (finished) Withdrawn() bool       { return false }
 func (finished) Leaving() bool         { return true }
 func (finished) Late()                 {}
+func (finished) Recycle()              {}
 func (f finished) Finish(batch.Result) { close(f) }
 
 func TestCallOnAFrozenServerEndsAfterFiveSecondsUnlessReplicasHaveLonger(t *testing.T) {

@@ -40,6 +40,14 @@ type Pool interface {
 	Put(any)
 }
 
+// Take returns an object from p, or else a new one.
+func Take[T any](p Pool) *T {
+	if spare, ok := p.Get().(*T); ok {
+		return spare
+	}
+	return new(T)
+}
+
 // linger is how long a goroutine waits for another function to run.
 const linger = 100 * time.Millisecond
 

@@ -23,7 +23,7 @@ var layers = []string{
 	".", "internal/client", "internal/once", "internal/partition", "internal/multi", "internal/deadlock", "internal/watch", "internal/ticket", "internal/hold", "internal/fault",
 	"internal/engine", "internal/core", "internal/history", "internal/store/quorum", "internal/store/redis", "internal/store",
 	"internal/pubsub", "internal/route", "internal/primary", "internal/batch", "internal/guard",
-	"internal/driver/goredis", "internal/seam", "internal/driver", "internal/sched", "internal/alarm", "internal/errs",
+	"internal/driver/goredis", "internal/seam", "internal/driver", "internal/sched", "internal/alarm", "internal/spare", "internal/errs",
 }
 
 // A source is a package without its tests. Only its own names are resolved.
@@ -125,11 +125,13 @@ func circle(calls map[string]map[string]string) []string {
 }
 
 func TestStateMachinesArePure(t *testing.T) {
-	ofTheCore := []string{"cmp", "container/heap", "iter", "math", "slices", "time", module + "internal/alarm", module + "internal/store"}
+	ofTheCore := []string{"cmp", "container/heap", "iter", "math", "slices", "time", module + "internal/alarm", module + "internal/spare", module + "internal/store"}
 	ofTheGuard := []string{"cmp", "embed", "fmt", "strconv", "strings", "sync", "time"}
 	ofMulti := []string{"cmp", "slices", "time", module + "internal/core"}
 	durations := []string{"Duration", "Millisecond", "Second", "Minute", "Hour"}
-	for dir, allowed := range map[string][]string{"internal/core": ofTheCore, "internal/alarm": ofTheCore, "internal/guard": ofTheGuard, "internal/multi": ofMulti} {
+	for dir, allowed := range map[string][]string{
+		"internal/core": ofTheCore, "internal/alarm": ofTheCore, "internal/spare": nil, "internal/guard": ofTheGuard, "internal/multi": ofMulti,
+	} {
 		s := read(t, dir)
 		for _, path := range s.imports() {
 			if !slices.Contains(allowed, path) {

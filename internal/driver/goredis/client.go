@@ -166,9 +166,7 @@ func (c client) name() string {
 // and single commands differently then treats all of ours alike.
 func (c client) pipeline(ctx context.Context, commands ...redis.Cmder) {
 	pipe := c.Pipeline()
-	for _, cmd := range commands {
-		_ = pipe.Process(ctx, cmd)
-	}
+	_ = pipe.BatchProcess(ctx, commands...)
 	// If it gets no connection, go-redis 9.17 may leave the commands with neither a reply nor an error.
 	if _, err := pipe.Exec(ctx); err != nil && !slices.ContainsFunc(commands, func(cmd redis.Cmder) bool { return cmd.Err() != nil }) {
 		for _, cmd := range commands {

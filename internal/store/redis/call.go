@@ -6,6 +6,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/driver"
+	"github.com/redlatch/redlatch/internal/sched"
 	"github.com/redlatch/redlatch/internal/store"
 )
 
@@ -33,7 +34,8 @@ func (s *Store) newCall(o op, priority batch.Priority, done func(reply)) *call {
 	if o.grants() && s.vetted.Load()&(1<<o.owner.Mode) == 0 {
 		o.flags, o.lone = o.flags|vets, false
 	}
-	c := &call{store: s, op: o, done: done, pause: firstRetry}
+	c := sched.Take[call](s.spareCalls)
+	c.store, c.op, c.done, c.pause = s, o, done, firstRetry
 	c.op.encode(&c.Call, &c.args)
 	c.Handler, c.Priority, c.ReplySize = c, priority, o.resultSize
 	c.Long = len(o.text) > longText || o.flags&alone != 0 || o.verb == verbReadResult
@@ -52,6 +54,13 @@ func (s *Store) sendRelease(o op, priority batch.Priority, retryFor time.Duratio
 	c := s.newCall(o, priority, done)
 	c.retryUntil = s.router.Sched.Now() + retryFor
 	c.send(0)
+}
+
+// Recycle implements batch.Handler.
+func (c *call) Recycle() {
+	spareCalls := c.store.spareCalls
+	*c = call{}
+	spareCalls.Put(c)
 }
 
 // Withdrawn implements batch.Handler.
@@ -144,6 +153,7 @@ func (c *call) readLarge(r reply, copies int) {
 		sendAlone()
 		return
 	}
+	c.Keep()
 	get := c.store.newCall(op{verb: verbReadResult, origin: c.op.origin, owner: c.op.owner, resultSize: size}, batch.Bulk, func(got reply) {
 		if run := parseRun(got.words.text(0)); run == nil || run.ID != id {
 			sendAlone()
@@ -223,6 +233,7 @@ func (c *call) retry() {
 	if c.op.owner.Delivery.Reached.Load()&s.bit == 0 || s.router.Sched.Now()+c.pause > c.retryUntil {
 		return
 	}
+	c.Keep()
 	s.pausing.Add(1)
 	s.router.Sched.After(c.pause, func() {
 		defer s.pausing.Add(-1)

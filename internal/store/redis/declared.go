@@ -3,14 +3,15 @@ package redis
 import (
 	"hash/maphash"
 	"slices"
+	"strings"
 	"sync/atomic"
 )
 
 // declaredKeys are the keys that the calls on one lock declare, as arguments. A reader's
 // lease is left out, since the script alone knows who the readers are.
 type declaredKeys struct {
-	all  [6]any // the last is the token counter
 	lone [2]any
+	all  []any // nil until the lock script is called; the token counter follows the fifth once it is needed
 }
 
 // recent has those of the locks that were used last. To spell them anew for each call
@@ -22,25 +23,37 @@ var (
 
 // declared returns the keys that o may touch.
 func declared(o *op) []any {
-	key, counts := o.owner.Key, o.flags&fenced != 0 || o.verb == verbFence
-	slot := &recent[maphash.String(recentSeed, key)%uint64(len(recent))]
-	keys := slot.Load()
-	if keys == nil || keys.all[0].(string) != key || counts && keys.all[5] == nil {
-		stem := stem(key)
-		keys = &declaredKeys{all: [6]any{key, stem, stem + "queue", stem + "waiters", stem + "leases"}}
-		keys.lone = [2]any{keys.all[0], keys.all[3]}
-		if counts {
-			keys.all[5] = tokenCounter(key)
-		}
-		slot.Store(keys)
-	}
+	key, needed := o.owner.Key, 5
 	switch {
 	case o.lone:
-		return keys.lone[:]
-	case counts:
-		return withRarerKeys(keys.all[:], o)
+		needed = 0
+	case o.flags&fenced != 0 || o.verb == verbFence:
+		needed = 6
 	}
-	return withRarerKeys(keys.all[:5], o)
+	slot := &recent[maphash.String(recentSeed, key)%uint64(len(recent))]
+	keys := slot.Load()
+	if keys == nil || keys.lone[0].(string) != key || len(keys.all) < needed {
+		keys = spell(key, needed)
+		slot.Store(keys)
+	}
+	if o.lone {
+		return keys.lone[:]
+	}
+	return withRarerKeys(keys.all[:needed], o)
+}
+
+// spell returns a lock's keys, with at least so many for the lock script.
+func spell(key string, needed int) *declaredKeys {
+	waiters := sideKey(key, "waiters")
+	keys := &declaredKeys{lone: [2]any{key, waiters}}
+	if needed > 0 {
+		stem := strings.TrimSuffix(waiters, "waiters")
+		keys.all = append(make([]any, 0, needed), keys.lone[0], stem, stem+"queue", keys.lone[1], stem+"leases")
+	}
+	if needed > len(keys.all) {
+		keys.all = append(keys.all, tokenCounter(key))
+	}
+	return keys
 }
 
 // withRarerKeys adds the keys that a plain lock and unlock never touch.

@@ -30,20 +30,23 @@ func CheckKey(key string) error {
 
 // stem begins the names of a lock's side keys and channels. It starts with the key
 // so that an ACL pattern covers both, and is different for every key.
-func stem(key string) string {
+func stem(key string) string { return sideKey(key, "") }
+
+// sideKey returns the stem and an ending, in one allocation.
+func sideKey(key, ending string) string {
 	if strings.Contains(key, "{") {
-		return key + "{" + sideMark
+		return key + "{" + sideMark + ending
 	}
-	return key + "{" + key + sideMark
+	return key + "{" + key + sideMark + ending
 }
 
 // SideKeys is a pattern for the side keys of every lock.
 const SideKeys = "*" + sideMark + "*"
 
 // LockOfOutcome returns the key of the lock whose success or failure a side key has, if it has one.
-func LockOfOutcome(sideKey string) (key string, ok bool) {
-	key = sideKey[:max(strings.LastIndexByte(sideKey, '{'), 0)]
-	return key, sideKey == stem(key)+"result" || sideKey == stem(key)+"failure"
+func LockOfOutcome(side string) (key string, ok bool) {
+	key = side[:max(strings.LastIndexByte(side, '{'), 0)]
+	return key, side == stem(key)+"result" || side == stem(key)+"failure"
 }
 
 func braced(key string) string {

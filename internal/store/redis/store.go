@@ -29,6 +29,8 @@ type Store struct {
 	hub    Hub
 	bit    uint64
 
+	spareCalls sched.Pool
+
 	closed    atomic.Bool
 	unsettled sched.Counter // calls under way that take something away, or may leave something
 	pausing   sched.Counter // failed releases that are yet to be sent again
@@ -43,7 +45,7 @@ type Store struct {
 
 // New returns the Store on router.
 func New(router *route.Router, cfg Config) *Store {
-	return &Store{router: router, hub: cfg.Hub, bit: 1 << cfg.Index}
+	return &Store{router: router, hub: cfg.Hub, bit: 1 << cfg.Index, spareCalls: router.Sched.NewPool()}
 }
 
 // Router returns the Store's router.

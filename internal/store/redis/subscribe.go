@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -58,7 +59,7 @@ func (l listener) Message(channel, payload string) {
 // parseGrant reads a message of the form "<seq> <ms> <owner>", which may go on with
 // " <first token> <last token>".
 func parseGrant(message string) (n store.Notice, ok bool) {
-	words := strings.Fields(message)
+	words := slices.AppendSeq(make([]string, 0, 5), strings.FieldsSeq(message))
 	ok = len(words) == 3 || len(words) == 5
 	if !ok {
 		return n, false
