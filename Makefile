@@ -43,13 +43,16 @@ BENCH_REDISSON = $(firstword $(REDISSON_VERSIONS))
 BENCH_JAVA = $(CURDIR)/interop/target/$(BENCH_REDISSON)
 HAVE_JAVA = $(shell command -v javac >/dev/null && command -v mvn)
 
-.PHONY: test test-quick test-servers test-compatible lint need-redis need-twemproxy need-golangci
+.PHONY: test test-garbage test-quick test-servers test-compatible lint need-redis need-twemproxy need-golangci
 .PHONY: test-valkey-go test-floors test-examples test-tools man sums need-chromium
 .PHONY: bench test-bench interop need-java chaos sim sim-long sim-exhaustive mutants apidiff
 
-# The simulator is left out of a run that has been narrowed.
-test: need-redis $(if $(filter-out $(ALL),$(PACKAGES))$(TESTFLAGS),,sim)
+# What runs without the race detector is left out of a run that has been narrowed.
+test: need-redis $(if $(filter-out $(ALL),$(PACKAGES))$(TESTFLAGS),,sim test-garbage)
 	$(GO_TEST)
+
+test-garbage: need-redis
+	REDLATCH_TEST_REQUIRE=1 go test -count 1 $(TESTFLAGS) ./test/garbage
 
 # An answer within a minute: go vet, a few new seeds of the simulator, and without the race detector the root module's
 # tests and the main suites on real servers. The suites that mostly wait come first, so that the others run meanwhile.
