@@ -10,12 +10,9 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	shardCount = 3
-	slotCount  = 16384
-)
+const slotCount = 16384
 
-// A Cluster has three shards. Only Failover and AwaitElection change their primaries.
+// A Cluster has shards with equal shares of the slots. Only Failover and AwaitElection change their primaries.
 type Cluster struct {
 	Addrs   []string // of Servers
 	Servers []*Server
@@ -27,6 +24,12 @@ type Cluster struct {
 // StartCluster starts three primaries with that many replicas each. All get
 // args. It takes over two seconds, for which a new primary refuses writes.
 func StartCluster(t TB, replicas int, args ...string) *Cluster {
+	t.Helper()
+	return StartShards(t, 3, replicas, args...)
+}
+
+// StartShards is StartCluster with any number of primaries.
+func StartShards(t TB, shardCount, replicas int, args ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, ids: map[*Server]string{}}
 	args = append([]string{
