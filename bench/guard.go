@@ -1,90 +1,18 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/redlatch/redlatch"
 )
 
-// This file measures the restart guard: how fast holders recover from a loss of data, and what it costs otherwise.
-
-var recoveryColumns = []string{"Lease", "Restart: until the last reclaim", "Reclaimed", "Lost", "Flush: until all are told"}
+// This file measures what the restart guard costs while Redis loses nothing.
 
 var guardCostColumns = []string{
 	"Cycles/s, on", "Cycles/s, off", "Ratio", "Its quartiles",
 	"Commands/cycle, on", "Commands/cycle, off", "Round trips/cycle, on", "Round trips/cycle, off",
-}
-
-// A recovery notes when each of a client's holds is reclaimed or lost.
-type recovery struct {
-	mu              sync.Mutex
-	reclaimed, lost tick
-	left            int
-	settled         chan struct{} // closed when no hold is left
-}
-
-// A tick counts events, and has the time of the latest.
-type tick struct {
-	count int
-	last  time.Time
-}
-
-// Observe takes each reclaim and each loss as the fate of one hold.
-func (r *recovery) Observe(_ context.Context, e redlatch.Event) {
-	if e.Type != redlatch.EventReclaim && e.Type != redlatch.EventLoss {
-		return
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	fate := &r.lost
-	if e.Type == redlatch.EventReclaim {
-		fate = &r.reclaimed
-	}
-	fate.count++
-	fate.last = time.Now()
-	r.left--
-	if r.left == 0 {
-		close(r.settled)
-	}
-}
-
-// recovering has a client hold n locks through an empty restart, and another through a flush.
-func (s scale) recovering(n int) []string {
-	server := s.deployment.servers[0]
-	// Restart returns as soon as the new process accepts connections.
-	restarted, start := s.holdThrough(n, server.Restart)
-	reclaiming := "–"
-	if restarted.reclaimed.count > 0 {
-		reclaiming = span(restarted.reclaimed.last.Sub(start))
-	}
-	flushed, start := s.holdThrough(n, func() { must(s.t, server.Admin().FlushAllAsync(s.ctx).Err()) })
-	return []string{span(s.lease), reclaiming, count(float64(restarted.reclaimed.count)), count(float64(restarted.lost.count)), span(flushed.lost.last.Sub(start))}
-}
-
-// holdThrough takes n locks, calls lose, and waits until each has been reclaimed or lost. It also
-// returns the time at which lose returned.
-func (s scale) holdThrough(n int, lose func()) (*recovery, time.Time) {
-	r := &recovery{left: n, settled: make(chan struct{})}
-	// A warning for each lock would measure the terminal.
-	locks := s.client(redlatch.WithWatchdogLease(s.lease), redlatch.WithObserver(r), redlatch.WithLogger(slog.New(slog.DiscardHandler)))
-	s.lock(locks, numbered(n))
-	lose()
-	start := time.Now()
-	select {
-	case <-r.settled:
-	case <-s.ctx.Done():
-		must(s.t, context.Cause(s.ctx))
-	}
-	r.mu.Lock()
-	result := &recovery{reclaimed: r.reclaimed, lost: r.lost}
-	r.mu.Unlock()
-	must(s.t, locks.Close())
-	return result, start
 }
 
 // guardCost has one goroutine lock and unlock n times with the guard and n times without, under an
