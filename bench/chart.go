@@ -31,10 +31,14 @@ func chart(comparisons []comparison) []byte {
 		}
 		return slices.Index(*list, s)
 	}
-	comparisons = slices.DeleteFunc(slices.Clone(comparisons), func(h comparison) bool { return !slices.Contains(charted, h.workload.id) })
+	comparisons = slices.DeleteFunc(slices.Clone(comparisons), func(h comparison) bool {
+		return !slices.Contains(charted, h.workload.id) || h.best(ours) == nil
+	})
 	for _, h := range comparisons {
 		for _, e := range h.entries {
-			place(&libraries, e.library)
+			if e.role == ourBuild || e.role == peer {
+				place(&libraries, e.library)
+			}
 		}
 	}
 	groupHeight := titleHeight + len(libraries)*rowHeight
@@ -46,13 +50,14 @@ func chart(comparisons []comparison) []byte {
 	const bold = ` font-weight="600"`
 	for _, h := range comparisons {
 		x, y := labelWidth+place(&columns, h.link.title)*panelWidth, chartTop+place(&titles, h.workload.title)*groupHeight
-		most := max(1, h.fastest(func(string) bool { return true }).median().rate)
+		most := max(1, h.fastest(func(e *entry) bool { return slices.Contains(libraries, e.library) }).rate())
 		for i, library := range libraries {
-			rate, top := h.best(library).median().rate, y+titleHeight-8+i*rowHeight
+			e := h.best(library)
+			rate, top := e.rate(), y+titleHeight-8+i*rowHeight
 			colour, label, style := peerColour, count(rate), ""
-			if peer := h.bestPeer(); isOurs(library) && peer != nil {
+			if rival := h.bestPeer(); e.role == ourBuild && rival != nil {
 				colour, style = ourColour, bold+` fill="`+ourColour+`"`
-				label += fmt.Sprintf(" (%.2f×)", rate/peer.median().rate)
+				label += fmt.Sprintf(" (%.2f×)", ratioOf(e, rival, cycleRate).median)
 			}
 			width := max(1, int(barWidth*rate/most))
 			fmt.Fprintf(&body, "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" fill=\"%s\"/>\n", x, top, width, rowHeight-4, colour)

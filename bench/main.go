@@ -1,9 +1,18 @@
-// Bench measures redlatch beside other Redis locks, on servers that it starts
-// on loopback. It prints Markdown, and fails if any lock let two holders in or
-// a call to redlatch failed.
+// Bench measures redlatch beside other Redis locks, and beside limits that no lock can pass, on
+// servers that it starts on loopback. It prints Markdown, and fails if any lock let two holders in
+// or a call to redlatch or to a limit failed. It needs a Unix.
+//
+// Each contender has a process of its own, and only one of them runs at a time. The servers
+// and the relay that adds latency belong to the benchmark's process.
 //
 //	make bench
+//	make bench BENCHFLAGS='-workloads scale'
 //	make bench BENCHFLAGS='-workloads 8x8 -links 1ms -contenders redlatch -cpuprofile cpu.prof'
+//
+// To see what a change does, build the benchmark before making it:
+//
+//	go build -C bench -o /tmp/before .
+//	make bench BENCHFLAGS='-contenders redlatch -against /tmp/before'
 package main
 
 import (
@@ -16,9 +25,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/pprof"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/testbed"
@@ -28,22 +35,26 @@ type config struct {
 	workloads, links, contenders string
 	rounds                       int
 	duration, retry, lease       time.Duration
-	classpath, svg, cpuProfile   string
+	classpath, against, svg      string
+	cpuProfile, memProfile       string
 }
 
 func main() {
 	log.SetFlags(0)
+	serveIfAsked()
 	var c config
-	flag.StringVar(&c.workloads, "workloads", "", "comma-separated `list` of "+choices(workloadNames())+" (default all)")
-	flag.StringVar(&c.links, "links", "", "comma-separated `list` of "+choices(linkNames())+" (default all)")
-	flag.StringVar(&c.contenders, "contenders", "", "comma-separated `list` such as redlatch,redsync/tuned (default all)")
-	flag.IntVar(&c.rounds, "rounds", 5, "runs of each contender, of which the median counts")
-	flag.DurationVar(&c.duration, "duration", 400*time.Millisecond, "measured time of each run, which also caps the longest wait")
+	flag.StringVar(&c.workloads, "workloads", usualWorkloads, "comma-separated `list` of "+choices(workloadNames()))
+	flag.StringVar(&c.links, "links", "", "comma-separated `list` of "+choices(linkNames())+", for the throughput workloads (default all)")
+	flag.StringVar(&c.contenders, "contenders", "", "comma-separated `list` such as redlatch,redsync/tuned,limit (default all, but rueidislock and Redisson only tuned)")
+	flag.IntVar(&c.rounds, "rounds", 11, "runs of each contender, of which the median counts; a peer that is clearly not the best has three")
+	flag.DurationVar(&c.duration, "duration", 250*time.Millisecond, "measured time of each run, which also caps the longest wait; the service's is three times this")
 	flag.DurationVar(&c.retry, "retry", 250*time.Microsecond, "mean pause between the attempts of a tuned redsync or redislock, for each goroutine and server")
-	flag.DurationVar(&c.lease, "lease", 15*time.Second, "watchdog lease in the holds workload; the shorter, the more renewals a second")
+	flag.DurationVar(&c.lease, "lease", 15*time.Second, "watchdog lease in the scale tests; the shorter, the more renewals a second")
 	flag.StringVar(&c.classpath, "redisson", "", "Java `classpath` of the program in interop; adds Redisson as a peer")
+	flag.StringVar(&c.against, "against", "", "another build of this `program`, whose redlatch runs in the same rounds")
 	flag.StringVar(&c.svg, "svg", "", "write the chart to this `file`")
-	flag.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile to this `file`; it includes the relay that adds latency")
+	flag.StringVar(&c.cpuProfile, "cpuprofile", "", "write each Go contender's CPU profile to a `file`: cpu.prof gives cpu.redlatch-defaults.prof")
+	flag.StringVar(&c.memProfile, "memprofile", "", "write each Go contender's allocations to a `file`, named likewise; this slows the contenders")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		log.Fatalf("bench: unexpected argument %q", flag.Arg(0))
@@ -63,58 +74,58 @@ func (c config) run(ctx context.Context, t testbed.TB, out io.Writer) {
 	}
 	wantWorkload := choose(t, "-workloads", c.workloads, workloadNames())
 	wantLink := choose(t, "-links", c.links, linkNames())
-	contenders := c.chooseContenders(t)
-	if c.cpuProfile != "" {
-		file, err := os.Create(c.cpuProfile)
-		must(t, err)
-		must(t, pprof.StartCPUProfile(file))
-		defer file.Close()
-		defer pprof.StopCPUProfile()
-	}
+	p := plan{contenders: c.chooseContenders(t), rounds: c.rounds, duration: c.duration, retry: c.retry}
+	t.Cleanup(func() { _ = closeProcesses(p.contenders) })
 	must(t, inScope(func(t testbed.TB) {
 		fmt.Fprintf(out, "Server %s, %s, %s/%s, %d CPUs. Medians of %d runs of %v. Tuned pollers pause %v for each goroutine. The holds' lease is %v.\n",
 			testbed.Start(t).Version, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), c.rounds, c.duration, c.retry, c.lease)
+		fmt.Fprintln(out, "Costs are for one cycle. A ratio is the median of the rounds' ratios, with its quartiles. † marks a peer that runs its plain lock instead.")
 	}))
 
-	var comparisons []comparison
-	for i, w := range workloads {
-		for k, l := range links {
-			if wantWorkload[i] && wantLink[k] {
-				must(t, inScope(func(t testbed.TB) {
-					comparisons = append(comparisons, runComparison(ctx, t, w, l, contenders, c.rounds, c.duration))
-				}))
-				printComparison(out, comparisons[len(comparisons)-1])
+	compare := func(l link, together ...workload) (comparisons []comparison) {
+		if !wantWorkload(together[0].id) {
+			return nil
+		}
+		must(t, inScope(func(t testbed.TB) { comparisons = p.compare(ctx, t, l, together...) }))
+		for _, h := range comparisons {
+			printComparison(out, h)
+		}
+		return comparisons
+	}
+	var throughput []comparison
+	for _, w := range workloads {
+		for _, l := range links {
+			if wantLink(l.id) {
+				throughput = append(throughput, compare(l, w)...)
 			}
 		}
 	}
-	printRatios(out, comparisons)
-	must(t, faults(comparisons))
+	served, scaled := compare(links[0], service), compare(links[0], scaling...)
+	all := slices.Concat(throughput, served, scaled)
+	printSummary(out, throughput)
+	printService(out, served)
+	printScaling(out, scaled)
+	printBuilds(out, all)
+	must(t, errors.Join(closeProcesses(p.contenders), faults(all)))
 	if c.svg != "" {
-		must(t, os.WriteFile(c.svg, chart(comparisons), 0o644))
+		must(t, os.WriteFile(c.svg, chart(throughput), 0o644))
 	}
-	for i, test := range scaleTests {
-		if wantWorkload[len(workloads)+i] {
+	for _, test := range scaleTests {
+		if wantWorkload(test.id) {
 			must(t, test.run(ctx, out, c.lease))
 		}
 	}
 }
 
-func (c config) chooseContenders(t testbed.TB) []contender {
-	all := goContenders(c.retry)
-	if c.classpath != "" {
-		all = append(all, redissonContenders(startJVM(t, c.classpath))...)
-	}
-	var names [][]string
-	for _, one := range all {
-		names = append(names, []string{one.library, one.id()})
-	}
-	var chosen []contender
-	for i, wanted := range choose(t, "-contenders", c.contenders, names) {
-		if wanted {
-			chosen = append(chosen, all[i])
+func closeProcesses(contenders []contender) error {
+	var errs []error
+	for _, c := range contenders {
+		err := c.process.close()
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", c.id(), err))
 		}
 	}
-	return chosen
+	return errors.Join(errs...)
 }
 
 // faults tells what makes the figures worthless.
@@ -126,52 +137,10 @@ func faults(comparisons []comparison) error {
 			if e.overlaps > 0 {
 				errs = append(errs, fmt.Errorf("%s let two holders in %d times", where, e.overlaps))
 			}
-			if isOurs(e.library) && len(e.failures) > 0 {
+			if e.role != peer && len(e.failures) > 0 {
 				errs = append(errs, fmt.Errorf("%s: %w", where, e.failures[0]))
 			}
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// workloadNames gives each workload, and then each scale test, its group and its id.
-func workloadNames() (names [][]string) {
-	for _, w := range workloads {
-		names = append(names, []string{"throughput", w.id})
-	}
-	for _, test := range scaleTests {
-		names = append(names, []string{"scale", test.id})
-	}
-	return names
-}
-
-func linkNames() (names [][]string) {
-	for _, l := range links {
-		names = append(names, []string{l.id})
-	}
-	return names
-}
-
-// choose tells, for items that go by the given names, which of them a flag's list has.
-func choose(t testbed.TB, flagName, list string, names [][]string) []bool {
-	wanted := make([]bool, len(names))
-	for word := range strings.SplitSeq(list, ",") {
-		if list != "" && !slices.Contains(slices.Concat(names...), word) {
-			t.Fatalf("%s: %q is not one of %s", flagName, word, choices(names))
-		}
-		for i := range names {
-			wanted[i] = wanted[i] || list == "" || slices.Contains(names[i], word)
-		}
-	}
-	return wanted
-}
-
-func choices(names [][]string) string {
-	var words []string
-	for _, word := range slices.Concat(names...) {
-		if !slices.Contains(words, word) {
-			words = append(words, word)
-		}
-	}
-	return strings.Join(words, ", ")
 }

@@ -3,32 +3,78 @@ package main
 import (
 	"fmt"
 	"io"
-	"strings"
-	"time"
+	"slices"
 )
 
-// printTable prints Markdown. The first row is the header.
-func printTable(out io.Writer, title string, rows [][]string) {
-	if len(rows) < 2 {
-		return
-	}
-	fmt.Fprintf(out, "\n### %s\n\n", title)
-	for i, row := range rows {
-		fmt.Fprintf(out, "| %s |\n", strings.Join(row, " | "))
-		if i == 0 {
-			fmt.Fprintf(out, "|%s\n", strings.Repeat("---|", len(row)))
-		}
-	}
+// A column shows the median of one figure.
+type column struct {
+	title  string
+	figure figure
+	format func(float64) string
+	goOnly bool // Bench.java does not report it
 }
 
+var (
+	rateColumn        = column{"Cycles/s", cycleRate, count, false}
+	p99Column         = column{"Wait: p99", p99Wait, nanoseconds, false}
+	jainColumn        = column{"Jain", jainIndex, decimal, false}
+	clientCPUColumn   = column{"Client CPU", clientCPU, nanoseconds, true}
+	allocationsColumn = column{"Allocations", allocations, func(n float64) string { return fmt.Sprintf("%.1f", n) }, true}
+	garbageColumn     = column{"Garbage", garbage, kilobytes, true}
+	redisCPUColumn    = column{"Redis CPU", redisCPU, nanoseconds, false}
+	commandsColumn    = column{"Commands", commands, decimal, false}
+	roundTripsColumn  = column{"Round trips", roundTrips, decimal, false}
+)
+
+func titles(columns ...column) (row []string) {
+	for _, c := range columns {
+		row = append(row, c.title)
+	}
+	return row
+}
+
+// cells takes a nil entry for a contender that has not run.
+func cells(e *entry, columns ...column) (row []string) {
+	for _, c := range columns {
+		if e == nil || c.goOnly && e.library == redisson {
+			row = append(row, missing)
+		} else {
+			row = append(row, c.format(e.median(c.figure)))
+		}
+	}
+	return row
+}
+
+// ratioCell gives the median of the rounds' ratios, and their quartiles.
+func ratioCell(a, b *entry, f figure) string {
+	if a == nil || b == nil {
+		return missing
+	}
+	r := ratioOf(a, b, f)
+	return fmt.Sprintf("**%.2f×** (%.2f–%.2f)", r.median, r.low, r.high)
+}
+
+func (h comparison) rivalCell(e *entry) string {
+	if e == nil {
+		return missing
+	}
+	return e.label(h.workload) + ": " + count(e.rate())
+}
+
+// printComparison prints every contender's figures. Costs are for one cycle.
 func printComparison(out io.Writer, h comparison) {
-	rows := [][]string{{"Contender", "Cycles/s", "Range", "p50 wait", "p99 wait", "Longest wait", "Jain",
-		"Redis CPU/cycle", "Commands/cycle", "Round trips/cycle", "Overlaps"}}
+	columns := []column{
+		{"Wait: p50", medianWait, nanoseconds, false}, p99Column, {"Longest", longestWait, nanoseconds, false}, jainColumn,
+		clientCPUColumn, allocationsColumn, garbageColumn, redisCPUColumn, commandsColumn, roundTripsColumn,
+	}
+	rows := [][]string{slices.Concat([]string{"Contender", "Rounds", "Cycles/s", "Quartiles"}, titles(columns...), []string{"Overlaps"})}
 	for _, e := range h.entries {
-		s, rates := e.median(), e.rates()
-		rows = append(rows, []string{e.label(h.workload), count(s.rate), count(rates[0]) + "–" + count(rates[len(rates)-1]),
-			span(s.p50), span(s.p99), span(s.longest), fmt.Sprintf("%.2f", s.jain),
-			span(s.cpu), fmt.Sprintf("%.2f", s.commands), fmt.Sprintf("%.2f", s.roundTrips), fmt.Sprint(e.overlaps)})
+		label, rates := e.label(h.workload), e.spread(cycleRate)
+		if e.role == limit {
+			label = "limit: " + label
+		}
+		rows = append(rows, slices.Concat([]string{label, fmt.Sprint(len(e.runs)), count(rates.median), count(rates.low) + "–" + count(rates.high)},
+			cells(e, columns...), []string{fmt.Sprint(e.overlaps)}))
 	}
 	printTable(out, h.workload.title+"; "+h.link.title, rows)
 	for _, e := range h.entries {
@@ -38,38 +84,76 @@ func printComparison(out io.Writer, h comparison) {
 	}
 }
 
-// printRatios prints the table of docs/performance.md.
-func printRatios(out io.Writer, comparisons []comparison) {
-	rows := [][]string{{"Workload", "Link", "Cycles/s", "Best peer", "Ratio", "Redisson", "Wait: p99", "Jain", "Redis CPU", "Commands"}}
+// printSummary prints the main table of docs/performance.md.
+func printSummary(out io.Writer, comparisons []comparison) {
+	costs := []column{p99Column, jainColumn, redisCPUColumn, commandsColumn}
+	rows := [][]string{append([]string{"Workload", "Link", "Cycles/s", "Best peer", "Ratio", "Limit", "Of the limit",
+		"On valkey-go", "Redisson", "Garbage", "Peer's garbage"}, titles(costs...)...)}
+	above := ""
 	for _, h := range comparisons {
-		us, peer, redisson := h.best(ours), h.bestPeer(), "–"
-		if us == nil || peer == nil {
+		us, rival, bound := h.best(ours), h.bestPeer(), h.limit()
+		if us == nil {
 			continue
 		}
-		if e := h.best("redisson"); e != nil {
-			redisson = count(e.median().rate)
+		title := h.workload.title
+		if title == above {
+			title = ""
 		}
-		s := us.median()
-		rows = append(rows, []string{h.workload.title, h.link.title, count(s.rate), peer.label(h.workload) + ": " + count(peer.median().rate),
-			fmt.Sprintf("%.2f×", s.rate/peer.median().rate), redisson, span(s.p99), fmt.Sprintf("%.2f", s.jain), span(s.cpu), fmt.Sprintf("%.2f", s.commands)})
+		above = h.workload.title
+		rows = append(rows, slices.Concat(
+			[]string{title, h.link.brief, count(us.rate()), h.rivalCell(rival), ratioCell(us, rival, cycleRate), h.rivalCell(bound), ratioCell(us, bound, cycleRate)},
+			cells(h.best(oursOnValkeyGo), rateColumn), cells(h.best(redisson), rateColumn),
+			cells(us, garbageColumn), cells(rival, garbageColumn), cells(us, costs...)))
 	}
-	printTable(out, "Ratio to the best peer", rows)
+	printTable(out, "Beside the best peer and the limit", rows)
 }
 
-// count rounds n to a whole number and puts commas in it.
-func count(n float64) string {
-	s := fmt.Sprintf("%.0f", n)
-	for i := len(s) - 3; i > 0; i -= 3 {
-		s = s[:i] + "," + s[i:]
+// printService prints the costs of one arrival. The rate is the same for all who keep up.
+func printService(out io.Writer, comparisons []comparison) {
+	columns := []column{
+		{"Served/s", cycleRate, count, false}, clientCPUColumn, {"Latency: p50", medianWait, nanoseconds, false}, {"p99", p99Wait, nanoseconds, false},
+		allocationsColumn, garbageColumn, redisCPUColumn,
 	}
-	return s
+	for _, h := range comparisons {
+		rows := [][]string{slices.Concat([]string{"Contender"}, titles(columns...), []string{"redlatch's CPU to this", "redlatch's p99 to this"})}
+		for _, e := range h.entries {
+			us := h.best(ours)
+			if us == e {
+				us = nil
+			}
+			rows = append(rows, slices.Concat([]string{e.label(h.workload)}, cells(e, columns...), []string{ratioCell(us, e, clientCPU), ratioCell(us, e, p99Wait)}))
+		}
+		printTable(out, "A service: "+h.workload.title, rows)
+	}
 }
 
-// span rounds d to three digits.
-func span(d time.Duration) string {
-	unit := time.Duration(1)
-	for d/unit >= 1000 {
-		unit *= 10
+// printScaling takes comparisons that have run in the same rounds, with the smallest cluster first.
+func printScaling(out io.Writer, comparisons []comparison) {
+	costs := []column{redisCPUColumn, {"On the busiest shard", busiestCPU, nanoseconds, false}, clientCPUColumn}
+	rows := [][]string{append([]string{"Shards", "Grants/s", "To one shard", "Best peer", "Ratio", "Limit", "Of the limit"}, titles(costs...)...)}
+	for _, h := range comparisons {
+		us, rival, bound := h.best(ours), h.bestPeer(), h.limit()
+		if us != nil {
+			rows = append(rows, append([]string{fmt.Sprint(h.workload.shards), count(us.rate()), ratioCell(us, comparisons[0].best(ours), cycleRate),
+				h.rivalCell(rival), ratioCell(us, rival, cycleRate), h.rivalCell(bound), ratioCell(us, bound, cycleRate)}, cells(us, costs...)...))
+		}
 	}
-	return d.Round(unit).String()
+	printTable(out, "From one shard to six: 256 goroutines on different names", rows)
+}
+
+// printBuilds prints this build's figures as multiples of the other build's.
+func printBuilds(out io.Writer, comparisons []comparison) {
+	rows := [][]string{{"Workload", "Link", "Cycles/s", "Client CPU", "Wait: p99", "Allocations", "Garbage", "Commands"}}
+	for _, h := range comparisons {
+		us, other := h.best(ours), h.withRole(otherBuild)
+		if us == nil || other == nil {
+			continue
+		}
+		row := []string{h.workload.title, h.link.brief, ratioCell(us, other, cycleRate), ratioCell(us, other, clientCPU), ratioCell(us, other, p99Wait)}
+		for _, c := range []column{allocationsColumn, garbageColumn, commandsColumn} {
+			row = append(row, cells(us, c)[0]+", against "+cells(other, c)[0])
+		}
+		rows = append(rows, row)
+	}
+	printTable(out, "This build against the other", rows)
 }

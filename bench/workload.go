@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -35,12 +36,13 @@ const (
 // A link is the way from the clients to the servers.
 type link struct {
 	id, title string
+	brief     string // the title in a table's cell
 	latency   time.Duration
 }
 
 var links = []link{
-	{"loopback", "loopback", 0},
-	{"1ms", "1 ms added", time.Millisecond},
+	{"loopback", "loopback", "loopback", 0},
+	{"1ms", "1 ms added", "+1 ms", time.Millisecond},
 }
 
 // A workload is goroutines that lock, stay for section, and unlock, without pause.
@@ -54,6 +56,10 @@ type workload struct {
 	names      int
 	section    time.Duration
 	writeEvery int // of so many read-write cycles, one is a write
+	shards     int // of a cluster
+	// arrivals, if not zero, makes it an open loop: so many requests a second each start a
+	// goroutine that runs one cycle. The goroutines above then only open the connections.
+	arrivals int
 }
 
 func (w workload) workers() int { return w.clients * w.goroutines }
@@ -66,26 +72,37 @@ func (w workload) pick() int {
 const briefSection = 20 * time.Microsecond
 
 var workloads = []workload{
-	{"8x8", "mutex, 8 clients × 8 goroutines", standalone, plain, 8, 8, 1, briefSection, 0},
-	{"fenced", "Fenced, 8 × 8", standalone, fenced, 8, 8, 1, briefSection, 0},
-	{"lease", "Lease, 8 × 8", standalone, leased, 8, 8, 1, briefSection, 0},
-	{"maxhold", "MaxHold, 8 × 8", standalone, capped, 8, 8, 1, briefSection, 0},
-	{"semaphore", "semaphore of 4, 8 × 8", standalone, semaphore, 8, 8, 1, briefSection, 0},
-	{"readwrite", "90% reads, 8 × 8", standalone, readWrite, 8, 8, 1, briefSection, 10},
-	{"readmostly", "99% reads, 8 × 8", standalone, readWrite, 8, 8, 1, briefSection, 100},
-	{"1x64", "mutex, 1 × 64", standalone, plain, 1, 64, 1, briefSection, 0},
-	{"replica", "mutex, 8 × 8, with a replica", replicated, plain, 8, 8, 1, briefSection, 0},
-	{"quorum", "mutex, 8 × 8, on a quorum of three", quorum, plain, 8, 8, 1, briefSection, 0},
+	{id: "8x8", title: "mutex, 8 clients × 8 goroutines", topology: standalone, kind: plain, clients: 8, goroutines: 8, names: 1, section: briefSection},
+	{id: "fenced", title: "Fenced, 8 × 8", topology: standalone, kind: fenced, clients: 8, goroutines: 8, names: 1, section: briefSection},
+	{id: "lease", title: "Lease, 8 × 8", topology: standalone, kind: leased, clients: 8, goroutines: 8, names: 1, section: briefSection},
+	{id: "maxhold", title: "MaxHold, 8 × 8", topology: standalone, kind: capped, clients: 8, goroutines: 8, names: 1, section: briefSection},
+	{id: "semaphore", title: "semaphore of 4, 8 × 8", topology: standalone, kind: semaphore, clients: 8, goroutines: 8, names: 1, section: briefSection},
+	{id: "readwrite", title: "90% reads, 8 × 8", topology: standalone, kind: readWrite, clients: 8, goroutines: 8, names: 1, section: briefSection, writeEvery: 10},
+	{id: "readmostly", title: "99% reads, 8 × 8", topology: standalone, kind: readWrite, clients: 8, goroutines: 8, names: 1, section: briefSection, writeEvery: 100},
+	{id: "1x64", title: "mutex, 1 × 64", topology: standalone, kind: plain, clients: 1, goroutines: 64, names: 1, section: briefSection},
+	{id: "replica", title: "mutex, 8 × 8, with a replica", topology: replicated, kind: plain, clients: 8, goroutines: 8, names: 1, section: briefSection},
+	{id: "quorum", title: "mutex, 8 × 8, on a quorum of three", topology: quorum, kind: plain, clients: 8, goroutines: 8, names: 1, section: briefSection},
 
-	{"16x1", "mutex, 16 × 1", standalone, plain, 16, 1, 1, briefSection, 0},
-	{"fenced16x1", "Fenced, 16 × 1", standalone, fenced, 16, 1, 1, briefSection, 0},
-	{"fair", "Fair, 8 × 8", standalone, fair, 8, 8, 1, briefSection, 0},
-	{"slow", "5 ms section, 4 × 2", standalone, plain, 4, 2, 1, 5 * time.Millisecond, 0},
+	{id: "16x1", title: "mutex, 16 × 1", topology: standalone, kind: plain, clients: 16, goroutines: 1, names: 1, section: briefSection},
+	{id: "fenced16x1", title: "Fenced, 16 × 1", topology: standalone, kind: fenced, clients: 16, goroutines: 1, names: 1, section: briefSection},
+	{id: "fair", title: "Fair, 8 × 8", topology: standalone, kind: fair, clients: 8, goroutines: 8, names: 1, section: briefSection},
+	{id: "slow", title: "5 ms section, 4 × 2", topology: standalone, kind: plain, clients: 4, goroutines: 2, names: 1, section: 5 * time.Millisecond},
 
-	{"solo", "one goroutine", standalone, plain, 1, 1, 0, 0, 0},
-	{"names", "256 goroutines on different names", standalone, plain, 1, 256, 0, 0, 0},
-	{"cluster", "256 on different names, on a cluster of three", cluster, plain, 1, 256, 0, 0, 0},
-	{"zipf", "8 × 32 on 10,000 names by Zipf's law, 1 ms section", standalone, plain, 8, 32, 10_000, time.Millisecond, 0},
+	{id: "solo", title: "one goroutine", topology: standalone, kind: plain, clients: 1, goroutines: 1},
+	{id: "names", title: "256 goroutines on different names", topology: standalone, kind: plain, clients: 1, goroutines: 256},
+	{id: "cluster", title: "256 on different names, on a cluster of three", topology: cluster, kind: plain, clients: 1, goroutines: 256, shards: 3},
+	{id: "zipf", title: "8 × 32 on 10,000 names by Zipf's law, 1 ms section", topology: standalone, kind: plain, clients: 8, goroutines: 32, names: 10_000, section: time.Millisecond},
+}
+
+// service is the load of a service that locks another name for each request. It runs on loopback.
+var service = workload{id: "service", title: "5,000 arrivals a second on different names", topology: standalone, kind: plain, clients: 1, goroutines: 8, arrivals: 5000}
+
+// scaling is one workload on clusters of several sizes. They run on loopback, in the same rounds.
+var scaling = []workload{onShards(1), onShards(3), onShards(6)}
+
+func onShards(n int) workload {
+	title := fmt.Sprintf("256 on different names, on a cluster of %d", n)
+	return workload{id: "shards", title: title, topology: cluster, kind: plain, clients: 1, goroutines: 256, shards: n}
 }
 
 // charted are the workloads in the chart.

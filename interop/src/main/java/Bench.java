@@ -1,10 +1,9 @@
 import java.io.BufferedReader;
+import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -22,9 +21,7 @@ import org.redisson.config.Config;
 /**
  * Runs the benchmark's jobs on Redisson, by the rules of bench/run.go and with a thread for a goroutine.
  *
- * <p>A job is a line of input with the fields of {@link Job}. The answer is these lines: "begin" and
- * "end ELAPSED" at the edges of the measured window; "cycles N" for each worker and "wait TIME" for
- * each wait; perhaps "failure TEXT"; and last "overlaps N". Times are in nanoseconds.
+ * <p>bench/protocol.go describes the lines that it reads and writes.
  */
 public final class Bench {
     private record Job(boolean tuned, String topology, String servers, String kind, int clients, int threads,
@@ -47,6 +44,7 @@ public final class Bench {
     /** Clients are slow to make, so they are kept from round to round. */
     private record Pool(String servers, int clients, List<Site> sites) {}
 
+    private static final BufferedReader IN = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     private static final long WRITER = 1L << 32;
 
     private final Job job;
@@ -56,6 +54,7 @@ public final class Bench {
     private final AtomicReference<String> failure = new AtomicReference<>();
     private volatile long opened = Long.MAX_VALUE;
     private volatile long closed = Long.MAX_VALUE;
+    private volatile boolean stopping;
 
     private Bench(Job job) {
         this.job = job;
@@ -63,18 +62,16 @@ public final class Bench {
     }
 
     public static void main(String[] args) {
-        Map<Boolean, Pool> pools = new HashMap<>();
-        try (BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8))) {
-            for (String line; (line = in.readLine()) != null; ) {
+        Pool pool = null;
+        try {
+            for (String line; (line = IN.readLine()) != null; ) {
                 Job job = Job.parse(line);
-                Pool pool = pools.get(job.tuned);
                 if (pool == null || !pool.servers.equals(job.servers) || pool.clients != job.clients) {
                     if (pool != null) {
                         pool.sites.parallelStream().forEach(Site::close);
                     }
                     pool = new Pool(job.servers, job.clients, IntStream.range(0, job.clients).parallel()
                             .mapToObj(i -> Site.connect(job.topology, job.servers, job::tune)).toList());
-                    pools.put(job.tuned, pool);
                 }
                 new Bench(job).run(pool.sites);
             }
@@ -85,7 +82,7 @@ public final class Bench {
         System.exit(0);
     }
 
-    private void run(List<Site> sites) throws InterruptedException {
+    private void run(List<Site> sites) throws InterruptedException, IOException {
         int count = job.clients * job.threads;
         CountDownLatch ready = new CountDownLatch(count);
         ExecutorService threads = Executors.newFixedThreadPool(count);
@@ -98,11 +95,12 @@ public final class Bench {
         ready.await(job.grace, TimeUnit.NANOSECONDS);
         TimeUnit.NANOSECONDS.sleep(job.warmUp);
 
-        System.out.println("begin");
+        announce("begin");
         opened = now();
         TimeUnit.NANOSECONDS.sleep(job.duration);
         closed = now();
-        System.out.println("end " + (closed - opened));
+        announce("end");
+        stopping = true;
 
         // An interrupt can leave a lock behind with its watchdog, so waiters first get time to finish.
         threads.shutdown();
@@ -112,12 +110,18 @@ public final class Bench {
                 failure.compareAndSet(null, "a call did not return");
             }
         }
-        StringBuilder answer = new StringBuilder();
+        StringBuilder answer = new StringBuilder("elapsed " + (closed - opened) + "\n");
         workers.forEach(worker -> worker.report(answer));
         if (failure.get() != null) {
             answer.append("failure ").append(failure.get().replace('\n', ' ')).append('\n');
         }
         System.out.println(answer.append("overlaps ").append(overlaps.get()));
+    }
+
+    /** Returns once the benchmark has read the servers' counters. */
+    private static void announce(String edge) throws IOException {
+        System.out.println(edge);
+        IN.readLine();
     }
 
     private long now() {
@@ -144,11 +148,11 @@ public final class Bench {
                 lock(job.name + ":" + index + ":first", false).run();
                 ready.countDown();
                 ready.await();
-                for (int n = index; closed == Long.MAX_VALUE; n++) {
+                for (int n = index; !stopping; n++) {
                     cycle(job.names > 0 ? pick() : index, job.kind.equals("readwrite") && n % job.writeEvery != 0);
                 }
             } catch (InterruptedException | RuntimeException e) {
-                if (closed == Long.MAX_VALUE) {
+                if (!stopping) {
                     failure.compareAndSet(null, e.toString());
                 }
             }
@@ -234,7 +238,7 @@ public final class Bench {
 
         synchronized void report(StringBuilder answer) {
             answer.append("cycles ").append(cycles).append('\n');
-            waits.forEach(wait -> answer.append("wait ").append(wait).append('\n'));
+            waits.forEach(wait -> answer.append("wait ").append(wait).append(" 1\n"));
         }
     }
 }
