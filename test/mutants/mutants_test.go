@@ -123,7 +123,7 @@ var mutants = []struct {
 	{"the short path ignores a holder", lua + "short-acquire.lua", "call('exists', key, waiters) ==", "call('exists', waiters) =="},
 	{"the short path releases any holder", lua + "short-release.lua", "left = pcall_('hdel', key, owner) == 1", "left = pcall_('del', key) == 1"},
 	{"the short path frees a lock that has other readers", lua + "short-release.lua", "call('hlen', key) <= 1 and ", ""},
-	{"the short path promises the whole lease", lua + "short-hand-over.lua", "int(waited + short)", "int(waited + lease)"},
+	{"the short path promises the whole lease", lua + "short-hand-over.lua", "waited + short", "waited + lease"},
 	{"the short path shortens a lease", lua + "short-renew.lua", "ttl >= 0 and ttl < tonumber(ms)", "ttl >= 0"},
 	{"a lease shrinks", lua + "state.lua", "if not l.state or l.ttl < ms then", "if ms > 0 then"},
 	{"any owner holds a mutex", lua + "mutex.lua", "return l.holder == owner and 'mutex'", "return 'mutex'"},

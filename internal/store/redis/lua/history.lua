@@ -19,7 +19,7 @@ local function remove(key, entries)
   end
 end
 
-return serveAll(#KEYS / 2, function(i)
+local function serve(i)
   local key, verb, keep, text = KEYS[2 * i - 1], ARGV[3 * i - 1], ARGV[3 * i], ARGV[3 * i + 1]
   local time = call('time')
   local now = time[1] * 1000000 + time[2]
@@ -47,4 +47,7 @@ return serveAll(#KEYS / 2, function(i)
   call('pexpire', key, keep)
   remove(key, call('zrange', key, '0', tostring(-LONGEST - 1)))
   return {'history', string.format('%.0f', last)}
-end)
+end
+
+local calls = #KEYS / 2
+--[[ include serve-all.lua ]]

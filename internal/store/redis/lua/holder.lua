@@ -71,7 +71,7 @@ function verb.reclaim(l, c)
       if (tonumber(call('get', 'redisson_lock_token:' .. braced(l.key))) or 0) > token then
         return 0
       end
-      mint(l.key, c.flags, token)
+      mint(braced(l.key), c.flags, token)
     end
     kinds[c.mode].take(l, c, c.ms)
   end
@@ -128,7 +128,7 @@ function verb.fence(l, c)
   if not mode then
     return 0
   end
-  mint(l.key, c.flags, tonumber(c.number))
+  mint(braced(l.key), c.flags, tonumber(c.number))
   return 1
 end
 

@@ -93,4 +93,5 @@ local function serve(i)
   return reply
 end
 
-return serveAll((#ARGV - 1) / 4, serve)
+local calls = (#ARGV - 1) / 4
+--[[ include serve-all.lua ]]

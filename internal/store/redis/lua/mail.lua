@@ -13,7 +13,7 @@
 --   {'mail', the time in milliseconds, the text for get}; or {'error', text}.
 
 --[[ include common.lua ]]
-return serveAll(#KEYS / 2, function(i)
+local function serve(i)
   local key, verb, channel, message = KEYS[2 * i - 1], ARGV[3 * i - 1], ARGV[3 * i], ARGV[3 * i + 1]
   if verb == 'collect' then
     return {'mail', unpack(call('zrange', key, message, tostring(message + 255)))}
@@ -33,4 +33,7 @@ return serveAll(#KEYS / 2, function(i)
   call('zadd', key, '0', message)
   call('pexpire', key, '3000')
   return 1
-end)
+end
+
+local calls = #KEYS / 2
+--[[ include serve-all.lua ]]

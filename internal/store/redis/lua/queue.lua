@@ -14,6 +14,12 @@ local function openChannel(l, mode)
   return (rw and 'redisson_rwlock:' or 'redisson_lock__channel:') .. braced(l.key)
 end
 
+-- fairChannel is that of the first in Redisson's fair queue, for a release with the flag f.
+local function fairChannel(key, flags)
+  local head = find(flags, 'f', 1, true) and pcall_('lindex', 'redisson_lock_queue:' .. braced(key), '0')
+  return type(head) == 'string' and 'redisson_lock__channel:' .. braced(key) .. ':' .. head
+end
+
 local function announce(l, mode)
   local fair = fairChannel(l.key, l.flags)
   local heard = fair and publish(fair, '0')
@@ -66,7 +72,7 @@ local function grant(l, c, asked, lease)
   local waited = math.max(now() - asked, 0)
   local ms = math.min(lease, LIVENESS - waited)
   kinds[c.mode].take(l, c, ms)
-  publish(channel, c.seq .. ' ' .. int(waited + ms) .. ' ' .. c.owner .. tokensFor(l.key, c.flags, l.flags))
+  publish(channel, c.seq .. ' ' .. int(waited + ms) .. ' ' .. c.owner .. tokensFor(braced(l.key), c.flags, l.flags))
 end
 
 -- advance grants the lock to waiters, in order, for as long as they fit. It

@@ -2,14 +2,16 @@
 -- released and announced.
 local left
 local free, channel = true, 'redisson_lock__channel:'
-if ms ~= '0' or find(flags, '[soeyg]') or fairChannel(key, flags) then
+if ms ~= '0' or find(flags, '[soeyg]') then
   left = false
+elseif find(flags, 'f', 1, true) and type(pcall_('lindex', 'redisson_lock_queue:' .. tag, '0')) == 'string' then
+  left = false -- Somebody waits in Redisson's fair queue.
 elseif mode == 'mutex' then
   left = pcall_('hdel', key, owner) == 1
 elseif mode == 'semaphore' then
   left = KEYS[2 * i] == stem and pcall_('hlen', key) == 2 and call('hdel', key, owner) == 1 and call('del', key, stem .. 'leases')
 else
-  local lease = braced(key) .. ':' .. owner .. ':rwlock_timeout:1'
+  local lease = tag .. ':' .. owner .. ':rwlock_timeout:1'
   channel = 'redisson_rwlock:'
   if mode == 'write' then
     left = pcall_('hdel', key, owner .. ':write') == 1
@@ -26,8 +28,8 @@ if left then
   if find(flags, 'r', 1, true) then
     pcall_('hdel', stem .. 'records', owner)
   end
-  channel = channel .. braced(key)
-  local awaited
+  channel = channel .. tag
+  local awaited, grant
   if not free or find(flags, 'u', 1, true) then
     awaited = not free
   elseif mode == 'mutex' then
@@ -37,9 +39,13 @@ if left then
   end
   if awaited then
     verb = 'released'
-  elseif publish(channel, mode == 'write' and '1' or '0') then
-    verb = 'announced'
   else
-    return 1
+    local message = grant or mode == 'write' and '1' or '0'
+    --[[ include publish.lua ]]
+    if heard and not grant then
+      verb = 'announced'
+    else
+      reply = 1
+    end
   end
 end

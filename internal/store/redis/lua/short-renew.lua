@@ -3,7 +3,7 @@ if mode == 'mutex' and flags == '' and count == '1' and pcall_('hget', key, owne
   local ttl = call('pttl', key)
   if ttl >= 0 and ttl < tonumber(ms) then
     call('pexpire', key, ms)
-    --[[ include record.lua ]]
-    return (keepRecord(stem .. 'records', owner, match(detail, '^ %d+ %d+ (%d+)'), ms, true))
+    --[[ include clock.lua record.lua ]]
+    reply = keepRecord(stem .. 'records', owner, match(detail, '^ %d+ %d+ (%d+)'), ms, true)
   end
 end

@@ -1,13 +1,14 @@
 -- Fencing tokens, counted in the key that Redisson's RFencedLock uses.
+-- tag is the lock's key as braced returns it.
 
 -- mint raises the counter to floor or, without one, to a new token. Since a token is
 -- at least the time in microseconds, an idle counter can expire. It returns the first
 -- and the last of a block: with the flag b, tokens below the new one that nobody has
 -- had. They are from the past because the counter must never lead the clock. After
 -- those it returns what the counter was before.
-local function mint(key, flags, floor)
+local function mint(tag, flags, floor)
   local BLOCK = 2048
-  local counter = 'redisson_lock_token:' .. braced(key)
+  local counter = 'redisson_lock_token:' .. tag
   local stored = call('get', counter)
   if stored == '-2147483648' then
     stored = '0' -- Earlier releases stored this on a 32-bit server.
@@ -28,9 +29,9 @@ end
 -- tokensFor returns what a grant message ends with: a block, if the waiter's wishes
 -- ask for one and the call's flags say that it has declared the counter. If minting
 -- fails, the waiter asks, and gets the error.
-local function tokensFor(key, wishes, flags)
+local function tokensFor(tag, wishes, flags)
   if find(wishes, 'm', 1, true) and find(flags, 't', 1, true) then
-    local minted, first, top = pcall(mint, key, wishes)
+    local minted, first, top = pcall(mint, tag, wishes)
     if minted then
       return ' ' .. int(first) .. ' ' .. int(top)
     end

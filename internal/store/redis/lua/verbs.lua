@@ -22,7 +22,7 @@ end
 local function granted(l, c, mode, again)
   local first, last, was = 0, 0, 0
   if flagged(c, 't') then
-    first, last, was = mint(l.key, c.flags)
+    first, last, was = mint(braced(l.key), c.flags)
   end
   kinds[mode].take(l, c, c.ms)
   if again or last > 0 or flagged(c, 'o') then

@@ -3,7 +3,7 @@
 -- is then lost, or cannot be freed or waited for. Each is tried on the stem, which
 -- does not exist, so nothing changes.
 --
--- It returns {'lacks', command, error} from the call, or lets the call go on.
+-- It sets reply to {'lacks', command, error}, or lets the call go on.
 local trials = {
   {'pttl', stem}, {'exists', stem}, {'hrandfield', stem, '1', 'withvalues'}, {'pexpire', stem, '1'}, {'hdel', stem, ''},
   {'time'}, {'del', stem}, {'hget', stem, ''}, {'hexists', stem, ''},
@@ -18,8 +18,9 @@ else
   table.insert(trials, {'hlen', stem})
 end
 for _, trial in ipairs(trials) do
-  local reply = pcall_(unpack(trial))
-  if type(reply) == 'table' and reply.err then
-    return {'lacks', trial[1], reply.err}
+  local answer = pcall_(unpack(trial))
+  if type(answer) == 'table' and answer.err then
+    reply = {'lacks', trial[1], answer.err}
+    break
   end
 end
