@@ -147,7 +147,7 @@ func (b *batcher) exchange(ctx context.Context, byVerb [2][]*batchedLock) {
 	}
 	commands, _ := pipeline.Exec(ctx) // Each command has its own error.
 	for i, run := range runs {
-		replies, err := commands[i].(*redis.IntSliceCmd).Result()
+		replies, err := repliesTo(commands[i])
 		for k, l := range run {
 			if err == nil && replies[k] < 1 {
 				err = fmt.Errorf("the script answered %d for %s", replies[k], l.keys[0])
@@ -172,5 +172,15 @@ func (b *batcher) command(ctx context.Context, run []*batchedLock) redis.Cmder {
 	for range run {
 		args = append(args, verbArgs[v]...)
 	}
+	if len(run) == 1 {
+		return redis.NewIntCmd(ctx, args...) // The reply to a single call is not in an array.
+	}
 	return redis.NewIntSliceCmd(ctx, args...)
+}
+
+func repliesTo(command redis.Cmder) ([]int64, error) {
+	if single, ok := command.(*redis.IntCmd); ok {
+		return []int64{single.Val()}, single.Err()
+	}
+	return command.(*redis.IntSliceCmd).Result()
 }

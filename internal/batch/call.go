@@ -26,7 +26,7 @@ var (
 // A Script is Lua that serves any number of calls in one run. It is given two
 // keys for each call, and then their side keys; then "cluster" if pub/sub is to be
 // sharded, or "single"; then each call's arguments. It returns an array with one
-// reply for each call.
+// reply for each call. For a single call it may return a number without the array.
 type Script struct {
 	Source, SHA any // strings, boxed once
 }

@@ -87,7 +87,8 @@ func (cmd *command) countCopies() {
 
 // replies returns one reply for each call, or nil.
 func (cmd *command) replies() []any {
-	if !cmd.Script && cmd.Err == nil {
+	_, isNumber := cmd.Value.(int64)
+	if cmd.Err == nil && (!cmd.Script || isNumber && len(cmd.calls) == 1) {
 		return []any{cmd.Value}
 	}
 	if replies, _ := cmd.Value.([]any); len(replies) == len(cmd.calls) {

@@ -140,7 +140,11 @@ func (s *server) run(t *chance, script *batch.Script, ops ...op) (replies []repl
 	values, audit := pipe.EvalSha(s.ctx, script.SHA.(string), keys, args...), immortalScript.EvalSha(s.ctx, pipe, nil)
 	_, err := pipe.Exec(s.ctx)
 	must(t, err)
-	for i, value := range values.Val().([]any) {
+	all, isArray := values.Val().([]any)
+	if !isArray {
+		all = []any{values.Val()}
+	}
+	for i, value := range all {
 		replies = append(replies, decode(&ops[i], batch.Result{Value: value}))
 	}
 	immortal, err = audit.StringSlice()

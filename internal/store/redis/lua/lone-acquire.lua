@@ -6,6 +6,7 @@
 --   for whoever reads MONITOR or SLOWLOG, milliseconds and owner.
 -- Replies, one for each call: 1 if it is taken. Whatever else is the matter, the reply
 --   is -1, nothing has changed, and the client sends the call to the lock script.
+--   The reply to a single call is not put in an array, which would add a tenth to its cost.
 local pcall_, calls, replies = redis.pcall, #KEYS / 2, {}
 --[[ include same-keys.lua ]]
 for i = 1, calls do
@@ -21,4 +22,4 @@ for i = 1, calls do
     end
   end
 end
-return replies
+return calls == 1 and replies[1] or replies

@@ -4,7 +4,8 @@
 -- Keys: as in lone-acquire.lua.
 -- Arguments: 'single' or 'cluster', then two for each call: 'release' and owner.
 -- Replies, one for each call: 1 if it is freed, 2 if somebody has heard of that, 0 if the
---   owner does not hold it, and after an error -1, as in lone-acquire.lua.
+--   owner does not hold it, and after an error -1. That and the reply to a single call are
+--   as in lone-acquire.lua.
 local pcall_, calls, replies = redis.pcall, #KEYS / 2, {}
 --[[ include same-keys.lua ]]
 for i = 1, calls do
@@ -20,4 +21,4 @@ for i = 1, calls do
     replies[i] = type(heard) == 'number' and heard > 0 and 2 or 1
   end
 end
-return replies
+return calls == 1 and replies[1] or replies
