@@ -46,7 +46,7 @@ func main() {
 	flag.StringVar(&c.workloads, "workloads", usualWorkloads, "comma-separated `list` of "+choices(workloadNames()))
 	flag.StringVar(&c.links, "links", "", "comma-separated `list` of "+choices(linkNames())+", for the throughput workloads (default all)")
 	flag.StringVar(&c.contenders, "contenders", "", "comma-separated `list` such as redlatch,redsync/tuned,limit (default all, but rueidislock and Redisson only tuned)")
-	flag.IntVar(&c.rounds, "rounds", 11, "runs of each contender, of which the median counts; a peer that is clearly not the best has three")
+	flag.IntVar(&c.rounds, "rounds", 9, "runs of each contender, of which the median counts; a peer that is clearly not the best has three")
 	flag.DurationVar(&c.duration, "duration", 250*time.Millisecond, "measured time of each run, which also caps the longest wait; the service's is three times this")
 	flag.DurationVar(&c.retry, "retry", 250*time.Microsecond, "mean pause between the attempts of a tuned redsync or redislock, for each goroutine and server")
 	flag.DurationVar(&c.lease, "lease", 15*time.Second, "watchdog lease in the scale tests; the shorter, the more renewals a second")
