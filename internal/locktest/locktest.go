@@ -113,6 +113,17 @@ func Queued(t testing.TB, c *redlatch.Client, name string, n int) {
 	})
 }
 
+// OnEveryNode waits until each of a quorum's nodes has the key. Lock returns once a majority has
+// agreed, so an ask that is still on its way could otherwise undo a fault that follows.
+func OnEveryNode(t testing.TB, nodes []*testbed.Server, key string) {
+	t.Helper()
+	for _, s := range nodes {
+		testbed.Eventually(t, Promptly, s.Addr+" to have "+key, func() bool {
+			return s.Admin().Exists(t.Context(), key).Val() == 1
+		})
+	}
+}
+
 // Empty waits until the server has no keys but markers and the history of breaks and revocations.
 func Empty(t testing.TB, s *testbed.Server) {
 	t.Helper()

@@ -16,9 +16,7 @@ func TestReleasedTicketLeavesNothingOnANodeThatHearsOfTheTransferLate(t *testing
 	sender := locktest.NewQuorum(t, []redis.UniversalClient{a.Client(), b.Client(), senderLink.Client()})
 	recipient := locktest.NewQuorum(t, []redis.UniversalClient{a.Client(), b.Client(), recipientLink.Client()})
 	h := locktest.Lock(t, t.Context(), sender.Mutex("x"))
-	for _, s := range []*testbed.Server{a, b, slow} {
-		testbed.Eventually(t, locktest.Promptly, "each node's grant", func() bool { return s.Admin().Exists(t.Context(), "x").Val() == 1 })
-	}
+	locktest.OnEveryNode(t, []*testbed.Server{a, b, slow}, "x")
 
 	swap := senderLink.HoldRequest(testbed.And(testbed.Scripts, testbed.HasArg("renew")))
 	release := recipientLink.HoldReply(testbed.And(testbed.Scripts, testbed.HasArg("release")))

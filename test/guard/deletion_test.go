@@ -57,14 +57,24 @@ func TestHolderHearsOfAFlushOfItsShardOrItsQuorum(t *testing.T) {
 	t.Run("Quorum", func(t *testing.T) {
 		t.Parallel()
 		servers := []*testbed.Server{testbed.Start(t), testbed.Start(t), testbed.Start(t)}
-		connect := func() redlatch.Locker {
-			return locktest.NewQuorum(t, []redis.UniversalClient{servers[0].Client(), servers[1].Client(), servers[2].Client()}).Mutex("x", anHour)
+		links := []*testbed.Proxy{servers[0].Proxy(), servers[1].Proxy(), servers[2].Proxy()}
+		holder := locktest.NewQuorum(t, []redis.UniversalClient{links[0].Client(), links[1].Client(), links[2].Client()})
+		rival := locktest.NewQuorum(t, []redis.UniversalClient{servers[0].Client(), servers[1].Client(), servers[2].Client()})
+		h := lock(t, holder.Mutex("x"), anHour)
+		locktest.OnEveryNode(t, servers, "x")
+
+		// A holder that sees one flush before the next puts its key back on that node, and rightly keeps
+		// the lock. So it is cut off until all the nodes have been flushed.
+		for _, link := range links {
+			link.Blackhole()
 		}
-		h := lock(t, connect())
 		for _, s := range servers {
 			do(t, s, "flushall")
 		}
-		succeeds(t, h, connect())
+		for _, link := range links {
+			link.Heal()
+		}
+		succeeds(t, h, rival.Mutex("x", anHour))
 	})
 }
 

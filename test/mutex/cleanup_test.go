@@ -65,7 +65,15 @@ func TestRandomCancellationLeavesNoKeysGoroutinesOrTraffic(t *testing.T) {
 }
 
 func TestHoldsCostNoGoroutines(t *testing.T) {
-	c := locktest.New(t, testbed.Start(t).Client())
+	s := testbed.Start(t)
+	c := locktest.New(t, s.Client())
+	// Once any hold has lasted half a second, its client listens for revocations. That takes the goroutines of
+	// one subscriber connection, however many holds there are. A waiter opens that connection before the count.
+	locktest.Lock(t, t.Context(), locktest.New(t, s.Client(), redlatch.WithPollOnly()).Mutex(name))
+	locktest.Go(t.Context(), c.Mutex(name))
+	testbed.Eventually(t, locktest.Promptly, "the waiter to subscribe", func() bool {
+		return len(s.Admin().PubSubChannels(t.Context(), "*").Val()) > 0
+	})
 	check := noNewGoroutines(t)
 	holds := make([]*redlatch.Hold, 500)
 	together(t, len(holds), func(i int) (err error) {

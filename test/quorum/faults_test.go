@@ -94,8 +94,9 @@ func TestRenewalWithoutAMajorityRestoresNothing(t *testing.T) {
 	c, proxies := ns.proxied(t)
 	h := locktest.Lock(t, t.Context(), c.Mutex("x", redlatch.Lease(time.Hour)))
 	ns.have(t, "x")
-	locktest.Must(t, ns[0].Admin().FlushAll(t.Context()).Err())
+	// The majority goes before the flush, since a holder that finds the flush renews by itself.
 	proxies[1].Reject(testbed.HasArg("renew"), "ERR out of order")
+	locktest.Must(t, ns[0].Admin().FlushAll(t.Context()).Err())
 	for range 3 {
 		locktest.Is(t, h.Extend(t.Context(), time.Hour), redlatch.ErrUnavailable)
 	}

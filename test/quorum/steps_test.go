@@ -62,11 +62,7 @@ func (ns nodes) proxied(t *testing.T, opts ...redlatch.ClientOption) (*redlatch.
 // have waits until every node has the key.
 func (ns nodes) have(t *testing.T, key string) {
 	t.Helper()
-	for _, s := range ns {
-		testbed.Eventually(t, locktest.Promptly, s.Addr+" to have "+key, func() bool {
-			return s.Admin().Exists(t.Context(), key).Val() == 1
-		})
-	}
+	locktest.OnEveryNode(t, ns, key)
 }
 
 func (ns nodes) empty(t *testing.T) {
