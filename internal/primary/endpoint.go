@@ -33,6 +33,8 @@ type state struct {
 
 	source      infoSource
 	retryInfoAt time.Duration // when INFO is tried again after a refusal; zero for never
+	// infoFailures is how often in a row INFO has failed while PING worked. On a slow link a call ends before all the tries do.
+	infoFailures int
 
 	sharded      bool // the server is a node of a cluster
 	answeredInfo bool // some server here has done so

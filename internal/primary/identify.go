@@ -95,7 +95,7 @@ func (e *Endpoint) learn(q query) (Facts, error) {
 	}
 	e.update(func(s *state) {
 		s.setFacts(facts)
-		s.answeredInfo, s.source, s.retryInfoAt = true, byInfo, 0
+		s.answeredInfo, s.source, s.retryInfoAt, s.infoFailures = true, byInfo, 0, 0
 	})
 	return facts, nil
 }
@@ -149,7 +149,8 @@ func (e *Endpoint) identify(ctx context.Context) (Facts, error) {
 	if s := e.snapshot(); s.source == noSource && s.retryInfoAt == 0 {
 		return e.learnWithoutInfo(query{})
 	}
-	for try := 1; ; try++ {
+	for {
+		failures := e.snapshot().infoFailures
 		facts, err := e.ask(ctx, byInfo)
 		if errors.Is(err, errIncomplete) {
 			return e.ask(ctx, e.snapshot().source)
@@ -158,7 +159,10 @@ func (e *Endpoint) identify(ctx context.Context) (Facts, error) {
 		if !blamed {
 			return facts, err
 		}
-		if try == infoTries {
+		// Tries that overlap count as one, since one mishap can end them all.
+		e.update(func(s *state) { s.infoFailures = max(s.infoFailures, failures+1) })
+		if failures+1 >= infoTries {
+			e.update(func(s *state) { s.infoFailures = 0 })
 			return e.doWithoutInfo(err)
 		}
 	}
