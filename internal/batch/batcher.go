@@ -12,7 +12,7 @@ import (
 
 const (
 	maxActive = 6
-	fill      = 12 // calls
+	fill      = 32 // calls
 	maxCalls  = 512
 	maxBulk   = 1 << 20 // bytes
 

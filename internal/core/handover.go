@@ -5,6 +5,9 @@ import "github.com/redlatch/redlatch/internal/store"
 // nextToServe returns the acquisition whose waiters may have a grant that has no holds, or nil. On
 // a write's grant, readers and writers take turns; last is the mode that has just had one.
 func (s step) nextToServe(g *grant, last store.Mode) *acquisition {
+	if s.shared.empty() {
+		return nil
+	}
 	wants := [...]Want{cohortOf(g), g.want()}
 	if last == store.Read {
 		wants[0], wants[1] = wants[1], wants[0]

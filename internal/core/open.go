@@ -45,7 +45,7 @@ func (s step) serves(g *grant, want Want) bool {
 // mayStandBy reports whether an open grant may serve a's waiters. An ask would then only have to be withdrawn.
 func (s step) mayStandBy(a *acquisition) bool {
 	g := s.grants.last()
-	return a.style == sharedWait && s.serves(g, a.want) && g.owner.Mode.Exclusive()
+	return g != nil && a.style == sharedWait && s.serves(g, a.want) && g.owner.Mode.Exclusive()
 }
 
 // standBy keeps a from asking until overtime after that grant's window, or until endStandBy.

@@ -92,6 +92,10 @@ func (r *Real) NewPool() Pool { return &sync.Pool{} }
 
 // Wait implements Scheduler.
 func (r *Real) Wait(a, b, c <-chan struct{}) int {
+	if b == nil && c == nil {
+		<-a // A select would cost each Unlock several times as much.
+		return 0
+	}
 	select {
 	case <-a:
 		return 0
