@@ -245,6 +245,7 @@ func (b *Batcher) tick() {
 
 // sweep takes the calls that are overdue or withdrawn out of the queues. Only asks are
 // withdrawn in numbers, so the other queues are left alone until a call may be overdue.
+// Such calls are in no batch that could return, and so are never recycled.
 func (b *Batcher) sweep(now time.Duration) (overdue, withdrawn []*Call) {
 	for priority := range priorities {
 		if priority != Ask && now < b.sweepAt[priority] {

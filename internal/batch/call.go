@@ -103,7 +103,7 @@ type Call struct {
 	finished atomic.Bool
 	strayed  atomic.Bool
 	copies   atomic.Int32
-	users    atomic.Int32 // the batchers that have it, and one more for each Keep
+	users    atomic.Int32 // one for each Add and Keep, less the batches that have returned
 }
 
 // A Caller is somebody that calls are sent for.

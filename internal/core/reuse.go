@@ -21,7 +21,7 @@ func recycle[T any](spares *spare.List[T], item *T) {
 	spares.Put(item)
 }
 
-// dropAsk has a forget its last ask. One that is still on its way is left for its answer to recycle.
+// dropAsk has a forget its last ask. One that has had no answer is not recycled before it has one.
 func (s step) dropAsk(a *acquisition) {
 	if a.ask != nil && a.ask.answered {
 		recycle(&s.out.spares.asks, a.ask)

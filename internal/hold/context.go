@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -40,7 +41,7 @@ func Detach(ctx context.Context) context.Context {
 // A parentContext is the application's context, as the parent of a hold's. To cancel a
 // context, package context calls its parent's Done and Value, as it did to derive it. A hold
 // is cancelled under a shard's mutex, where code that blocks or panics would keep other
-// holds from hearing of their loss. So the answers from the first time are given again.
+// holds from hearing of their loss. So each is asked once beforehand, and its answer given again.
 type parentContext struct {
 	context.Context
 	done      <-chan struct{}
@@ -63,6 +64,15 @@ func (p *parentContext) withCancel() (context.Context, context.CancelCauseFunc) 
 }
 
 func (p *parentContext) Done() <-chan struct{} { return p.done }
+
+// Err agrees with Done, or package context would panic. A web framework's context may stand for
+// another request by now than when Done was asked.
+func (p *parentContext) Err() error {
+	if !p.hasEnded() {
+		return nil
+	}
+	return cmp.Or(p.Context.Err(), context.Canceled)
+}
 
 func (p *parentContext) Value(key any) any {
 	if key == cancellerKey {

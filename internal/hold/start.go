@@ -19,12 +19,13 @@ func (h *Hold) Context() context.Context {
 	s := h.state
 	s.deriving.Lock()
 	defer s.deriving.Unlock()
-	switch {
-	case h.ctx != nil:
-	case s.hasStoppedFirst():
+	if h.ctx != nil {
+		return (*holdContext)(h)
+	}
+	h.setContext(s.base.withCancel())
+	if s.hasStoppedFirst() {
+		// The parent may have ended since, and have given that context its own cause.
 		h.setContext(context.WithCancelCause(neverEnding{s.base.Context}))
-	default:
-		h.setContext(s.base.withCancel())
 	}
 	return (*holdContext)(h)
 }

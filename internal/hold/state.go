@@ -156,10 +156,13 @@ func (s *State) end(err error) {
 	}
 }
 
-// revoke ends the hold's context, and leaves the hold live.
+// revoke ends the hold's context, and leaves the hold live. It does nothing if the hold has ended.
 func (s *State) revoke(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.err != nil {
+		return
+	}
 	s.rarely().revocation = err
 	s.stopContexts(err)
 	if s.rare.group != nil {

@@ -156,15 +156,18 @@ func (e *Endpoint) identify(ctx context.Context) (Facts, error) {
 			return e.ask(ctx, e.snapshot().source)
 		}
 		blamed := e.failsAlone(ctx, err)
-		if !blamed {
+		switch {
+		case !blamed && ctx.Err() != nil:
+			return facts, err // The next call goes on where this one has run out of time.
+		case !blamed:
+			e.update(func(s *state) { s.infoFailures = 0 })
 			return facts, err
-		}
-		// Tries that overlap count as one, since one mishap can end them all.
-		e.update(func(s *state) { s.infoFailures = max(s.infoFailures, failures+1) })
-		if failures+1 >= infoTries {
+		case failures+1 >= infoTries:
 			e.update(func(s *state) { s.infoFailures = 0 })
 			return e.doWithoutInfo(err)
 		}
+		// Tries that overlap count as one, since one mishap can end them all.
+		e.update(func(s *state) { s.infoFailures = max(s.infoFailures, failures+1) })
 	}
 }
 

@@ -12,18 +12,12 @@ type Info string
 
 // Field returns the value of a field, or "" if there is none.
 func (i Info) Field(name string) string {
-	for rest := string(i); ; {
-		before, after, found := strings.Cut(rest, name)
-		if !found {
-			return ""
+	for line := range strings.Lines(string(i)) {
+		if rest, ok := strings.CutPrefix(line, name); ok && strings.HasPrefix(rest, ":") {
+			return strings.TrimSpace(rest[1:])
 		}
-		beginsLine := strings.HasSuffix(before, "\n") || before == "" && len(rest) == len(i)
-		if beginsLine && strings.HasPrefix(after, ":") {
-			value, _, _ := strings.Cut(after[1:], "\n")
-			return strings.TrimSpace(value)
-		}
-		rest = after
 	}
+	return ""
 }
 
 // Number returns the value of a field, or 0 if it is missing or no number.

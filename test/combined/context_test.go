@@ -76,7 +76,8 @@ func (p slowParent) Value(key any) any {
 
 func TestContextThatIsBeingMadeDuringUnlockHasEndedWhenItIsReturned(t *testing.T) {
 	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
-		parent := slowParent{t.Context(), new(sync.WaitGroup)}
+		request, cancel := context.WithCancel(t.Context())
+		parent := slowParent{request, new(sync.WaitGroup)}
 		h := locktest.Lock(t, parent, server.Client().Mutex("x"))
 		parent.gate.Add(1)
 		made := make(chan context.Context)
@@ -86,11 +87,37 @@ func TestContextThatIsBeingMadeDuringUnlockHasEndedWhenItIsReturned(t *testing.T
 		// Neither Unlock nor the next holder waits for the application's code.
 		locktest.Must(t, h.Unlock())
 		locktest.Lock(t, t.Context(), server.Client().Mutex("x"))
+		cancel()
 		parent.gate.Done()
 		ctx := <-made
 		locktest.Is(t, context.Cause(ctx), redlatch.ErrNotHeld)
 		if ctx != h.Context() {
 			t.Error("the hold has two contexts")
 		}
+	})
+}
+
+// pooledParent is a web framework's context, which serves one request after another.
+type pooledParent struct{ context.Context }
+
+func TestContextEndsWithItsRequestThoughTheParentServesAnother(t *testing.T) {
+	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
+		request, cancel := context.WithCancel(t.Context())
+		parent := &pooledParent{request}
+		h := locktest.Lock(t, parent, server.Client().Mutex("x"))
+		cancel()
+		parent.Context = t.Context()
+		locktest.Is(t, h.Context().Err(), context.Canceled)
+	})
+}
+
+func TestRevocationThatComesWithATransferIsNotTheContextsCause(t *testing.T) {
+	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
+		h := locktest.Lock(t, t.Context(), server.Client().Mutex("x"))
+		_, err := server.Client().Revoke(t.Context(), "x", "a deploy") // The hold is too young to be listening.
+		locktest.Must(t, err)
+		_, err = h.Transfer(t.Context())
+		locktest.Must(t, err)
+		locktest.Is(t, context.Cause(h.Context()), redlatch.ErrNotHeld)
 	})
 }

@@ -1,11 +1,13 @@
 package redis
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"testing"
 
 	"github.com/redlatch/redlatch/internal/store"
+	"github.com/redlatch/redlatch/internal/testbed"
 )
 
 // A latchModel is a count, and the answer that each change has had.
@@ -65,4 +67,15 @@ func TestLatchFollowsTheModel(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestCallThatGetsNoReplyFailsAndLeavesTheServerRunning(t *testing.T) {
+	t.Parallel()
+	rdb := testbed.Start(t).Client()
+	// The script gives what this key has as a number, which it is not.
+	rdb.Set(t.Context(), stem("l")+"done:id", "damaged", 0)
+	reply, err := rdb.Eval(t.Context(), latchScript.Source.(string), []string{"l", stem("l")}, "single", "down", "id", "0", "").Result()
+	if got := fmt.Sprint(reply); err != nil || got != "[[error ERR the call has no reply]]" {
+		t.Errorf("got %s, %v", got, err)
+	}
 }

@@ -1,4 +1,4 @@
--- What the scripts share.
+-- What the scripts share, but for the lock script's short paths.
 
 local call, pcall_, find = redis.call, redis.pcall, string.find
 

@@ -79,7 +79,7 @@ local function serve(first, replies)
       end)()
       reply = verbs(verb, i, key, stem, mode, owner, ms, detail)
     end
-    replies[i] = reply
+    replies[i] = reply or {'error', 'ERR the call has no reply'} -- A gap would give calls each other's replies.
   end
 end
 

@@ -3,7 +3,8 @@
 -- It returns that call's reply, or else adds replies itself.
 local replies = {}
 while #replies < calls do
-  local ok, reply = pcall(serve, #replies + 1, replies)
+  local first = #replies + 1
+  local ok, reply = pcall(serve, first, replies)
   if not ok then
     reply = {'error', type(reply) == 'table' and reply.err or tostring(reply)}
     if string.find(reply[2], 'READONLY ', 1, true) or string.find(reply[2], 'non local key', 1, true) then
@@ -11,8 +12,9 @@ while #replies < calls do
       return redis.error_reply("READONLY You can't write against a read only replica.")
     end
   end
-  if reply then
-    replies[#replies + 1] = reply
+  -- A call that was left without a reply would be served for ever, and the server would hang.
+  if reply or not replies[first] then
+    replies[#replies + 1] = reply or {'error', 'ERR the call has no reply'}
   end
 end
 return replies
