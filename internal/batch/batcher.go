@@ -15,6 +15,7 @@ const (
 	fill      = 32 // calls
 	maxCalls  = 512
 	maxBulk   = 1 << 20 // bytes
+	longQueue = 8 * maxCalls
 
 	tick       = 25 * time.Millisecond
 	stallAfter = 2 // ticks
@@ -248,7 +249,14 @@ func (b *Batcher) tick() {
 // Such calls are in no batch that could return, and so are never recycled.
 func (b *Batcher) sweep(now time.Duration) (overdue, withdrawn []*Call) {
 	for priority := range priorities {
-		if priority != Ask && now < b.sweepAt[priority] {
+		queue := b.queues[priority]
+		for len(queue) > longQueue && now >= queue[0].LeaveBy {
+			overdue = append(overdue, queue[0])
+			queue[0], queue = nil, queue[1:]
+		}
+		b.queues[priority] = queue
+		// To read all of a long queue on each tick would keep the workers from it, until all that they took was overdue.
+		if priority != Ask && (now < b.sweepAt[priority] || len(queue) > longQueue) {
 			continue
 		}
 		b.sweepAt[priority] = math.MaxInt64

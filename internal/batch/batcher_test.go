@@ -151,3 +151,35 @@ func TestCallThatWasGivenUpIsNeverRecycled(t *testing.T) {
 		t.Error("it has been recycled")
 	}
 }
+
+// counter is the Handler of many calls.
+type counter struct {
+	handler
+	looks, ended atomic.Int32
+}
+
+func (c *counter) Withdrawn() bool {
+	c.looks.Add(1)
+	return false
+}
+
+func (c *counter) Finish(Result) { c.ended.Add(1) }
+
+func TestLongQueueEndsItsCallsInTimeAndIsNotReadOnEachTick(t *testing.T) {
+	withSilentServer(t, func(t *testing.T, s *silentServer) {
+		for range room[Renewal] {
+			s.add(Renewal, &handler{})
+		}
+		const ticks, each = 20, longQueue
+		var c counter
+		start := s.clock.Now()
+		for i := range ticks * each {
+			s.Add(&Call{Priority: Renewal, Handler: &c, Deadline: time.Minute, LeaveBy: start + time.Duration(1+i/each)*tick})
+		}
+		time.Sleep((ticks + 1) * tick)
+		synctest.Wait()
+		if c.ended.Load() != ticks*each || c.looks.Load() > 2*longQueue {
+			t.Errorf("%d of %d calls have ended, after %d looks at them", c.ended.Load(), ticks*each, c.looks.Load())
+		}
+	})
+}

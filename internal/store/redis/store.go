@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/route"
@@ -125,6 +126,10 @@ func (s *Store) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
 	c.send(0)
 }
 
+// renewalLeavesWithin leaves a renewal time to be answered. When more fall due than Redis can serve, those
+// that leave have all waited this long. If their time were then up, none would count, and every hold be lost.
+const renewalLeavesWithin = route.CallTimeout - time.Second
+
 // Renew implements store.Store.
 func (s *Store) Renew(r store.Renew, done func(store.RenewResult)) {
 	o := op{verb: verbRenew, origin: r.Origin, owner: r.Owner, lease: r.Lease, count: r.Count, reads: r.Reads, number: r.Age.Milliseconds()}
@@ -136,7 +141,7 @@ func (s *Store) Renew(r store.Renew, done func(store.RenewResult)) {
 		// It promises no more than replicas have acknowledged before, so it need not wait for them.
 		priority, o.verifies = batch.Release, true
 	}
-	s.newCall(o, priority, func(r reply) { done(r.renewed()) }).send(0)
+	s.newCall(o, priority, func(r reply) { done(r.renewed()) }).send(renewalLeavesWithin)
 }
 
 // Restore puts back the hold that r would renew, if it fits.
