@@ -41,11 +41,15 @@ func Detach(ctx context.Context) context.Context {
 // A parentContext is the application's context, as the parent of a hold's. To cancel a
 // context, package context calls its parent's Done and Value, as it did to derive it. A hold
 // is cancelled under a shard's mutex, where code that blocks or panics would keep other
-// holds from hearing of their loss. So each is asked once beforehand, and its answer given again.
+// holds from hearing of their loss. So both are asked when the hold is made, and their answers given again.
 type parentContext struct {
 	context.Context
 	done      <-chan struct{}
 	canceller any // its value for cancellerKey
+}
+
+func parentOf(ctx context.Context) parentContext {
+	return parentContext{Context: ctx, done: ctx.Done(), canceller: ctx.Value(cancellerKey)}
 }
 
 // hasEnded runs none of the application's code.
@@ -56,11 +60,6 @@ func (p *parentContext) hasEnded() bool {
 	default:
 		return false
 	}
-}
-
-func (p *parentContext) withCancel() (context.Context, context.CancelCauseFunc) {
-	p.canceller = p.Context.Value(cancellerKey)
-	return context.WithCancelCause(p)
 }
 
 func (p *parentContext) Done() <-chan struct{} { return p.done }

@@ -37,7 +37,7 @@ type group struct {
 // New returns a hold that is yet to be asked for. parent is the hold that it re-enters, and
 // call the span of the call that asks; either may be nil.
 func New(ctx context.Context, env *Env, parent *Hold, call *Span) *Hold {
-	h := &Hold{state: &State{env: env, base: parentContext{Context: ctx, done: ctx.Done()}}, outer: From(ctx)}
+	h := &Hold{state: &State{env: env, base: parentOf(ctx)}, outer: From(ctx)}
 	s := h.state
 	s.core.Caller, s.handle = s, h
 	if parent != nil {

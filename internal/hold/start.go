@@ -22,7 +22,7 @@ func (h *Hold) Context() context.Context {
 	if h.ctx != nil {
 		return (*holdContext)(h)
 	}
-	h.setContext(s.base.withCancel())
+	h.setContext(context.WithCancelCause(&s.base))
 	if s.hasStoppedFirst() {
 		// The parent may have ended since, and have given that context its own cause.
 		h.setContext(context.WithCancelCause(neverEnding{s.base.Context}))

@@ -19,7 +19,7 @@ type State struct {
 	deadline atomic.Int64  // a core.Instant
 	members  int32         // how many, if it is a group
 
-	// deriving is held while the hold's context is made. That runs the application's code, so it cannot be mu.
+	// deriving is held while the hold's context is made. That may run the application's code, so it cannot be mu.
 	deriving sync.Mutex
 
 	mu       sync.Mutex

@@ -63,34 +63,33 @@ func TestContextHasItsFirstCauseWheneverItIsAskedFor(t *testing.T) {
 	}
 }
 
-// slowParent is a context that has its values only when the test lets it.
+// slowParent is a context that says why it has ended only when the test lets it.
 type slowParent struct {
 	context.Context
 	gate *sync.WaitGroup
 }
 
-func (p slowParent) Value(key any) any {
+func (p slowParent) Err() error {
 	p.gate.Wait()
-	return p.Context.Value(key)
+	return p.Context.Err()
 }
 
-func TestContextThatIsBeingMadeDuringUnlockHasEndedWhenItIsReturned(t *testing.T) {
+func TestUnlockDoesNotWaitForAContextThatIsBeingMade(t *testing.T) {
 	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
 		request, cancel := context.WithCancel(t.Context())
 		parent := slowParent{request, new(sync.WaitGroup)}
 		h := locktest.Lock(t, parent, server.Client().Mutex("x"))
+		cancel()
 		parent.gate.Add(1)
 		made := make(chan context.Context)
 		go func() { made <- h.Context() }()
 		synctest.Wait()
 
-		// Neither Unlock nor the next holder waits for the application's code.
 		locktest.Must(t, h.Unlock())
 		locktest.Lock(t, t.Context(), server.Client().Mutex("x"))
-		cancel()
 		parent.gate.Done()
 		ctx := <-made
-		locktest.Is(t, context.Cause(ctx), redlatch.ErrNotHeld)
+		locktest.Is(t, ctx.Err(), context.Canceled)
 		if ctx != h.Context() {
 			t.Error("the hold has two contexts")
 		}
