@@ -2,7 +2,6 @@ package batch
 
 import (
 	"context"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -15,16 +14,20 @@ const (
 	fill      = 32 // calls
 	maxCalls  = 512
 	maxBulk   = 1 << 20 // bytes
-	longQueue = 8 * maxCalls
 
 	tick       = 25 * time.Millisecond
 	stallAfter = 2 // ticks
+	// sweepPause is how long the queues are left alone after a sweep, for each call in them. A sweep keeps
+	// the workers out, so long queues that were swept on each tick would hardly move.
+	sweepPause = 4 * time.Microsecond
 )
 
 // room is how many batches may be under way, stalled ones included, when calls of a
 // priority leave. So calls that hang cannot hold up those of a higher priority. The
 // total leaves the application most of its pool.
-var room = [priorities]int{Renewal: maxActive + 3, Release: maxActive + 2, Withdrawal: maxActive + 1, Ask: maxActive, Bulk: maxActive}
+var room = [priorities]int{
+	Renewal: maxActive + 3, Release: maxActive + 2, Routine: maxActive + 2, Withdrawal: maxActive + 1, Ask: maxActive, Bulk: maxActive,
+}
 
 // A Batcher gathers calls into batches. A lone call leaves at once, and calls that
 // arrive while others are under way leave together. An idle Batcher has no
@@ -38,7 +41,7 @@ type Batcher struct {
 
 	mu       sync.Mutex
 	queues   [priorities][]*Call
-	sweepAt  [priorities]time.Duration // no call in the queue is overdue before then
+	sweepAt  time.Duration // the queues are not swept before then
 	workers  []*worker
 	spare    *worker // one that was dismissed, so that a lone call need not make a context
 	active   int     // workers that are not stalled
@@ -69,7 +72,6 @@ func (b *Batcher) Add(calls ...*Call) {
 	for _, c := range calls {
 		c.users.Add(1)
 		b.queues[c.Priority] = append(b.queues[c.Priority], c)
-		b.sweepAt[c.Priority] = min(b.sweepAt[c.Priority], c.LeaveBy)
 	}
 	b.dispatch()
 	if !b.ticking {
@@ -244,30 +246,22 @@ func (b *Batcher) tick() {
 	}
 }
 
-// sweep takes the calls that are overdue or withdrawn out of the queues. Only asks are
-// withdrawn in numbers, so the other queues are left alone until a call may be overdue.
-// Such calls are in no batch that could return, and so are never recycled.
+// sweep takes the calls that are overdue or withdrawn out of the queues. Such calls are in no
+// batch that could return, and so are never recycled.
 func (b *Batcher) sweep(now time.Duration) (overdue, withdrawn []*Call) {
-	for priority := range priorities {
-		queue := b.queues[priority]
-		for len(queue) > longQueue && now >= queue[0].LeaveBy {
-			overdue = append(overdue, queue[0])
-			queue[0], queue = nil, queue[1:]
-		}
-		b.queues[priority] = queue
-		// To read all of a long queue on each tick would keep the workers from it, until all that they took was overdue.
-		if priority != Ask && (now < b.sweepAt[priority] || len(queue) > longQueue) {
-			continue
-		}
-		b.sweepAt[priority] = math.MaxInt64
-		b.queues[priority] = slices.DeleteFunc(b.queues[priority], func(c *Call) bool {
+	if now < b.sweepAt {
+		return nil, nil
+	}
+	b.sweepAt = now
+	for priority, queue := range b.queues {
+		b.queues[priority] = slices.DeleteFunc(queue, func(c *Call) bool {
 			switch {
 			case now >= c.LeaveBy:
 				overdue = append(overdue, c)
 			case c.Handler.Withdrawn():
 				withdrawn = append(withdrawn, c)
 			default:
-				b.sweepAt[priority] = min(b.sweepAt[priority], c.LeaveBy)
+				b.sweepAt += sweepPause
 				return false
 			}
 			return true

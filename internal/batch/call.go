@@ -68,6 +68,7 @@ type Priority uint8
 const (
 	Renewal    Priority = iota // a hold is lost if it is late
 	Release                    // others wait for it
+	Routine                    // a renewal that can wait, since there is time for another
 	Withdrawal                 // others may be waiting for it
 	Ask                        // and whatever else a caller can wait for
 	Bulk                       // its reply is long, so a batch has only a mebibyte's worth of such calls

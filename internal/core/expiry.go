@@ -1,7 +1,5 @@
 package core
 
-import "time"
-
 // onGrantAlarm ends a grant at its deadline, or sends the renewal that is due.
 func (s step) onGrantAlarm(g *grant) {
 	if s.now >= g.deadline {
@@ -30,9 +28,7 @@ func (s step) onGrantAlarm(g *grant) {
 	if s.now >= g.renewAt {
 		g.renewAt = Never
 		if g.deadline < g.renewUntil() {
-			// The next attempt does not wait for this one, which may hang.
-			g.renewAt = s.now.Add(min(s.period(g)/4, max(g.deadline.Sub(s.now)/4, time.Millisecond)))
-			s.renew(g, forWatchdog, nil, s.watchdogSpan(g), 0)
+			s.attemptRenewal(g)
 		}
 	}
 	s.schedule(g)

@@ -264,7 +264,11 @@ func (p *player) step(e Event) {
 		} else if q.Verifies {
 			verb, lease = "verifies", lease.Round(time.Millisecond)
 		}
-		p.say("%s", strings.TrimSpace(fmt.Sprintf("%s %s %s for %v, count %d, reads %d %s", p.number(r), verb, q.Owner.Name, lease, q.Count, q.Reads, q.Recipient)))
+		line := strings.TrimSpace(fmt.Sprintf("%s %s %s for %v, count %d, reads %d %s", p.number(r), verb, q.Owner.Name, lease, q.Count, q.Reads, q.Recipient))
+		if q.LeaveWithin > 0 {
+			line += fmt.Sprintf(", %s within %v", map[bool]string{true: "routine", false: "urgent"}[q.Routine], q.LeaveWithin.Round(time.Millisecond))
+		}
+		p.say("%s", line)
 	}
 	for _, r := range out.Releases {
 		p.say("%s releases %s, keeping it for %v", p.number(r), r.Request.Owner.Name, r.Request.Keep)

@@ -6,8 +6,12 @@ import (
 	"github.com/redlatch/redlatch/internal/store"
 )
 
-// shortGrantRenewal is how soon a short grant is made whole, once the hold looks like lasting.
-const shortGrantRenewal = 50 * time.Millisecond
+const (
+	// shortGrantRenewal is how soon a short grant is made whole, once the hold looks like lasting.
+	shortGrantRenewal = 50 * time.Millisecond
+	// usualQueueing is how long a renewal may have to wait for a batch when there is no overload.
+	usualQueueing = 250 * time.Millisecond
+)
 
 func (s step) period(g *grant) time.Duration { return s.watchdogLease(g) / 3 }
 
@@ -49,6 +53,21 @@ func (s step) resumeWatchdog(g *grant) {
 		g.renewAt = s.now.Add(min(s.period(g), g.deadline.Sub(s.now)/3))
 		s.schedule(g)
 	}
+}
+
+// attemptRenewal sends the watchdog's renewal, and plans the next attempt. That does not wait
+// for this one, which may hang.
+//
+// If more renewals fall due than Redis can serve, each grant can still do with fewer than three in
+// a lease. So an attempt that is stuck in a queue is given up before the next is made, or Redis would
+// spend its time on repeats. And grants that are running out go before those that have time.
+func (s step) attemptRenewal(g *grant) {
+	left := g.deadline.Sub(s.now)
+	pause := min(s.period(g)/4, max(left/4, time.Millisecond))
+	g.renewAt = s.now.Add(pause)
+	r := &s.renew(g, forWatchdog, nil, s.watchdogSpan(g), 0).Request
+	r.Routine = left > s.period(g)
+	r.LeaveWithin = max(pause*3/4, min(usualQueueing, left/2))
 }
 
 // renew tells Redis the hold counts, and makes the lease at least lease and the key's

@@ -79,9 +79,11 @@ func (r *Router) Send(c *batch.Call, leaveWithin time.Duration) {
 			c.Deadline += max(r.ReplicaTimeout-replicaShare, 0)
 		}
 	}
-	c.LeaveBy = c.Deadline
+	// When more calls come than Redis can serve, those that leave have all waited for as long as they
+	// may. If no time were left for their answers then, none would count.
+	c.LeaveBy = c.Deadline - (c.Deadline-now)/5
 	if leaveWithin > 0 {
-		c.LeaveBy = now + min(leaveWithin, CallTimeout)
+		c.LeaveBy = min(c.LeaveBy, now+min(leaveWithin, CallTimeout))
 	}
 	r.front.Add(c)
 }

@@ -50,3 +50,22 @@ func TestCallOnAFrozenServerEndsAfterFiveSecondsUnlessReplicasHaveLonger(t *test
 		})
 	}
 }
+
+func TestCallThatCouldNoLongerBeAnsweredInTimeIsNotSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := sched.New()
+		r := New(&frozen{}, clock, primary.Config{Logger: slog.New(slog.DiscardHandler)})
+		var last finished
+		for range 10 { // The first of these take up every batch that asks may use.
+			time.Sleep(100 * time.Millisecond)
+			last = make(finished)
+			r.Send(&batch.Call{Script: batch.NewScript("return 1"), Priority: batch.Ask, Handler: last}, 0)
+		}
+		began := clock.Now()
+		<-last
+		if took := clock.Now() - began; took != 4*time.Second {
+			t.Errorf("it was given up after %v, want 4s", took)
+		}
+		time.Sleep(CallTimeout) // The other calls end.
+	})
+}

@@ -106,7 +106,12 @@ type Renew struct {
 	// Age is how long the owner has held the lock.
 	Age time.Duration
 
-	// Verifies is for a renewal that follows a loss of data, and leaves behind those that are due.
+	// LeaveWithin is as in Acquire.
+	LeaveWithin time.Duration
+
+	// Routine is for a renewal that leaves time for another attempt. Releases and other renewals go before it.
+	Routine bool
+	// Verifies is for a renewal that follows a loss of data. It waits as a Routine one does.
 	Verifies bool
 	// Reclaim first puts the holder back, if it fits and the token counter is not above Token.
 	// It raises the counter to Token, for good if that is Permanent.

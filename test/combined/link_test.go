@@ -2,6 +2,7 @@ package combined
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -21,6 +22,10 @@ type link struct {
 	mu        sync.Mutex
 	roundTrip time.Duration
 	stallEnd  time.Time
+
+	pretends  bool
+	perCall   time.Duration
+	busyUntil time.Time
 }
 
 // links has the link of each client of an embedded server.
@@ -60,6 +65,36 @@ func (l *link) stall(d time.Duration) {
 	l.stallEnd = time.Now().Add(d)
 }
 
+// pretend has the link grant, renew and release every mutex itself, as a server would that needs so long for
+// each call. The embedded server would need minutes for as many calls as it takes to fill a client's batches.
+func (l *link) pretend(perCall time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.pretends, l.perCall = true, perCall
+}
+
+// serve answers the commands that the link pretends to run, once their turn has come. It returns the others.
+func (l *link) serve(commands []*driver.Command) (others []*driver.Command) {
+	l.mu.Lock()
+	if l.busyUntil.Before(time.Now()) {
+		l.busyUntil = time.Now()
+	}
+	for _, c := range commands {
+		onMutex := slices.ContainsFunc(c.Args, func(arg any) bool { return arg == "acquire" || arg == "renew" || arg == "release" })
+		if l.pretends && onMutex {
+			c.Value, c.Writes, l.busyUntil = int64(1), 1, l.busyUntil.Add(l.perCall)
+		} else {
+			others = append(others, c)
+		}
+	}
+	busyUntil := l.busyUntil
+	l.mu.Unlock()
+	if len(others) < len(commands) {
+		time.Sleep(time.Until(busyUntil))
+	}
+	return others
+}
+
 func (l *link) Primary(context.Context, string) (driver.Node, error) { return l, nil }
 func (l *link) Primaries(context.Context) ([]driver.Node, error)     { return []driver.Node{l}, nil }
 
@@ -68,6 +103,8 @@ func (l *link) Exchange(ctx context.Context, commands ...*driver.Command) {
 	stalled, roundTrip := time.Until(l.stallEnd), l.roundTrip
 	l.mu.Unlock()
 	time.Sleep(max(stalled, 0) + roundTrip/2)
-	l.Node.Exchange(ctx, commands...)
+	if others := l.serve(commands); len(others) > 0 {
+		l.Node.Exchange(ctx, others...)
+	}
 	time.Sleep(roundTrip / 2)
 }

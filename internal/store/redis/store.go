@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/route"
@@ -126,22 +125,21 @@ func (s *Store) Heartbeat(r store.Heartbeat, done func(store.HeartbeatResult)) {
 	c.send(0)
 }
 
-// renewalLeavesWithin leaves a renewal time to be answered. When more fall due than Redis can serve, those
-// that leave have all waited this long. If their time were then up, none would count, and every hold be lost.
-const renewalLeavesWithin = route.CallTimeout - time.Second
-
 // Renew implements store.Store.
 func (s *Store) Renew(r store.Renew, done func(store.RenewResult)) {
 	o := op{verb: verbRenew, origin: r.Origin, owner: r.Owner, lease: r.Lease, count: r.Count, reads: r.Reads, number: r.Age.Milliseconds()}
 	o.flags, o.text = transfers.when(r.Transfer)|renames.when(r.Recipient == "" && r.Shown != ""), cmp.Or(r.Recipient, r.Shown)
 	priority := batch.Renewal
+	if r.Routine {
+		priority = batch.Routine
+	}
 	if r.Reclaim {
 		o.verb, o.flags, o.text = verbReclaim, fenced.when(r.Token > 0)|permanent.when(r.Permanent), strconv.FormatInt(r.Token, 10)
 	} else if r.Verifies {
 		// It promises no more than replicas have acknowledged before, so it need not wait for them.
-		priority, o.verifies = batch.Release, true
+		priority, o.verifies = batch.Routine, true
 	}
-	s.newCall(o, priority, func(r reply) { done(r.renewed()) }).send(renewalLeavesWithin)
+	s.newCall(o, priority, func(r reply) { done(r.renewed()) }).send(r.LeaveWithin)
 }
 
 // Restore puts back the hold that r would renew, if it fits.
