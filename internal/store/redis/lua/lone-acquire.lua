@@ -7,19 +7,24 @@
 -- Replies, one for each call: 1 if it is taken. Whatever else is the matter, the reply
 --   is -1, nothing has changed, and the client sends the call to the lock script.
 --   The reply to a single call is not put in an array, which would add a tenth to its cost.
-local pcall_, calls, replies = redis.pcall, #KEYS / 2, {}
+local pcall_, calls = redis.pcall, #KEYS / 2
+local replies = calls > 1 and {}
 --[[ include same-keys.lua ]]
 for i = 1, calls do
   local key, ms, owner = KEYS[2 * i - 1], ARGV[3 * i], ARGV[3 * i + 1]
   -- The name goes by the key as it has arrived, as in stemOf.
   local waiters = key .. '{' .. (string.find(key, '{', 1, true) and '' or key) .. '}:redlatch:waiters'
-  replies[i] = -1
+  local reply = -1
   if pcall_('exists', key, waiters) == 0 and pcall_('hset', key, owner, '1') == 1 then
     if pcall_('pexpire', key, ms) == 1 then
-      replies[i] = 1
+      reply = 1
     else
       pcall_('hdel', key, owner)
     end
   end
+  if not replies then
+    return reply
+  end
+  replies[i] = reply
 end
-return calls == 1 and replies[1] or replies
+return replies
