@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 const (
 	maxActive = 6
 	fill      = 32 // calls
+	crowd     = 8  // so many calls in one batch show that more are on their way
 	maxCalls  = 512
 	maxBulk   = 1 << 20 // bytes
 
@@ -59,6 +61,8 @@ type worker struct {
 	stalled bool
 }
 
+func (w *worker) crowded() bool { return !w.stalled && len(w.batch) >= crowd }
+
 // New returns a Batcher whose batches go to send, which finishes each call or passes
 // it on, and does not keep the slice. The context ends when nobody waits for the batch any more.
 func New(s sched.Scheduler, send func(context.Context, []*Call)) *Batcher {
@@ -82,7 +86,8 @@ func (b *Batcher) Add(calls ...*Call) {
 
 // due reports whether a batch should leave, with so many others under way. The more
 // of those are active, the fuller it must be: few batches make large ones, but on a
-// slow link calls would spend their time waiting for one.
+// slow link calls would spend their time waiting for one. Nothing waits for a single
+// small batch, so that a few callers do not hold each other up.
 func (b *Batcher) due(others int) bool {
 	ready := 0
 	for priority, queue := range b.queues {
@@ -90,7 +95,11 @@ func (b *Batcher) due(others int) bool {
 			ready += len(queue)
 		}
 	}
-	return ready > max(b.active-1, 0)*fill && b.active < maxActive
+	ahead := b.active
+	if ahead == 1 && !slices.ContainsFunc(b.workers, (*worker).crowded) {
+		ahead = 0
+	}
+	return ready > ahead*fill && b.active < maxActive
 }
 
 func (b *Batcher) dispatch() {
@@ -115,6 +124,10 @@ func (b *Batcher) newWorker() *worker {
 			batch = inTime(batch, b.sched.Now())
 			if len(batch) > 0 {
 				b.send(withTrace(w.ctx, batch), batch)
+			}
+			if len(batch) >= crowd {
+				// The callers that the answers have woken get to run first, so that their next calls share a batch.
+				runtime.Gosched()
 			}
 		}
 	}

@@ -75,6 +75,24 @@ func TestEachPriorityHasABatchThatLowerOnesCannotTake(t *testing.T) {
 	})
 }
 
+func TestCallWaitsForOneBatchOnlyIfThatIsCrowdedAndOnlyUntilItStalls(t *testing.T) {
+	for size, want := range map[int]time.Duration{1: 0, crowd - 1: 0, crowd: stallAfter * tick} {
+		withSilentServer(t, func(t *testing.T, s *silentServer) {
+			calls := make([]*Call, size+1)
+			for i := range calls {
+				calls[i] = &Call{Priority: Ask, Handler: &handler{}, Deadline: time.Minute, LeaveBy: time.Minute}
+			}
+			s.Add(calls[:size]...)
+			<-s.batches
+			s.Add(calls[size])
+			<-s.batches
+			if s.clock.Now() != want {
+				t.Errorf("behind a batch of %d, a call left after %v, want %v", size, s.clock.Now(), want)
+			}
+		})
+	}
+}
+
 func TestQueueOfASilentServerKeepsOnlyWhatIsWanted(t *testing.T) {
 	withSilentServer(t, func(t *testing.T, s *silentServer) {
 		sent := &handler{}

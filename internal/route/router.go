@@ -133,23 +133,26 @@ func (r *Router) shardOn(node driver.Node) *shard {
 
 // distribute gives each shard of a cluster its calls, all at once so that they share a batch.
 func (r *Router) distribute(ctx context.Context, calls []*batch.Call) {
-	var shards []*shard
+	var nodes []driver.Node
 	var groups [][]*batch.Call
 	for i, c := range calls {
-		s, err := r.shardFor(ctx, c.Key)
+		node, err := r.Driver.Primary(ctx, c.Key)
 		if err != nil {
 			for _, c := range calls[i:] {
 				c.Finish(batch.Result{Err: r.JudgeLogin(err)})
 			}
 			break
 		}
-		at := slices.Index(shards, s)
+		at := slices.Index(nodes, node)
 		if at < 0 {
-			at, shards, groups = len(shards), append(shards, s), append(groups, nil)
+			at, nodes, groups = len(nodes), append(nodes, node), append(groups, nil)
 		}
 		groups[at] = append(groups[at], c)
 	}
-	for at, s := range shards {
+	for at, node := range nodes {
+		r.mu.Lock()
+		s := r.shardOn(node)
+		r.mu.Unlock()
 		s.batcher.Add(groups[at]...)
 	}
 }
