@@ -194,6 +194,7 @@ func TestLongQueueEndsItsCallsAndIsNotReadOnEachTick(t *testing.T) {
 		)
 		var c counter
 		leaveBy := s.clock.Now() + 3*ticks*tick
+		synctest.Wait() // A tick is due now, which must not find a part of the calls.
 		for range calls {
 			s.Add(&Call{Priority: Renewal, Handler: &c, Deadline: time.Minute, LeaveBy: leaveBy})
 		}
