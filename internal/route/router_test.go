@@ -22,7 +22,6 @@ type frozen struct {
 func (f *frozen) Congestion() string                                   { return "" }
 func (f *frozen) Clustered() bool                                      { return false }
 func (f *frozen) Primary(context.Context, string) (driver.Node, error) { return f, nil }
-func (f *frozen) Explain(_ context.Context, err error) error           { return err }
 
 func (f *frozen) Admit(ctx context.Context, _ string) error {
 	<-ctx.Done()
