@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/sched"
@@ -18,7 +19,8 @@ const (
 	maxBulk   = 1 << 20 // bytes
 
 	tick       = 25 * time.Millisecond
-	stallAfter = 2 // ticks
+	stallAfter = 2                    // ticks
+	quickBatch = 5 * time.Millisecond // one that callers can wait for without noticing
 	// sweepPause is how long the queues are left alone after a sweep, for each call in them. A sweep keeps
 	// the workers out, so long queues that were swept on each tick would hardly move.
 	sweepPause = 4 * time.Microsecond
@@ -40,6 +42,8 @@ type Batcher struct {
 	// OnTick, if it is set before the first Add, hears on each tick whether any batch is
 	// stalled. It is called with no mutex held, and may block.
 	OnTick func(stalled bool)
+
+	quick atomic.Bool // the last crowded batch was a quick one
 
 	mu       sync.Mutex
 	queues   [priorities][]*Call
@@ -86,8 +90,8 @@ func (b *Batcher) Add(calls ...*Call) {
 
 // due reports whether a batch should leave, with so many others under way. The more
 // of those are active, the fuller it must be: few batches make large ones, but on a
-// slow link calls would spend their time waiting for one. Nothing waits for a single
-// small batch, so that a few callers do not hold each other up.
+// slow link calls would spend their time waiting for one. A single batch is waited for
+// only if it is crowded and likely to be quick.
 func (b *Batcher) due(others int) bool {
 	ready := 0
 	for priority, queue := range b.queues {
@@ -96,7 +100,8 @@ func (b *Batcher) due(others int) bool {
 		}
 	}
 	ahead := b.active
-	if ahead == 1 && !slices.ContainsFunc(b.workers, (*worker).crowded) {
+	worthWaiting := b.quick.Load() && slices.ContainsFunc(b.workers, (*worker).crowded)
+	if ahead == 1 && !worthWaiting {
 		ahead = 0
 	}
 	return ready > ahead*fill && b.active < maxActive
@@ -121,11 +126,13 @@ func (b *Batcher) newWorker() *worker {
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.run = func() {
 		for batch := b.next(w); batch != nil; batch = b.next(w) {
-			batch = inTime(batch, b.sched.Now())
+			began := b.sched.Now()
+			batch = inTime(batch, began)
 			if len(batch) > 0 {
 				b.send(withTrace(w.ctx, batch), batch)
 			}
 			if len(batch) >= crowd {
+				b.quick.Store(b.sched.Now()-began < quickBatch)
 				// The callers that the answers have woken get to run first, so that their next calls share a batch.
 				runtime.Gosched()
 			}
@@ -162,7 +169,8 @@ func (b *Batcher) next(w *worker) []*Call {
 	}
 	b.active++
 	for priority := range priorities {
-		if others < room[priority] {
+		// Routine renewals join urgent ones, since the wait for a slow replica is the same for both.
+		if others < room[priority] || priority == Routine {
 			w.batch = b.take(w.batch, priority)
 		}
 	}

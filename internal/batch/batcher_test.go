@@ -75,19 +75,29 @@ func TestEachPriorityHasABatchThatLowerOnesCannotTake(t *testing.T) {
 	})
 }
 
-func TestCallWaitsForOneBatchOnlyIfThatIsCrowdedAndOnlyUntilItStalls(t *testing.T) {
-	for size, want := range map[int]time.Duration{1: 0, crowd - 1: 0, crowd: stallAfter * tick} {
+func TestCallWaitsForOneBatchOnlyIfThatIsCrowdedAndLikelyToBeQuick(t *testing.T) {
+	for _, test := range []struct {
+		size       int
+		last, want time.Duration // how long the last crowded batch took, and how long the call waits
+	}{{crowd - 1, 0, 0}, {crowd, quickBatch, 0}, {crowd, 0, stallAfter * tick}} {
 		withSilentServer(t, func(t *testing.T, s *silentServer) {
-			calls := make([]*Call, size+1)
-			for i := range calls {
-				calls[i] = &Call{Priority: Ask, Handler: &handler{}, Deadline: time.Minute, LeaveBy: time.Minute}
+			send := func(n int) {
+				calls := make([]*Call, n)
+				for i := range calls {
+					calls[i] = &Call{Priority: Ask, Handler: &handler{}, Deadline: time.Minute, LeaveBy: time.Minute}
+				}
+				s.Add(calls...)
+				<-s.batches
 			}
-			s.Add(calls[:size]...)
-			<-s.batches
-			s.Add(calls[size])
-			<-s.batches
-			if s.clock.Now() != want {
-				t.Errorf("behind a batch of %d, a call left after %v, want %v", size, s.clock.Now(), want)
+			send(crowd)
+			time.Sleep(test.last)
+			s.letGo <- struct{}{}
+			synctest.Wait()
+
+			send(test.size)
+			send(1)
+			if waited := s.clock.Now() - test.last; waited != test.want {
+				t.Errorf("%+v: the call waited for %v", test, waited)
 			}
 		})
 	}

@@ -133,7 +133,7 @@ type Handler interface {
 	Withdrawn() bool
 	// Leaving is called before each write, and reports whether that may go ahead.
 	Leaving() bool
-	// Finish is called exactly once, at the latest when the call's time is up.
+	// Finish is called exactly once, at the latest by the first sweep after the call's time is up.
 	Finish(Result)
 	// Late is called when a call that was given up has come back after all.
 	Late()

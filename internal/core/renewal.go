@@ -102,7 +102,9 @@ func (s step) onRenewalAnswered(r *Renewal, result store.RenewResult) {
 		s.lose(g, &Loss{Cause: Gone, Err: result.Err})
 		return
 	}
-	if result.Err != nil || g.rare != nil {
+	// An attempt that was stuck behind others must not hide what Redis has said to those.
+	addsNothing := result.Unsent && g.peek().trouble != nil
+	if !addsNothing && (result.Err != nil || g.rare != nil) {
 		g.rarely().trouble = result.Err
 	}
 	if result.Outcome == store.Done {

@@ -59,7 +59,7 @@ func (s step) resumeWatchdog(g *grant) {
 // for this one, which may hang.
 //
 // If more renewals fall due than Redis can serve, each grant can still do with fewer than three in
-// a lease. So an attempt that is stuck in a queue is given up before the next is made, or Redis would
+// a lease. So an attempt that is stuck in a queue is given up when the next is made, or Redis would
 // spend its time on repeats. And grants that are running out go before those that have time.
 func (s step) attemptRenewal(g *grant) {
 	left := g.deadline.Sub(s.now)
@@ -67,7 +67,7 @@ func (s step) attemptRenewal(g *grant) {
 	g.renewAt = s.now.Add(pause)
 	r := &s.renew(g, forWatchdog, nil, s.watchdogSpan(g), 0).Request
 	r.Routine = left > s.period(g)
-	r.LeaveWithin = max(pause*3/4, min(usualQueueing, left/2))
+	r.LeaveWithin = max(pause, min(usualQueueing, left/2))
 }
 
 // renew tells Redis the hold counts, and makes the lease at least lease and the key's

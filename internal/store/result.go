@@ -37,6 +37,8 @@ type Result struct {
 	// Repeated is true if the script may have run more than once, so that NotHeld
 	// after a release may be that release's own doing.
 	Repeated bool
+	// Unsent is true if the request was given up while it waited to be sent.
+	Unsent bool
 	// Err says why it failed. With Busy and NotHeld it is a quorum's account of the vote.
 	Err error
 	// Server names the process that granted or renewed, if it gives a name.

@@ -111,7 +111,7 @@ type Renew struct {
 
 	// Routine is for a renewal that leaves time for another attempt. Releases and other renewals go before it.
 	Routine bool
-	// Verifies is for a renewal that follows a loss of data. It waits as a Routine one does.
+	// Verifies is for a renewal that follows a loss of data. It leaves together with releases.
 	Verifies bool
 	// Reclaim first puts the holder back, if it fits and the token counter is not above Token.
 	// It raises the counter to Token, for good if that is Permanent.

@@ -23,6 +23,9 @@ type link struct {
 	roundTrip time.Duration
 	stallEnd  time.Time
 
+	waitTakes    time.Duration
+	acknowledged int64
+
 	pretends  bool
 	perCall   time.Duration
 	busyUntil time.Time
@@ -43,12 +46,13 @@ func interposeLinks() {
 }
 
 // linked returns a new client and its link. The client has met the server, and the server has its scripts.
-func linked(t *testing.T, server *redlatchtest.Embedded) (*redlatch.Client, *link) {
-	c := server.Client()
+func linked(t *testing.T, server *redlatchtest.Embedded, opts ...redlatch.ClientOption) (*redlatch.Client, *link) {
+	c := server.Client(opts...)
+	l, _ := links.LoadAndDelete(c)
+	l.(*link).setReplica(0, 1)
 	free(t, c.Mutex("warm"))
 	free(t, c.RWMutex("warm").Upgradeable())
-	t.Cleanup(func() { time.Sleep(5 * time.Second) }) // A bubble must not end while an exchange sleeps.
-	l, _ := links.LoadAndDelete(c)
+	t.Cleanup(func() { time.Sleep(10 * time.Second) }) // A bubble must not end while an exchange sleeps.
 	return c, l.(*link)
 }
 
@@ -56,6 +60,13 @@ func (l *link) setRoundTrip(d time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.roundTrip = d
+}
+
+// setReplica has each WAIT take so long, and report so many replicas.
+func (l *link) setReplica(takes time.Duration, acknowledged int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.waitTakes, l.acknowledged = takes, acknowledged
 }
 
 // stall keeps requests from the server until d from now.
@@ -73,25 +84,27 @@ func (l *link) pretend(perCall time.Duration) {
 	l.pretends, l.perCall = true, perCall
 }
 
-// serve answers the commands that the link pretends to run, once their turn has come. It returns the others.
+// serve answers WAIT and the commands that the link pretends to run, in their time. It returns the others.
 func (l *link) serve(commands []*driver.Command) (others []*driver.Command) {
 	l.mu.Lock()
 	if l.busyUntil.Before(time.Now()) {
 		l.busyUntil = time.Now()
 	}
+	doneAt := time.Now()
 	for _, c := range commands {
 		onMutex := slices.ContainsFunc(c.Args, func(arg any) bool { return arg == "acquire" || arg == "renew" || arg == "release" })
-		if l.pretends && onMutex {
-			c.Value, c.Writes, l.busyUntil = int64(1), 1, l.busyUntil.Add(l.perCall)
-		} else {
+		switch {
+		case l.pretends && onMutex:
+			l.busyUntil = l.busyUntil.Add(l.perCall)
+			c.Value, c.Writes, doneAt = int64(1), 1, l.busyUntil
+		case c.Args[0] == "wait":
+			c.Value, doneAt = l.acknowledged, doneAt.Add(l.waitTakes)
+		default:
 			others = append(others, c)
 		}
 	}
-	busyUntil := l.busyUntil
 	l.mu.Unlock()
-	if len(others) < len(commands) {
-		time.Sleep(time.Until(busyUntil))
-	}
+	time.Sleep(time.Until(doneAt))
 	return others
 }
 

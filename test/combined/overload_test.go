@@ -1,6 +1,7 @@
 package combined
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -33,5 +34,52 @@ func TestWhatIsUrgentPassesABurstOfRoutineRenewals(t *testing.T) {
 		locktest.Must(t, <-extended)
 		within(t, began, passing)
 		link.pretend(0)
+	})
+}
+
+// holdOverAPeriod takes locks at even intervals, so that their renewals do not fall due together.
+func holdOverAPeriod(t *testing.T, c *redlatch.Client, lease time.Duration) (holds []*redlatch.Hold) {
+	const locks = 100
+	for _, l := range mutexes(c, "lock", locks) {
+		holds = append(holds, locktest.Lock(t, t.Context(), l, redlatch.Watchdog(lease)))
+		time.Sleep(lease / 3 / locks)
+	}
+	return holds
+}
+
+func TestHoldsSurviveWhenEveryBatchIsSlow(t *testing.T) {
+	for name, test := range map[string]struct{ lease, roundTrip, replica time.Duration }{
+		"link":    {lease: 12 * time.Second, roundTrip: 3 * time.Second},
+		"replica": {lease: 30 * time.Second, replica: 7 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
+				c, link := linked(t, server, redlatch.WithReplicas(1, 20*time.Second))
+				link.pretend(0)
+				holds := holdOverAPeriod(t, c, test.lease)
+				link.setRoundTrip(test.roundTrip)
+				link.setReplica(test.replica, 1)
+				time.Sleep(3 * test.lease)
+				link.setRoundTrip(0)
+				link.setReplica(0, 1)
+				unlock(t, holds...)
+			})
+		})
+	}
+}
+
+func TestLossNamesTheSilentReplicaThoughLaterRenewalsWereNotSent(t *testing.T) {
+	const lease = 30 * time.Second
+	inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
+		c, link := linked(t, server, redlatch.WithReplicas(1, time.Second))
+		link.pretend(0)
+		holds := holdOverAPeriod(t, c, lease)
+		link.setReplica(time.Second, 0)
+		time.Sleep(lease)
+		for _, h := range holds {
+			if err := h.Err(); err == nil || !strings.Contains(err.Error(), "replicas") {
+				t.Fatalf("the hold's error is %v", err)
+			}
+		}
 	})
 }

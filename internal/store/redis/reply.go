@@ -44,7 +44,8 @@ func decode(o *op, r batch.Result) reply {
 		// The owner that is in the way may be as unacknowledged as this one would have been.
 		decoded.Result = unreplicated(r.Unacked)
 	}
-	decoded.Repeated, decoded.Server, decoded.Process = r.Copies > 1, r.Server, r.Process
+	decoded.Repeated, decoded.Unsent = r.Copies > 1, r.Copies == 0 && errors.Is(r.Err, batch.ErrNoAnswer)
+	decoded.Server, decoded.Process = r.Server, r.Process
 	return decoded
 }
 

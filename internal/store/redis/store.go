@@ -137,7 +137,7 @@ func (s *Store) Renew(r store.Renew, done func(store.RenewResult)) {
 		o.verb, o.flags, o.text = verbReclaim, fenced.when(r.Token > 0)|permanent.when(r.Permanent), strconv.FormatInt(r.Token, 10)
 	} else if r.Verifies {
 		// It promises no more than replicas have acknowledged before, so it need not wait for them.
-		priority, o.verifies = batch.Routine, true
+		priority, o.verifies = batch.Release, true
 	}
 	s.newCall(o, priority, func(r reply) { done(r.renewed()) }).send(r.LeaveWithin)
 }
