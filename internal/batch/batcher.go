@@ -90,8 +90,8 @@ func (b *Batcher) Add(calls ...*Call) {
 
 // due reports whether a batch should leave, with so many others under way. The more
 // of those are active, the fuller it must be: few batches make large ones, but on a
-// slow link calls would spend their time waiting for one. A single batch is waited for
-// only if it is crowded and likely to be quick.
+// slow link calls would spend their time waiting for one. The first of them counts
+// only where batches are crowded and quick.
 func (b *Batcher) due(others int) bool {
 	ready := 0
 	for priority, queue := range b.queues {
@@ -99,10 +99,9 @@ func (b *Batcher) due(others int) bool {
 			ready += len(queue)
 		}
 	}
-	ahead := b.active
-	worthWaiting := b.quick.Load() && slices.ContainsFunc(b.workers, (*worker).crowded)
-	if ahead == 1 && !worthWaiting {
-		ahead = 0
+	ahead := max(b.active-1, 0)
+	if b.quick.Load() && slices.ContainsFunc(b.workers, (*worker).crowded) {
+		ahead = b.active
 	}
 	return ready > ahead*fill && b.active < maxActive
 }

@@ -39,7 +39,7 @@ func TestWhatIsUrgentPassesABurstOfRoutineRenewals(t *testing.T) {
 
 // holdOverAPeriod takes locks at even intervals, so that their renewals do not fall due together.
 func holdOverAPeriod(t *testing.T, c *redlatch.Client, lease time.Duration) (holds []*redlatch.Hold) {
-	const locks = 100
+	const locks = 200
 	for _, l := range mutexes(c, "lock", locks) {
 		holds = append(holds, locktest.Lock(t, t.Context(), l, redlatch.Watchdog(lease)))
 		time.Sleep(lease / 3 / locks)
@@ -49,8 +49,8 @@ func holdOverAPeriod(t *testing.T, c *redlatch.Client, lease time.Duration) (hol
 
 func TestHoldsSurviveWhenEveryBatchIsSlow(t *testing.T) {
 	for name, test := range map[string]struct{ lease, roundTrip, replica time.Duration }{
-		"link":    {lease: 12 * time.Second, roundTrip: 3 * time.Second},
-		"replica": {lease: 30 * time.Second, replica: 7 * time.Second},
+		"link":    {lease: 12 * time.Second, roundTrip: 3600 * time.Millisecond},
+		"replica": {lease: 30 * time.Second, replica: 8 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, server *redlatchtest.Embedded) {
