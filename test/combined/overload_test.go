@@ -60,9 +60,12 @@ func TestHoldsSurviveWhenEveryBatchIsSlow(t *testing.T) {
 				link.setRoundTrip(test.roundTrip)
 				link.setReplica(test.replica, 1)
 				time.Sleep(3 * test.lease)
+				for _, h := range holds {
+					locktest.Must(t, h.Err())
+				}
 				link.setRoundTrip(0)
 				link.setReplica(0, 1)
-				unlock(t, holds...)
+				time.Sleep(test.lease) // The slow batches return, so that Close finds room.
 			})
 		})
 	}
